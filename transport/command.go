@@ -1,0 +1,99 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/shell"
+)
+
+// maxWord is the longest argument or environment entry that Linux passes to a program.
+const maxWord = 128<<10 - 1
+
+// A Command is something to run on a host. It reaches a driver as the user wrote
+// it, but for Limits and KeepSession, which the runner fills in, and the streams,
+// which it wraps.
+type Command struct {
+	// Shell is text for the host's /bin/sh, whatever the login shell is.
+	// Set either Shell or Args.
+	Shell string
+	// Args is a program, found on the host's PATH, and its arguments. No shell
+	// interprets them.
+	Args []string
+	// Env is added to the login's environment.
+	Env Env
+	// Dir is the working directory. Zero means the login's, usually the home
+	// directory, from which a relative Dir starts.
+	Dir string
+
+	// Stdin is streamed to the command. Nil means end of input at once. The
+	// command sees the end of its input only if Stdin returned io.EOF: on any
+	// other error it is killed instead.
+	Stdin io.Reader `json:"-"`
+	// Stdout and Stderr receive all of the output as it arrives. They may be
+	// the same writer. An error from either ends the command.
+	Stdout, Stderr io.Writer `json:"-"`
+
+	// BecomeUser runs the command as this user, by sudo and with the host's
+	// become password, in place of whatever the host's Become says.
+	BecomeUser string
+	// PTY gives the command a terminal. Its stderr then arrives on Stdout, and
+	// the terminal edits and echoes as terminals do.
+	PTY bool
+	// Raw hands the command straight to the server, with no supervisor, for
+	// devices without sh and for forced commands. The call still returns on
+	// time, but nothing ends the command on the host. It excludes Env, Dir,
+	// become and LeaveRunning.
+	Raw bool
+	// LeaveRunning lets the command run on, up to its Command limit, if the
+	// link or the calling program dies. Its further output is discarded. A
+	// limit or a cancel that reaches the host still ends it.
+	LeaveRunning bool
+
+	// Limits overrides the runner's limits for this command.
+	Limits Limits
+	// KeepSession is for drivers: how long they may hold the session ready for
+	// the next command. The runner sets it from its multiplexing policy.
+	KeepSession time.Duration `json:"-"`
+}
+
+// String returns the command as one would type it: Shell, or Args quoted where
+// they need it.
+func (c Command) String() string {
+	if len(c.Args) > 0 {
+		return shell.Join(c.Args)
+	}
+	return c.Shell
+}
+
+// Validate reports why c cannot be run.
+func (c Command) Validate() error {
+	switch {
+	case c.Shell != "" && len(c.Args) > 0:
+		return errors.New("the command has both Shell and Args")
+	case len(c.Args) == 0 && strings.TrimSpace(c.Shell) == "", len(c.Args) > 0 && c.Args[0] == "":
+		return errors.New("the command is empty")
+	case len(c.Args) > 0 && c.Args[0][0] == '-':
+		return fmt.Errorf("the program name %q starts with a dash; give it as a path", c.Args[0])
+	case hasNUL(c.Shell) || slices.ContainsFunc(c.Args, hasNUL):
+		return errors.New("the command has a NUL byte")
+	case hasNUL(c.Dir):
+		return errors.New("the directory has a NUL byte")
+	case hasNUL(c.BecomeUser):
+		return errors.New("the become user has a NUL byte")
+	case len(c.Shell) > maxWord || slices.ContainsFunc(c.Args, func(arg string) bool { return len(arg) > maxWord }):
+		return fmt.Errorf("the command has a word of over %d bytes, which hosts refuse; send it as Stdin", maxWord)
+	case c.Raw && (len(c.Env) > 0 || c.Dir != "" || c.BecomeUser != "" || c.LeaveRunning):
+		return errors.New("a Raw command cannot have Env, Dir, BecomeUser or LeaveRunning: they need the supervisor")
+	}
+	if err := c.Env.validate(); err != nil {
+		return err
+	}
+	return c.Limits.Validate()
+}
+
+func hasNUL(s string) bool { return strings.IndexByte(s, 0) >= 0 }

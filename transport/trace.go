@@ -1,0 +1,43 @@
+package transport
+
+import "context"
+
+// A Phase is one step on the way to a result.
+type Phase string
+
+// The phases, in order.
+const (
+	PhaseQueue     Phase = "queue"     // waiting for a session, a connection or a handshake slot
+	PhaseDial      Phase = "dial"      // name lookup and TCP
+	PhaseBanner    Phase = "banner"    // waiting for the server to say that it speaks SSH
+	PhaseHandshake Phase = "handshake" // key exchange and the host key
+	PhaseAuth      Phase = "auth"      // logging in
+	PhaseSession   Phase = "session"   // opening a channel and asking for a program
+	PhaseShell     Phase = "shell"     // waiting for the login shell
+	PhaseBecome    Phase = "become"    // waiting for sudo
+	PhaseCommand   Phase = "command"   // from the moment that the command may start
+	PhaseTransfer  Phase = "transfer"  // moving a file
+)
+
+// A Trace is a set of optional hooks through which a driver tells its caller
+// how a call is going. They may be called from any goroutine, and must not block.
+type Trace struct {
+	// Phase is called as each phase begins. via names the jump host that the
+	// phase concerns or passes through, if any.
+	Phase func(phase Phase, via string)
+}
+
+type traceKey struct{}
+
+// WithTrace returns a context that carries t to a driver.
+func WithTrace(ctx context.Context, t *Trace) context.Context {
+	return context.WithValue(ctx, traceKey{}, t)
+}
+
+// Enter reports to ctx's [Trace], if it has one, that a phase begins. A driver
+// enters [PhaseCommand] before the command can possibly start.
+func Enter(ctx context.Context, phase Phase, via string) {
+	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.Phase != nil {
+		t.Phase(phase, via)
+	}
+}
