@@ -1,0 +1,14 @@
+//go:build !linux
+
+package proctree
+
+// Only on Linux are orphans traced.
+type family struct{}
+
+func sweep([]*family) []*family { return nil }
+
+func birthOf(int) (uint64, bool) { return 0, false }
+
+func (t *Tree) adopt(int, []int) {}
+
+func (t *Tree) rememberOrphans() {}

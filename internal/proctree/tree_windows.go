@@ -1,0 +1,21 @@
+package proctree
+
+import (
+	"os"
+	"time"
+)
+
+func (t *Tree) isolate() {}
+
+func (t *Tree) wait() { t.waitAndReap() }
+
+func exitCode(state *os.ProcessState) int { return state.ExitCode() }
+
+// kill has no use for a grace period: Windows has no signal that asks.
+func (t *Tree) kill(time.Duration) []int {
+	_ = t.cmd.Process.Kill() // a failure shows as a survivor
+	if pollUntil(time.Now().Add(killWait), t.hasExited) {
+		return nil
+	}
+	return []int{t.Pid()}
+}
