@@ -1,0 +1,24 @@
+// Package memtransport is a scripted, in-memory fleet for unit tests. It opens
+// no socket and starts no process, and under testing/synctest its hours pass at
+// once.
+//
+//	fleet := memtransport.New()
+//	fleet.On("web*", "df -h", memtransport.Reply("/dev/sda1  41%\n"))
+//	fleet.On("web17", "df -h", memtransport.Hang())
+//	fleet.Inject("db3", memtransport.HangAt(transport.PhaseBanner))
+//
+//	r, err := runner.New(runner.WithTransport(fleet))
+//
+// Every host exists and is healthy until it is told otherwise. [Fleet.On] says
+// what a command does, as a list of [Step]s; [Fleet.Inject] puts a [Fault] on the
+// way to it; [Fleet.Calls] and [Fleet.Stats] tell what happened. A command that
+// no rule matches fails with an error that names it, except that "true"
+// succeeds.
+//
+// # Patterns
+//
+// Hosts are matched by their Name, and commands by [transport.Command.String].
+// A pattern covers the whole text. In it * stands for any text, slashes and
+// newlines included, and every other character for itself. Where several rules
+// or settings match, the latest wins, so write the general case first.
+package memtransport

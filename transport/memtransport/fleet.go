@@ -1,0 +1,196 @@
+package memtransport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+)
+
+var errDown = errors.New("the host is down")
+
+// A Fleet is a [transport.Transport] and [transport.Resolver] whose hosts follow
+// a script. It is safe for concurrent use, and may be scripted further while
+// commands run. It needs no closing: a command that outlives its call holds no
+// goroutine, unless it is in a [Func].
+type Fleet struct {
+	// mu also guards the fleet's rules, connections and processes. It is never
+	// held while waiting or in a user's code, which would stop fake time.
+	mu sync.Mutex
+
+	scripts, faults table[*Rule]
+	outages         table[outage]
+	endpoints       table[string]
+	maxSessions     table[int]
+	maxHandshakes   table[int]
+
+	handshakes map[string]int // in progress, by endpoint
+	conns      map[*conn]struct{}
+	running    map[*process]struct{}
+	dials      int
+	records    []*record
+	unrecorded bool
+}
+
+type outage struct {
+	start  time.Time
+	length time.Duration
+}
+
+// New returns a fleet of healthy hosts that know only the command "true".
+func New() *Fleet {
+	f := &Fleet{handshakes: map[string]int{}, conns: map[*conn]struct{}{}, running: map[*process]struct{}{}}
+	f.On("*", "true")
+	return f
+}
+
+// Down takes the matching hosts down for d, as a reboot does: their connections
+// and commands die, and dials fail with [transport.ErrUnreachable] until they are
+// back. It replaces any earlier outage, so a zero d brings a host back at once.
+func (f *Fleet) Down(hosts string, d time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.outages.add(hosts, outage{time.Now(), d})
+	for c := range f.conns {
+		if match(hosts, c.host.Name) {
+			c.drop(errDown)
+		}
+	}
+	for p := range f.running {
+		if match(hosts, p.conn.host.Name) {
+			p.kill(errDown)
+		}
+	}
+}
+
+// Silence makes the open connections to the matching hosts die without a sign,
+// as when a firewall forgets them. Their Err stays nil; a command on one is lost
+// after its LostAfter limit, and a new one hangs in [transport.PhaseSession]
+// until then. New connections work.
+func (f *Fleet) Silence(hosts string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for c := range f.conns {
+		if match(hosts, c.host.Name) {
+			c.silence()
+		}
+	}
+}
+
+// LimitSessions lets each connection to the matching hosts carry n commands at
+// once. One more fails, not started, with an error that wraps [transport.ErrBusy].
+func (f *Fleet) LimitSessions(hosts string, n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.maxSessions.add(hosts, n)
+}
+
+// LimitHandshakes turns away a dial to a matching host, with an error that wraps
+// [transport.ErrBusy], while n others to its endpoint are between banner and
+// login. Handshakes overlap only if they take time: see [DelayAt].
+func (f *Fleet) LimitHandshakes(hosts string, n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.maxHandshakes.add(hosts, n)
+}
+
+// SetEndpoint puts the matching hosts behind one server, with the given name.
+func (f *Fleet) SetEndpoint(hosts, endpoint string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.endpoints.add(hosts, endpoint)
+}
+
+// Endpoint returns what [Fleet.SetEndpoint] gave host, or else its name.
+func (f *Fleet) Endpoint(_ context.Context, host inventory.Host) (string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.endpoint(host.Name), nil
+}
+
+func (f *Fleet) endpoint(host string) string {
+	if endpoint, ok := f.endpoints.latest(host); ok {
+		return endpoint
+	}
+	return host
+}
+
+// Dial connects to host, through the same phases as SSH.
+func (f *Fleet) Dial(ctx context.Context, host inventory.Host) (transport.Conn, error) {
+	if err := host.Validate(); err != nil {
+		return nil, notStarted(transport.ErrConfig, "", err)
+	}
+	f.mu.Lock()
+	f.dials++
+	f.mu.Unlock()
+
+	transport.Enter(ctx, transport.PhaseDial, "")
+	if err := f.pass(ctx, host.Name, transport.PhaseDial); err != nil {
+		return nil, err
+	}
+	if err := f.handshake(ctx, host.Name); err != nil {
+		return nil, err
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.isDown(host.Name) {
+		return nil, notStarted(transport.ErrUnreachable, transport.PhaseAuth, errDown)
+	}
+	c := newConn(f, host)
+	f.conns[c] = struct{}{}
+	return c, nil
+}
+
+func (f *Fleet) isDown(host string) bool {
+	o, ok := f.outages.latest(host)
+	return ok && time.Since(o.start) < o.length
+}
+
+func (f *Fleet) handshake(ctx context.Context, host string) error {
+	f.mu.Lock()
+	down := f.isDown(host)
+	f.mu.Unlock()
+	if down {
+		return notStarted(transport.ErrUnreachable, transport.PhaseDial, errDown)
+	}
+	for _, phase := range [...]transport.Phase{transport.PhaseBanner, transport.PhaseHandshake, transport.PhaseAuth} {
+		transport.Enter(ctx, phase, "")
+		if phase == transport.PhaseBanner {
+			endpoint, err := f.admit(host)
+			if err != nil {
+				return err
+			}
+			defer f.release(endpoint)
+		}
+		if err := f.pass(ctx, host, phase); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// admit takes a handshake slot at host's endpoint.
+func (f *Fleet) admit(host string) (endpoint string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	endpoint = f.endpoint(host)
+	if limit, ok := f.maxHandshakes.latest(host); ok && f.handshakes[endpoint] >= limit {
+		return "", notStarted(transport.ErrUnreachable, transport.PhaseBanner,
+			fmt.Errorf("%w of %d handshakes", transport.ErrBusy, limit))
+	}
+	f.handshakes[endpoint]++
+	return endpoint, nil
+}
+
+func (f *Fleet) release(endpoint string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.handshakes[endpoint]--; f.handshakes[endpoint] == 0 {
+		delete(f.handshakes, endpoint)
+	}
+}
