@@ -1,0 +1,15 @@
+.PHONY: test lint tools
+
+# Install what the tests need, then run every module's tests with -race.
+test:
+	@bash scripts/install-tools.sh test
+	@bash scripts/test.sh
+
+# Check formatting, lint Go and shell, and compile for macOS and Windows.
+lint:
+	@bash scripts/install-tools.sh lint
+	@bash scripts/lint.sh
+
+# Only install.
+tools:
+	@bash scripts/install-tools.sh test lint
