@@ -49,6 +49,7 @@ type Tree struct {
 
 	exited   chan struct{}
 	exitCode int           // set before exited is closed
+	signaled bool          // likewise
 	released chan struct{} // lets the child be reaped
 	reaped   chan struct{}
 
@@ -108,7 +109,7 @@ func (t *Tree) run(started chan<- error) {
 // waitAndReap is wait for systems that cannot see an exit without reaping it.
 func (t *Tree) waitAndReap() {
 	_ = t.cmd.Wait() // the status is in ProcessState
-	t.exitCode = exitCode(t.cmd.ProcessState)
+	t.exitCode, t.signaled = exitStatus(t.cmd.ProcessState)
 	close(t.exited)
 }
 
@@ -126,6 +127,9 @@ func (t *Tree) ExitCode() int {
 	}
 	return t.exitCode
 }
+
+// Signaled reports whether the direct child has been ended by a signal.
+func (t *Tree) Signaled() bool { return t.hasExited() && t.signaled }
 
 func (t *Tree) hasExited() bool {
 	select {

@@ -27,13 +27,13 @@ func (t *Tree) wait() {
 		t.waitAndReap()
 		return
 	}
-	t.exitCode = siginfoExitCode(&info)
+	t.exitCode, t.signaled = siginfoStatus(&info)
 	close(t.exited)
 	<-t.released
 	_ = t.cmd.Wait() // the status is known already
 }
 
-func siginfoExitCode(info *unix.Siginfo) int {
+func siginfoStatus(info *unix.Siginfo) (code int, signaled bool) {
 	// The SIGCHLD arm of the union, which unix.Siginfo leaves opaque.
 	type childInfo struct {
 		_      [3]int32
@@ -44,9 +44,9 @@ func siginfoExitCode(info *unix.Siginfo) int {
 	const cldExited = 1
 	status := int((*childInfo)(unsafe.Pointer(info)).status) //nolint:gosec // childInfo is a prefix of siginfo_t
 	if info.Code == cldExited {
-		return status
+		return status, false
 	}
-	return 128 + status
+	return 128 + status, true
 }
 
 func (t *Tree) kill(grace time.Duration) []int {

@@ -21,14 +21,14 @@ func (t *Tree) isolate() {
 	t.cmd.SysProcAttr = &attr
 }
 
-func exitCode(state *os.ProcessState) int {
+func exitStatus(state *os.ProcessState) (code int, signaled bool) {
 	if state == nil {
-		return -1
+		return -1, false
 	}
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal())
+		return 128 + int(status.Signal()), true
 	}
-	return state.ExitCode()
+	return state.ExitCode(), false
 }
 
 // signalGroup signals the child's process group and reports whether it exists.

@@ -9,7 +9,7 @@ func (t *Tree) isolate() {}
 
 func (t *Tree) wait() { t.waitAndReap() }
 
-func exitCode(state *os.ProcessState) int { return state.ExitCode() }
+func exitStatus(state *os.ProcessState) (code int, signaled bool) { return state.ExitCode(), false }
 
 // kill has no use for a grace period: Windows has no signal that asks.
 func (t *Tree) kill(time.Duration) []int {

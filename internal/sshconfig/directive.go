@@ -39,8 +39,8 @@ func parseLine(line string, at Position) (*directive, error) {
 	if name == "" && err == nil {
 		name, rest, err = cutKeyword(rest)
 	}
-	if err != nil {
-		return nil, &Error{at, err}
+	if err != nil { // ssh skips such a line
+		name, rest = strings.Fields(line)[0], "-"
 	}
 	if name == "" || name[0] == '#' {
 		return nil, nil
