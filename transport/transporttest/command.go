@@ -1,0 +1,143 @@
+package transporttest
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+func commandCases() []testCase {
+	return []testCase{
+		{"ExitStatus", exitStatus},
+		{"SignalStatus", signalStatus},
+		{"Args", func(c *check) { args(c, false) }},
+		{"Env", env},
+		{"Dir", dir},
+		{"MissingDir", missingDir},
+		{"NoSharedState", noSharedState},
+		{"PTY", pty},
+		{"RawArgs", func(c *check) { args(c, true) }},
+		{"RawStatus", rawStatus},
+	}
+}
+
+// awkwardWords returns text that a shell would change, given the chance.
+func awkwardWords() []string {
+	return []string{
+		"", " two  words ", "it's", `"quoted"`, `back\slash\n`, "$HOME", "$(echo x)", "`echo x`",
+		"*", "~", "a;b|c&d", "#", "-n", "%s", "{a,b}", "tab\there", "line\nbreak\n", "héllo ☃", "\xff\x01\x7f",
+	}
+}
+
+func exitStatus(c *check) {
+	conn := c.dial()
+	for _, status := range []int{0, 1, 2, 42, 126, 127, 128, 143, 255} {
+		c.run(conn, probe("exit", strconv.Itoa(status))).exited(status).printed("", "")
+	}
+}
+
+func signalStatus(c *check) {
+	conn := c.dial()
+	for _, signal := range []int{9, 15} {
+		c.run(conn, probe("signal", strconv.Itoa(signal))).exited(128+signal).printed("", "")
+	}
+}
+
+func args(c *check, raw bool) {
+	words := awkwardWords()
+	cmd := transport.Command{Args: append([]string{"printf", "[%s]"}, words...), Raw: raw}
+	c.run(c.dial(), cmd).exited(0).printed("["+strings.Join(words, "][")+"]", "")
+}
+
+func env(c *check) {
+	conn := c.dial()
+	cmd := probe("env", "TRANSPORTTEST_VALUE")
+	for _, value := range []string{"", strings.Join(awkwardWords(), " ") + "\n", strings.Repeat("long ", 10_000)} {
+		cmd.Env = transport.Env{"TRANSPORTTEST_VALUE": value, "TRANSPORTTEST_OTHER": "other"}
+		c.run(conn, cmd).exited(0).printed(value+"\n", "")
+	}
+
+	cmd = probe("env", "PATH")
+	login := c.run(conn, cmd).exited(0).stdout.String()
+	cmd.Env = transport.Env{"TRANSPORTTEST_OTHER": "other"}
+	c.run(conn, cmd).exited(0).printed(login, "")
+}
+
+func (c *check) pwd(conn transport.Conn, cmd transport.Command) string {
+	return strings.TrimSuffix(c.run(conn, cmd).exited(0).stdout.String(), "\n")
+}
+
+func dir(c *check) {
+	conn, cmd := c.dial(), probe("pwd")
+	login := c.pwd(conn, cmd)
+	for _, tt := range [...]struct{ dir, want string }{{"/dev", "/dev"}, {"/", "/"}, {".", login}, {"..", path.Dir(login)}} {
+		cmd.Dir = tt.dir
+		if got := c.pwd(conn, cmd); got != tt.want {
+			c.errorf("with Dir %q the working directory is %q, want %q", tt.dir, got, tt.want)
+		}
+	}
+}
+
+func missingDir(c *check) {
+	conn, id := c.dial(), newMark()
+	cmd := probe("mark", id)
+	cmd.Dir = "/no such directory/" + id
+	if e := c.run(conn, cmd).failed(transport.ErrFile, transport.NotStarted); !errors.Is(e, fs.ErrNotExist) {
+		c.errorf("the error for a missing Dir does not match fs.ErrNotExist: %v", e)
+	}
+	if c.marked(conn, id) {
+		c.errorf("the command ran although its Dir is missing")
+	}
+}
+
+func noSharedState(c *check) {
+	conn := c.dial()
+	kept := func(words ...string) transport.Command {
+		cmd := probe(words...)
+		cmd.KeepSession = caseLimit
+		return cmd
+	}
+	login := c.pwd(conn, kept("pwd"))
+	given := kept("exit", "3")
+	given.Env, given.Dir = transport.Env{"TRANSPORTTEST_STATE": "given"}, "/dev"
+	unread := kept("exit", "3")
+	unread.Stdin = strings.NewReader("unread\n")
+
+	for _, first := range [...]struct {
+		what   string
+		cmd    transport.Command
+		status int
+	}{{"own changes", kept("pollute"), 0}, {"Env and Dir", given, 3}, {"unread input", unread, 3}} {
+		c.run(conn, first.cmd).exited(first.status)
+		if got := c.pwd(conn, kept("pwd")); got != login {
+			c.errorf("after a command's %s, the next starts in %q, want %q", first.what, got, login)
+		}
+		c.run(conn, first.cmd).exited(first.status)
+		c.run(conn, kept("env", "TRANSPORTTEST_STATE")).exited(1).printed("", "")
+		c.run(conn, first.cmd).exited(first.status)
+		c.run(conn, kept("converse")).exited(0).printed("ready\n", "")
+	}
+}
+
+func pty(c *check) {
+	cmd := probe("both")
+	cmd.PTY = true
+	k := c.run(c.dial(), cmd).exited(0)
+	c.same("stdout, without the terminal's carriage returns,", strings.ReplaceAll(k.stdout.String(), "\r", ""), "out\nerr\n")
+	c.same("stderr", k.stderr.String(), "")
+}
+
+func rawStatus(c *check) {
+	conn := c.dial()
+	raw := func(words ...string) transport.Command {
+		cmd := probe(words...)
+		cmd.Raw = true
+		return cmd
+	}
+	c.run(conn, raw("both")).exited(0).printed("out\n", "err\n")
+	c.run(conn, raw("exit", "42")).exited(42).printed("", "")
+}
