@@ -55,7 +55,7 @@ func (f *Fleet) pass(ctx context.Context, host string, phase transport.Phase) er
 	case !ok:
 		return nil
 	case r.fault.kind != "":
-		return notStarted(r.fault.kind, phase, fmt.Errorf("injected %s failure", r.fault.kind))
+		return notStarted(r.fault.kind, phase, fmt.Errorf("injected %s failure", string(r.fault.kind)))
 	}
 	select {
 	case <-after(r.fault.delay):

@@ -88,7 +88,7 @@ func (in *input) Read(buf []byte) (int, error) {
 	}
 
 	p.conn.fleet.recordStdin(p.record, data)
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // only io.EOF itself is the end of input
 		in.source = nil
 	} else if err != nil {
 		p.kill(localError(fmt.Errorf("reading stdin: %w", err)))

@@ -89,11 +89,26 @@ func (k *call) printed(stdout, stderr string) {
 }
 
 // failed checks Run's error: its kind, unless that is empty, and its effect.
-func (k *call) failed(kind transport.Kind, effects ...transport.Effect) *transport.Error {
-	return k.c.failure(k.name, k.err, kind, effects...)
+func (k *call) failed(kind transport.Kind, effects ...transport.Effect) *call {
+	k.c.failure(k.name, k.err, kind, effects...)
+	return k
 }
 
-func (c *check) failure(what string, err error, kind transport.Kind, effects ...transport.Effect) *transport.Error {
+// because checks that Run's error matches cause.
+func (k *call) because(cause error) *call {
+	if !errors.Is(k.err, cause) {
+		k.c.errorf("%s: the error does not match %q: %v", k.name, cause, k.err)
+	}
+	return k
+}
+
+// details returns the fields of Run's error, which failed has checked.
+func (k *call) details() transport.Error {
+	e, _ := errors.AsType[*transport.Error](k.err)
+	return *e
+}
+
+func (c *check) failure(what string, err error, kind transport.Kind, effects ...transport.Effect) {
 	e, ok := errors.AsType[*transport.Error](err)
 	if !ok {
 		c.fatalf("%s: the error is %v (%T), want a *transport.Error", what, err, err)
@@ -104,7 +119,6 @@ func (c *check) failure(what string, err error, kind transport.Kind, effects ...
 	if len(effects) > 0 && !slices.Contains(effects, e.Effect) {
 		c.errorf("%s: the effect is %v, want %v: %v", what, e.Effect, effects, err)
 	}
-	return e
 }
 
 // lines waits until the command, still running, has printed n lines on stdout,

@@ -1,7 +1,6 @@
 package transporttest
 
 import (
-	"errors"
 	"io/fs"
 	"path"
 	"strconv"
@@ -86,9 +85,7 @@ func missingDir(c *check) {
 	conn, id := c.dial(), newMark()
 	cmd := probe("mark", id)
 	cmd.Dir = "/no such directory/" + id
-	if e := c.run(conn, cmd).failed(transport.ErrFile, transport.NotStarted); !errors.Is(e, fs.ErrNotExist) {
-		c.errorf("the error for a missing Dir does not match fs.ErrNotExist: %v", e)
-	}
+	c.run(conn, cmd).failed(transport.ErrFile, transport.NotStarted).because(fs.ErrNotExist)
 	if c.marked(conn, id) {
 		c.errorf("the command ran although its Dir is missing")
 	}

@@ -176,7 +176,7 @@ func closeDuringRun(c *check) {
 	if !closedWithin(closed, endsBy) {
 		c.fatalf("Close has not returned after %v", endsBy)
 	}
-	if k.returnsWithin(endsBy).failed("", transport.Unknown, transport.Stopped).Effect == transport.Stopped {
+	if k.returnsWithin(endsBy).failed("", transport.Unknown, transport.Stopped).details().Effect == transport.Stopped {
 		c.gone(c.dial(), pids)
 	} else {
 		c.soonGone(c.dial(), pids)

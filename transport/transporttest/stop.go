@@ -99,10 +99,10 @@ func interrupt(c *check, end ending, cmd transport.Command) time.Duration {
 
 	start := time.Now()
 	cancel(end.cause)
-	e := k.returnsWithin(endsBy).failed(end.kind, transport.Stopped)
+	k.returnsWithin(endsBy).failed(end.kind, transport.Stopped).because(end.cause)
 	took := time.Since(start)
-	if e.Phase != transport.PhaseCommand || !errors.Is(e, end.cause) {
-		c.errorf("the error is %q in the phase %q, want the context's cause in the command phase", e, e.Phase)
+	if phase := k.details().Phase; phase != transport.PhaseCommand {
+		c.errorf("the error's phase is %q, want %q: %v", phase, transport.PhaseCommand, k.err)
 	}
 	c.gone(conn, pids)
 	return took

@@ -129,9 +129,7 @@ func failingStdin(c *check) {
 		if c.marked(conn, id) {
 			c.errorf("the command took the error %q for the end of its input", cause)
 		}
-		if e := k.failed("", transport.Stopped); !errors.Is(e, cause) {
-			c.errorf("the error does not wrap Stdin's %q: %v", cause, e)
-		}
+		k.failed("", transport.Stopped).because(cause)
 		c.gone(conn, pids)
 	}
 }
@@ -177,8 +175,6 @@ func failingWriter(c *check, fd int) {
 	k := c.start(c.ctx, conn, cmd)
 	pids := k.pids()
 	broken.Store(true)
-	if e := k.returnsWithin(endsBy).failed("", transport.Stopped); !errors.Is(e, errStream) {
-		c.errorf("the error does not wrap the writer's: %v", e)
-	}
+	k.returnsWithin(endsBy).failed("", transport.Stopped).because(errStream)
 	c.gone(conn, pids)
 }
