@@ -102,6 +102,7 @@ func TestEnvValuesAreNeverShown(t *testing.T) {
 		}
 	}
 	for _, value := range []any{env, &env, cmd, &cmd, []transport.Command{cmd}, struct{ Env transport.Env }{env}} {
+		// Not %p or %w: fmt reports those as mistakes, and calls no method to do it.
 		for _, verb := range "vTtbcdoOqxXUeEfFgGs" {
 			for _, flag := range []string{"", "+", "#", "20.30"} {
 				format := "%" + flag + string(verb)

@@ -95,11 +95,10 @@ func (k *call) failed(kind transport.Kind, effects ...transport.Effect) *call {
 }
 
 // because checks that Run's error matches cause.
-func (k *call) because(cause error) *call {
+func (k *call) because(cause error) {
 	if !errors.Is(k.err, cause) {
 		k.c.errorf("%s: the error does not match %q: %v", k.name, cause, k.err)
 	}
-	return k
 }
 
 // details returns the fields of Run's error, which failed has checked.
