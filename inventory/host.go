@@ -60,7 +60,10 @@ type Become struct {
 
 // details is what an inventory knows of a host beyond its settings.
 type details struct {
-	err error // why the settings could not be resolved
+	node      *node
+	err       error // why the settings could not be resolved
+	becomeErr error // the same for those that only become needs
+	secret    field // the settings made from a vault value or a password
 }
 
 // String returns the host's name.
@@ -78,6 +81,9 @@ func (h Host) Bare() Host {
 func (h Host) Validate() error {
 	if h.details != nil && h.details.err != nil {
 		return h.details.err
+	}
+	if h.details != nil && h.details.becomeErr != nil && h.Become.Enabled {
+		return h.details.becomeErr
 	}
 	if h.Name == "" {
 		return errors.New("the host has no name")

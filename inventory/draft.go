@@ -1,0 +1,217 @@
+package inventory
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/inhaul/inhaul/internal/hostrange"
+	"github.com/inhaul/inhaul/internal/vardata"
+)
+
+const (
+	maxHosts    = hostrange.MaxHosts
+	maxMentions = 10 * maxHosts
+	maxWarnings = 100
+
+	priorityVar = "ansible_group_priority"
+)
+
+// A draft is an inventory that sources are still adding to.
+type draft struct {
+	*Inventory
+	ungrouped *group
+	lineages  []*lineage
+	implicit  []*node
+	at        position // what is being read
+	origin    string   // the absolute name of that file, if it is an inventory source
+	mentions  int      // of hosts, repeats included
+	unsaid    int      // warnings past maxWarnings
+	warnedOf  map[string]bool
+}
+
+// A position is a place in a source. It is zero for what was made in Go.
+type position struct {
+	file      string
+	line      int
+	encrypted bool
+}
+
+// fault returns err as an error at p, or at the line that err itself gives.
+func (p position) fault(err error) error {
+	if _, placed := errors.AsType[*SourceError](err); placed || err == nil || p.file == "" {
+		return err
+	}
+	if e, ok := errors.AsType[*vardata.Error](err); ok {
+		p.line, err = e.Line, e.Err
+	} else if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	if p.encrypted {
+		err = errors.New("this line of the decrypted text has a fault")
+	}
+	return &SourceError{File: p.file, Line: p.line, Err: err}
+}
+
+func newDraft(c *config) *draft {
+	d := &draft{
+		Inventory: &Inventory{config: c, nodeNamed: map[string]*node{}, groupOf: map[string]*group{}},
+		warnedOf:  map[string]bool{},
+	}
+	d.all, d.ungrouped = d.group("all"), d.group("ungrouped")
+	d.addChild(d.all, d.ungrouped)
+	return d
+}
+
+func (d *draft) warn(format string, args ...any) {
+	if len(d.warnings) == maxWarnings {
+		d.unsaid++
+		return
+	}
+	d.warnings = append(d.warnings, d.at.fault(fmt.Errorf(format, args...)).Error())
+}
+
+// group returns the group called name, which it makes if need be.
+func (d *draft) group(name string) *group {
+	g := d.groupOf[name]
+	if g == nil {
+		g = &group{name: name, id: len(d.groups), priority: 1, vars: new(vardata.Map)}
+		d.groups, d.groupOf[name] = append(d.groups, g), g
+	}
+	return g
+}
+
+// namedGroup is group for a name that no grammar has vouched for.
+func (d *draft) namedGroup(name string) (*group, error) {
+	if name == "" {
+		return nil, errors.New("a group has no name")
+	}
+	return d.group(name), nil
+}
+
+func (d *draft) addChild(parent, child *group) {
+	parent.children = append(parent.children, edge{child, d.at})
+}
+
+// addHost lists a host in g. It gets initial only if it is new: in Ansible, the
+// port of host:port counts only at the first mention.
+func (d *draft) addHost(g *group, name string, initial *vardata.Map) (*node, error) {
+	if d.mentions++; d.mentions > maxMentions {
+		return nil, fmt.Errorf("hosts are listed more than %d times in all", maxMentions)
+	}
+	n := d.nodeNamed[name]
+	if n == nil {
+		switch {
+		case name == "":
+			return nil, errors.New("a host has no name")
+		case len(name) > hostrange.MaxName:
+			return nil, fmt.Errorf("a host name is longer than %d bytes", hostrange.MaxName)
+		case len(d.nodes) == maxHosts:
+			return nil, fmt.Errorf("there are more than %d hosts", maxHosts)
+		}
+		n = &node{inv: d.Inventory, name: name, id: len(d.nodes), file: d.origin}
+		d.nodes, d.nodeNamed[name] = append(d.nodes, n), n
+		n.addVars(initial)
+	}
+	g.nodes = append(g.nodes, n)
+	return n, nil
+}
+
+// addEntry lists the hosts of an entry such as web[1:3]:2222, with their variables.
+func (d *draft) addEntry(g *group, entry string, vars *vardata.Map) error {
+	var port *vardata.Map
+	if strings.Contains(entry, ":") {
+		entry, port = splitPort(entry)
+	}
+	names, err := hostrange.Expand(entry)
+	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		d.warn("the range in %q gives no hosts", entry)
+	}
+	vars = d.admit(vars)
+	for _, name := range names {
+		n, err := d.addHost(g, name, port)
+		if err != nil {
+			return err
+		}
+		if err := d.setHostVars(n, vars); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// splitPort returns the host of host:port, and the port as a variable.
+func splitPort(entry string) (host string, vars *vardata.Map) {
+	host, port, _ := hostrange.SplitPort(entry)
+	if port = strings.TrimLeft(port, "0"); port != "" {
+		vars = vardata.NewMap(1)
+		vars.Set("ansible_port", json.Number(port))
+	}
+	return host, vars
+}
+
+func (n *node) addVars(vars *vardata.Map) {
+	if vars.Len() > 0 {
+		n.vars = append(n.vars, vars)
+	}
+}
+
+// setHostVars gives admitted variables to n, or to the group that has its
+// name. That is what Ansible does, and so what existing inventories rely on.
+func (d *draft) setHostVars(n *node, vars *vardata.Map) error {
+	if g := d.groupOf[n.name]; g != nil {
+		return g.setVars(vars)
+	}
+	n.addVars(vars)
+	return nil
+}
+
+// setVars gives admitted variables to g.
+func (g *group) setVars(vars *vardata.Map) error {
+	for _, e := range vars.Entries() {
+		if e.Key != priorityVar {
+			g.vars.Put(e)
+			continue
+		}
+		if hidden, ok := e.Value.(vardata.Hidden); ok {
+			e.Value = hidden.Value
+		}
+		text, _ := vardata.Text(e.Value)
+		if _, number := e.Value.(json.Number); number {
+			text, _, _ = strings.Cut(text, ".")
+		}
+		var err error
+		if g.priority, err = strconv.Atoi(strings.TrimSpace(text)); err != nil {
+			return errors.New(priorityVar + " must be a whole number")
+		}
+	}
+	return nil
+}
+
+// admit is the way in for all variables. It warns of those that would change
+// how Ansible connects but have no effect here, and hides what was decrypted.
+func (d *draft) admit(vars *vardata.Map) *vardata.Map {
+	for _, e := range vars.Entries() {
+		if isIgnored(e.Key) && !d.warnedOf[e.Key] {
+			d.warnedOf[e.Key] = true
+			at := d.at
+			d.at.line, d.at.encrypted = max(at.line, int(e.Line)), false
+			d.warn("%s is not supported, and has no effect", e.Key)
+			d.at = at
+		}
+	}
+	if !d.at.encrypted {
+		return vars
+	}
+	hidden := vardata.NewMap(vars.Len())
+	for _, e := range vars.Entries() {
+		hidden.Set(e.Key, vardata.Hidden{Value: e.Value})
+	}
+	return hidden
+}

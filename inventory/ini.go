@@ -1,0 +1,199 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/inhaul/inhaul/internal/vardata"
+)
+
+var (
+	sectionLine = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
+	childLine   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
+)
+
+// An iniReader reads one INI file. Its errors quote no value and no whole
+// line, either of which may hold a password.
+type iniReader struct {
+	*draft
+	current *group
+	section string // "hosts", "vars" or "children"
+	// pending has the groups that were used and not yet declared.
+	pending map[string]*pendingGroup
+}
+
+type pendingGroup struct {
+	line    int
+	parents []edge // each leads up to a parent; none if a vars section used it
+}
+
+func (d *draft) readINI(text string) error {
+	r := iniReader{draft: d, current: d.ungrouped, section: "hosts", pending: map[string]*pendingGroup{}}
+	for line := range strings.Lines(text) {
+		d.at.line++
+		// A lone carriage return ends a line too.
+		for part := range strings.SplitSeq(line, "\r") {
+			if err := r.readLine(strings.TrimSpace(part)); err != nil {
+				return err
+			}
+		}
+	}
+	return r.checkPending()
+}
+
+func (r *iniReader) readLine(line string) error {
+	if line == "" || line[0] == '#' || line[0] == ';' {
+		return nil
+	}
+	if line[0] == '[' {
+		if m := sectionLine.FindStringSubmatch(line); m != nil {
+			return r.enter(m[1], m[2])
+		}
+		if strings.HasSuffix(line, "]") {
+			return errors.New("a section is written [group], [group:vars] or [group:children], without spaces")
+		}
+	}
+	switch r.section {
+	case "vars":
+		return r.readVariable(line)
+	case "children":
+		return r.readChild(line)
+	}
+	return r.readHost(line)
+}
+
+func (r *iniReader) enter(name, section string) error {
+	if section == "" {
+		section = "hosts"
+	}
+	if section != "hosts" && section != "vars" && section != "children" {
+		return fmt.Errorf("section %q has the unknown type %q: use vars or children", name, section)
+	}
+	if section == "vars" && r.groupOf[name] == nil && r.pending[name] == nil {
+		r.pending[name] = &pendingGroup{line: r.at.line}
+	}
+	r.current, r.section = r.group(name), section
+	if p := r.pending[name]; p != nil && section != "vars" {
+		for _, up := range p.parents {
+			up.group.children = append(up.group.children, edge{r.current, up.at})
+		}
+		delete(r.pending, name)
+	}
+	return nil
+}
+
+func (r *iniReader) readChild(line string) error {
+	m := childLine.FindStringSubmatch(line)
+	if m == nil {
+		return errors.New("a line of a children section must be one group's name")
+	}
+	name := m[1]
+	if child := r.groupOf[name]; child != nil {
+		r.addChild(r.current, child)
+		return nil
+	}
+	if r.pending[name] == nil {
+		r.pending[name] = &pendingGroup{line: r.at.line}
+	}
+	r.pending[name].parents = append(r.pending[name].parents, edge{r.current, r.at})
+	return nil
+}
+
+// checkPending reports the first group that was used and never declared.
+func (r *iniReader) checkPending() error {
+	var err error
+	for name, p := range r.pending {
+		if p.line > r.at.line {
+			continue
+		}
+		r.at.line = p.line
+		if err = fmt.Errorf("group %q has a vars section, but is never declared", name); len(p.parents) > 0 {
+			err = fmt.Errorf("group %q is a child of %q, but is never declared", name, p.parents[0].group.name)
+		}
+	}
+	return err
+}
+
+func (r *iniReader) readVariable(line string) error {
+	name, value, ok := strings.Cut(line, "=")
+	if !ok {
+		return errors.New("a line of a vars section must be name=value")
+	}
+	vars := vardata.NewMap(1)
+	vars.Set(strings.TrimSpace(name), vardata.Literal(strings.TrimSpace(value)))
+	return r.current.setVars(r.admit(vars))
+}
+
+func (r *iniReader) readHost(line string) error {
+	words, err := splitWords(line)
+	if err != nil {
+		return err
+	}
+	entry := words[0]
+	switch {
+	case entry == "---":
+		return errors.New("--- is not a host")
+	case strings.HasSuffix(entry, ":"):
+		return errors.New("a host must not end in a colon")
+	case strings.Contains(entry, "="):
+		r.warn("a host's name has = in it: is a vars section or a space missing?")
+	case !utf8.ValidString(entry), strings.ContainsFunc(entry, func(r rune) bool { return !unicode.IsPrint(r) }):
+		r.warn("host %q has an invisible character in its name, or is not in UTF-8", entry)
+	}
+	vars := vardata.NewMap(len(words) - 1)
+	for i, word := range words[1:] {
+		name, value, ok := strings.Cut(word, "=")
+		if !ok && strings.HasPrefix(word, ";") {
+			return errors.New("a comment after a host starts with #, not with a semicolon")
+		} else if !ok {
+			return fmt.Errorf("word %d is not name=value: quote a value that has spaces", i+2)
+		}
+		vars.Set(name, vardata.Literal(value))
+	}
+	return r.addEntry(r.current, entry, vars)
+}
+
+// splitWords splits a line as Python's shlex does, which differs from a shell:
+// # starts a comment even within a word, and \$ keeps its backslash in quotes.
+func splitWords(line string) ([]string, error) {
+	if !strings.ContainsAny(line, `'"\#`) {
+		return strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' }), nil
+	}
+	var (
+		words  []string
+		word   []byte
+		inWord bool
+		quote  byte
+	)
+	for i := 0; i < len(line) && (quote != 0 || line[i] != '#'); i++ {
+		switch c := line[i]; {
+		case quote != 0 && c == quote:
+			quote = 0
+		case c == '\\' && quote != '\'':
+			if i++; i == len(line) {
+				return nil, errors.New("the line ends in a backslash: a host's line cannot be continued")
+			}
+			if quote != 0 && line[i] != quote && line[i] != c {
+				word = append(word, c)
+			}
+			word, inWord = append(word, line[i]), true
+		case quote == 0 && (c == '"' || c == '\''):
+			quote, inWord = c, true
+		case quote != 0 || c != ' ' && c != '\t':
+			word, inWord = append(word, c), true
+		case inWord:
+			words, word, inWord = append(words, string(word)), word[:0], false
+		}
+	}
+	if quote != 0 {
+		return nil, errors.New("a quote is not closed")
+	}
+	if inWord {
+		words = append(words, string(word))
+	}
+	return words, nil
+}

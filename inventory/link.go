@@ -1,0 +1,224 @@
+package inventory
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/inhaul/inhaul/internal/vardata"
+)
+
+const maxGroupDepth = 100
+
+// link completes the graph once every source has been read. Each step is
+// linear in the size of the inventory.
+func (d *draft) link() error {
+	d.at = position{}
+	d.linkGroups()
+	if err := d.measureDepths(); err != nil {
+		return err
+	}
+	d.linkHosts()
+	d.addLocalhost()
+	for _, g := range d.groups {
+		g.members = sync.OnceValue(g.collectMembers)
+		g.memberNames = sync.OnceValue(func() []any {
+			names := make([]any, len(g.members()))
+			for i, n := range g.members() {
+				names[i] = vardata.Unsafe(n.name)
+			}
+			return names
+		})
+		if d.nodeNamed[g.name] != nil {
+			d.warn("%q names both a host and a group: variables on the host's line may go to the group", g.name)
+		}
+	}
+	return nil
+}
+
+// linkGroups drops repeated children, and puts groups without a parent under "all".
+func (d *draft) linkGroups() {
+	for _, g := range d.groups {
+		g.children = slices.DeleteFunc(g.children, func(e edge) bool {
+			if parents := e.group.parents; len(parents) > 0 && parents[len(parents)-1] == g {
+				return true
+			}
+			e.group.parents = append(e.group.parents, g)
+			return false
+		})
+	}
+	for _, g := range d.groups {
+		if g != d.all && len(g.parents) == 0 {
+			g.parents = []*group{d.all}
+			d.addChild(d.all, g)
+		}
+	}
+}
+
+// measureDepths visits each group after all its parents. Any that is left over
+// is on a cycle, or below one.
+func (d *draft) measureDepths() error {
+	waiting := make([]int, len(d.groups))
+	var ready []*group
+	for _, g := range d.groups {
+		if waiting[g.id] = len(g.parents); len(g.parents) == 0 {
+			ready = append(ready, g)
+		}
+	}
+	for i := 0; i < len(ready); i++ {
+		for _, e := range ready[i].children {
+			if e.group.depth = max(e.group.depth, ready[i].depth+1); e.group.depth > maxGroupDepth {
+				return e.at.fault(fmt.Errorf("groups are nested more than %d deep", maxGroupDepth))
+			}
+			if waiting[e.group.id]--; waiting[e.group.id] == 0 {
+				ready = append(ready, e.group)
+			}
+		}
+	}
+	stuck := func(g *group) bool { return waiting[g.id] > 0 }
+	if i := slices.IndexFunc(d.groups, stuck); i >= 0 {
+		return cycleError(d.groups[i], stuck)
+	}
+	return nil
+}
+
+// cycleError climbs from g through stuck parents until it comes round.
+func cycleError(g *group, stuck func(*group) bool) error {
+	seen := map[*group]bool{}
+	for {
+		parent := g.parents[slices.IndexFunc(g.parents, stuck)]
+		e := parent.children[slices.IndexFunc(parent.children, func(e edge) bool { return e.group == g })]
+		// No source declares the edges that linkGroups adds.
+		if seen[g] && (e.at.file != "" || parent.name != "all" || parent == g) {
+			return e.at.fault(fmt.Errorf("group %q contains itself, as a child of %q", g.name, parent.name))
+		}
+		seen[g], g = true, parent
+	}
+}
+
+// linkHosts drops repeated hosts, leaves in "ungrouped" exactly those that are
+// in no other group, and gives each its lineage.
+func (d *draft) linkHosts() {
+	list := func(g *group, skip func(*node) bool) {
+		g.nodes = slices.DeleteFunc(g.nodes, func(n *node) bool {
+			if skip(n) || len(n.groups) > 0 && n.groups[len(n.groups)-1] == g {
+				return true
+			}
+			n.groups = append(n.groups, g)
+			return false
+		})
+	}
+	never := func(*node) bool { return false }
+	for _, g := range d.groups {
+		if g != d.all && g != d.ungrouped {
+			list(g, never)
+		}
+	}
+	d.ungrouped.nodes = append(d.ungrouped.nodes, d.nodes...)
+	list(d.ungrouped, func(n *node) bool { return len(n.groups) > 0 })
+	list(d.all, never)
+
+	lineages := map[string]*lineage{}
+	visitedFor := make([]*node, len(d.groups))
+	var key []byte
+	for _, n := range d.nodes {
+		key = key[:0]
+		for _, g := range n.groups {
+			key = binary.AppendUvarint(key, uint64(g.id))
+		}
+		if n.lineage = lineages[string(key)]; n.lineage == nil {
+			n.lineage = newLineage(n, visitedFor)
+			lineages[string(key)] = n.lineage
+			d.lineages = append(d.lineages, n.lineage)
+		}
+	}
+}
+
+func newLineage(n *node, visitedFor []*node) *lineage {
+	l := &lineage{groups: make([]*group, 0, 2*len(n.groups))}
+	visit := func(groups []*group) {
+		for _, g := range groups {
+			if visitedFor[g.id] != n {
+				visitedFor[g.id], l.groups = n, append(l.groups, g)
+			}
+		}
+	}
+	visit(n.groups)
+	for i := 0; i < len(l.groups); i++ {
+		visit(l.groups[i].parents)
+	}
+	slices.SortFunc(l.groups, func(a, b *group) int {
+		if order := cmp.Or(cmp.Compare(a.depth, b.depth), cmp.Compare(a.priority, b.priority)); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.name, b.name)
+	})
+	for _, g := range l.groups {
+		if g.vars.Len() > 0 {
+			l.vars = append(l.vars, g.vars)
+		}
+	}
+	return l
+}
+
+// addLocalhost makes the names of this machine stand for the first of them
+// that is listed, or else for an implicit host that is reached locally.
+func (d *draft) addLocalhost() {
+	names := []string{"localhost", "127.0.0.1", "::1"}
+	var listed *node
+	for _, name := range names {
+		if n := d.nodeNamed[name]; n != nil && (listed == nil || n.id < listed.id) {
+			listed = n
+		}
+	}
+	local := vardata.NewMap(1)
+	local.Set("ansible_connection", string(Local))
+	l := &lineage{groups: []*group{d.all}, vars: []*vardata.Map{d.all.vars}}
+	d.lineages = append(d.lineages, l)
+	d.localhost = map[string]*node{}
+	for _, name := range names {
+		n := listed
+		if n == nil {
+			// The three share an id, so that a pattern selects this machine once.
+			n = &node{inv: d.Inventory, name: name, id: len(d.nodes), implicit: true, vars: []*vardata.Map{local}, lineage: l}
+			d.implicit = append(d.implicit, n)
+		}
+		d.localhost[name] = n
+	}
+}
+
+// collectMembers returns g's own hosts, then its descendants' level by level.
+func (g *group) collectMembers() []*node {
+	if len(g.children) == 0 {
+		return g.nodes
+	}
+	var members []*node
+	seenNode, seenGroup := map[*node]bool{}, map[*group]bool{}
+	for queue := []*group{g}; len(queue) > 0; queue = queue[1:] {
+		for _, n := range queue[0].nodes {
+			if len(n.groups) > 1 {
+				if seenNode[n] {
+					continue
+				}
+				seenNode[n] = true
+			}
+			members = append(members, n)
+		}
+		for _, e := range queue[0].children {
+			if !seenGroup[e.group] {
+				seenGroup[e.group], queue = true, append(queue, e.group)
+			}
+		}
+	}
+	return members
+}
+
+// finish returns the inventory, which nothing changes from here on.
+func (d *draft) finish() *Inventory {
+	if d.unsaid > 0 {
+		d.warnings = append(d.warnings, fmt.Sprintf("and %d more warnings", d.unsaid))
+	}
+	return d.Inventory
+}

@@ -1,0 +1,78 @@
+package inventory
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/inhaul/inhaul/internal/vardata"
+)
+
+// A field is a set of a Host's settings.
+type field uint8
+
+const (
+	addressField field = 1 << iota
+	portField
+	userField
+	keyFileField
+	argsField
+	becomeUserField
+	becomeMethodField
+)
+
+// bareHost is a Host without its methods.
+type bareHost Host
+
+// Redacted returns h for display: a setting that its inventory made from a
+// vault value or a password reads "<redacted>", and such a Port is zero.
+func (h Host) Redacted() Host {
+	if h.details == nil {
+		return h
+	}
+	for f, text := range map[field]*string{
+		addressField: &h.Address, userField: &h.User, keyFileField: &h.KeyFile,
+		argsField: &h.SSHArgs, becomeUserField: &h.Become.User, becomeMethodField: &h.Become.Method,
+	} {
+		if h.details.secret&f != 0 && *text != "" {
+			*text = redacted
+		}
+	}
+	if h.details.secret&portField != 0 {
+		h.Port = 0
+	}
+	return h
+}
+
+// MarshalJSON writes the fields of [Host.Redacted].
+func (h Host) MarshalJSON() ([]byte, error) { return json.Marshal(bareHost(h.Redacted())) }
+
+// GoString writes the fields of [Host.Redacted], for the %#v verb.
+func (h Host) GoString() string {
+	return strings.Replace(fmt.Sprintf("%#v", bareHost(h.Redacted().Bare())), "bareHost", "Host", 1)
+}
+
+// isPassword reports whether a variable is one of Ansible's that hold a
+// password or a key, for any kind of connection or become method.
+func isPassword(name string) bool {
+	if !strings.HasPrefix(name, "ansible_") {
+		return false
+	}
+	switch name[strings.LastIndexByte(name, '_')+1:] {
+	case "pass", "password", "passwd", "passphrase":
+		return true
+	}
+	return strings.HasSuffix(name, "_private_key")
+}
+
+// conceal returns a value as a Secret: a scalar's text, or else its JSON.
+func conceal(v any) any {
+	if hidden, ok := v.(vardata.Hidden); ok {
+		return conceal(hidden.Value)
+	}
+	if text, ok := vardata.Text(v); ok {
+		return NewSecret(text)
+	}
+	data, _ := json.Marshal(vardata.Plain(v, conceal)) // plain values always marshal
+	return NewSecret(string(data))
+}

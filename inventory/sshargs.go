@@ -1,0 +1,103 @@
+package inventory
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/inhaul/inhaul/internal/sshconfig"
+)
+
+// sshOptions is one variable's worth of ssh's command line.
+type sshOptions struct {
+	words []string
+	sshconfig.Args
+}
+
+// sshArgs arranges the host's settings so that they say what Ansible's command
+// line would. That is ansible_ssh_args, then the variables, then the common and
+// the extra arguments, and ssh takes the first value of each option.
+func (r *resolver) sshArgs() {
+	h := &r.host
+	first := r.options(r.get("ansible_ssh_args"), true)
+	commonVar := r.get("ansible_ssh_common_args")
+	own := commonVar.isSet()
+	if !own {
+		commonVar = setting{name: "WithDefaults", text: h.SSHArgs}
+	}
+	common := r.options(commonVar, own)
+	extraVar := r.get("ansible_ssh_extra_args")
+	extra := r.options(extraVar, true)
+
+	h.Port = cmp.Or(first.Port, h.Port, common.Port, extra.Port)
+	if name := cmp.Or(first.User, h.User, common.User, extra.User); name != h.User {
+		// A user with tokens is left to SSHArgs, where they are expanded.
+		if h.User = name; strings.ContainsAny(name, "%$") {
+			h.User = ""
+		}
+	}
+	var middle []string
+	if len(first.IdentityFiles) > 0 && h.KeyFile != "" {
+		// KeyFile would be offered first, and here it is not.
+		middle, h.KeyFile = []string{"-o", `IdentityFile="` + h.KeyFile + `"`}, ""
+		if r.secret&keyFileField != 0 {
+			r.secret |= argsField
+		}
+	}
+	middle = append(middle, r.variableOptions()...)
+	words := slices.Concat(first.words, middle, common.words, extra.words)
+	h.SSHArgs = sshconfig.JoinArgs(words)
+	if len(words) > max(len(first.words), len(common.words), len(extra.words)) {
+		// Options that are sound apart may clash together.
+		r.options(setting{"ansible_ssh_args, ansible_ssh_common_args and ansible_ssh_extra_args",
+			h.SSHArgs, r.secret&argsField != 0}, false)
+	}
+}
+
+// variableOptions returns the options for variables that Host has no field for.
+func (r *resolver) variableOptions() (words []string) {
+	if s := r.get("ansible_ssh_host_key_checking", "ansible_host_key_checking"); s.isSet() && !r.boolean(s) {
+		words = append(words, "-o", "StrictHostKeyChecking=no")
+	}
+	if s := r.get("ansible_ssh_timeout", "ansible_timeout"); s.isSet() {
+		words = append(words, "-o", "ConnectTimeout="+strconv.Itoa(r.number(s, 0, math.MaxInt32)))
+	}
+	return words
+}
+
+// options parses s. fromSource says that the inventory gave it, not the caller.
+func (r *resolver) options(s setting, fromSource bool) sshOptions {
+	if s.text == "" {
+		return sshOptions{}
+	}
+	var o sshOptions
+	var err error
+	if o.words, err = sshconfig.SplitArgs(s.text); err == nil {
+		o.Args, err = sshconfig.ParseArgs(o.words)
+	}
+	if s.secret {
+		r.secret |= argsField
+		if o.User != "" {
+			r.secret |= userField
+		}
+		if o.Port != 0 {
+			r.secret |= portField
+		}
+	}
+	refuse := fromSource && r.node.inv.config.untrusted
+	switch {
+	case err != nil && s.secret:
+		r.fail(s, errors.New("the value does not hold valid options of ssh"))
+	case err != nil:
+		r.fail(s, err)
+	case refuse && o.ProxyCommand != "" && o.ProxyCommand != "none":
+		r.fail(s, fmt.Errorf("ProxyCommand is %w", ErrUntrusted))
+	case refuse && o.ConfigFile != "" && o.ConfigFile != "none":
+		r.fail(s, fmt.Errorf("-F, whose file could run programs, is %w", ErrUntrusted))
+	}
+	return o
+}

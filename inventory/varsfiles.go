@@ -1,0 +1,202 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/watchdog"
+)
+
+const (
+	groupVarsDir = "group_vars"
+	hostVarsDir  = "host_vars"
+)
+
+// readVarsDirs adds the group_vars and host_vars of each of dirs. From the
+// weakest, Ansible's order is: all inline group variables, the files of "all",
+// the files of other groups, inline host variables, the files of the host.
+func (l *loader) readVarsDirs(ctx context.Context, dirs []string) error {
+	groupDirs := make([]*varsDir, len(dirs))
+	for i, dir := range dirs {
+		var err error
+		if groupDirs[i], err = l.openVarsDir(dir, groupVarsDir); err != nil {
+			return err
+		}
+	}
+	for _, all := range [...]bool{true, false} {
+		for _, dir := range groupDirs {
+			if err := l.addGroupFiles(ctx, dir, all); err != nil {
+				return err
+			}
+		}
+	}
+	for _, dir := range dirs {
+		hostDir, err := l.openVarsDir(dir, hostVarsDir)
+		if err != nil {
+			return err
+		}
+		if err := l.addHostFiles(ctx, hostDir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addGroupFiles adds the files of "all", or else those of every other group
+// that has a host.
+func (l *loader) addGroupFiles(ctx context.Context, dir *varsDir, all bool) error {
+	if len(dir.entries) == 0 {
+		return nil
+	}
+	read := map[*group][]*vardata.Map{}
+	for _, lineage := range l.lineages {
+		for _, g := range lineage.groups {
+			if (g == l.all) != all {
+				continue
+			}
+			vars, ok := read[g]
+			if !ok {
+				var err error
+				if vars, err = l.varsOf(ctx, dir, g.name); err != nil {
+					return err
+				}
+				read[g] = vars
+			}
+			lineage.vars = append(lineage.vars, vars...)
+		}
+	}
+	return nil
+}
+
+func (l *loader) addHostFiles(ctx context.Context, dir *varsDir) error {
+	if len(dir.entries) == 0 {
+		return nil
+	}
+	for _, n := range slices.Concat(l.nodes, l.implicit) {
+		vars, err := l.varsOf(ctx, dir, n.name)
+		if err != nil {
+			return err
+		}
+		n.vars = append(n.vars, vars...)
+	}
+	return nil
+}
+
+// A varsDir is a listing of group_vars or host_vars. Names are looked up in it
+// and never joined to a path unseen, so a host called "../x" reads nothing.
+type varsDir struct {
+	name    string
+	entries map[string]fs.DirEntry
+}
+
+func (l *loader) openVarsDir(parent, base string) (*varsDir, error) {
+	dir := &varsDir{name: l.config.join(parent, base)}
+	l.progress.Enter(dir.name, watchdog.Limits{})
+	l.at = position{file: dir.name}
+	switch info, err := l.config.stat(dir.name); {
+	case errors.Is(err, fs.ErrNotExist):
+		return dir, nil
+	case err != nil:
+		return nil, l.at.fault(err)
+	case !info.IsDir():
+		l.warn("skipped: it is not a directory")
+		return dir, nil
+	}
+	entries, err := l.config.readDir(dir.name)
+	dir.entries = make(map[string]fs.DirEntry, len(entries))
+	for _, entry := range entries {
+		dir.entries[entry.Name()] = entry
+	}
+	return dir, l.at.fault(err)
+}
+
+// varsOf reads the first of name, name.yml, name.yaml and name.json that exists.
+func (l *loader) varsOf(ctx context.Context, dir *varsDir, name string) ([]*vardata.Map, error) {
+	for _, ext := range [...]string{"", ".yml", ".yaml", ".json"} {
+		if entry := dir.entries[name+ext]; entry != nil {
+			file := l.config.join(dir.name, entry.Name())
+			if isDir, exists := l.follow(file, entry); exists {
+				return l.readVars(ctx, file, isDir, 0)
+			}
+		}
+	}
+	return nil, nil
+}
+
+// follow tells what entry is, looking through a symbolic link.
+func (l *loader) follow(file string, entry fs.DirEntry) (isDir, exists bool) {
+	if entry.Type() != fs.ModeSymlink {
+		return entry.IsDir(), true
+	}
+	info, err := l.config.stat(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		l.at = position{file: file}
+		l.warn("skipped: the link leads nowhere")
+		return false, false
+	}
+	return err == nil && info.IsDir(), true // reading it reports any other error
+}
+
+// readVars reads a file of variables, or the files in a directory by name.
+func (l *loader) readVars(ctx context.Context, name string, isDir bool, depth int) ([]*vardata.Map, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	l.at = position{file: name}
+	if !isDir {
+		vars, err := l.readVarsFile(name)
+		if err != nil || vars.Len() == 0 {
+			return nil, l.at.fault(err)
+		}
+		return []*vardata.Map{l.admit(vars)}, nil
+	}
+	entries, err := l.config.readDir(name)
+	if depth > maxDirDepth {
+		err = errDirDepth
+	}
+	if err != nil {
+		return nil, l.at.fault(err)
+	}
+	var all []*vardata.Map
+	for _, entry := range entries {
+		file, ext := l.config.join(name, entry.Name()), filepath.Ext(entry.Name())
+		if isLitter(entry.Name()) || !isYAMLExt(ext) {
+			continue
+		}
+		if isDir, exists := l.follow(file, entry); exists && (!isDir || ext == "") {
+			vars, err := l.readVars(ctx, file, isDir, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, vars...)
+		}
+	}
+	return all, nil
+}
+
+func (l *loader) readVarsFile(name string) (*vardata.Map, error) {
+	data, err := l.config.readFile(name)
+	if err != nil {
+		return nil, err
+	}
+	text, ok, err := l.decode(data)
+	if !ok {
+		return nil, err
+	}
+	doc, err := vardata.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	l.warnOfRepeats(doc)
+	vars, ok := doc.Value.(*vardata.Map)
+	if !ok && vardata.Truthy(doc.Value) {
+		l.at.line = 1
+		return nil, fmt.Errorf(`the file holds %s, not variables written "name: value"`, vardata.Kind(doc.Value))
+	}
+	return vars, nil
+}
