@@ -89,6 +89,8 @@ func (c Command) Validate() error {
 		return fmt.Errorf("the command has a word of over %d bytes, which hosts refuse; send it as Stdin", maxWord)
 	case c.Raw && (len(c.Env) > 0 || c.Dir != "" || c.BecomeUser != "" || c.LeaveRunning):
 		return errors.New("a Raw command cannot have Env, Dir, BecomeUser or LeaveRunning: they need the supervisor")
+	case c.PTY && c.LeaveRunning:
+		return errors.New("a PTY command cannot have LeaveRunning: its terminal ends with the link")
 	}
 	if err := c.Env.validate(); err != nil {
 		return err

@@ -21,6 +21,10 @@ type Limits struct {
 	// Connect covers name lookup, TCP, banner, key exchange and login, over all
 	// hops and retries. The default is 15 seconds.
 	Connect time.Duration
+	// WaitForHost, if set, keeps trying a host that is unreachable or does not
+	// answer, for this long. Connect then bounds each attempt. A refused login
+	// or host key is never retried. The default is not to wait.
+	WaitForHost time.Duration
 	// Start covers opening a session, the login shell and become. The default
 	// is 30 seconds.
 	Start time.Duration
@@ -35,6 +39,9 @@ type Limits struct {
 	// Grace is the time from TERM to KILL. The default is 5 seconds. It cannot
 	// be Never.
 	Grace time.Duration
+	// Capture is how many bytes of each output stream a result keeps: the first
+	// half and the last. The default is 1 MiB; [math.MaxInt] keeps everything.
+	Capture int
 }
 
 // Or returns l with each zero field taken from fallback, or else set to its default.
@@ -42,6 +49,8 @@ func (l Limits) Or(fallback Limits) Limits {
 	l.Command = cmp.Or(l.Command, fallback.Command, 30*time.Minute)
 	l.Queue = cmp.Or(l.Queue, fallback.Queue, l.Command)
 	l.Connect = cmp.Or(l.Connect, fallback.Connect, 15*time.Second)
+	l.WaitForHost = cmp.Or(l.WaitForHost, fallback.WaitForHost)
+	l.Capture = cmp.Or(l.Capture, fallback.Capture, 1<<20)
 	l.Start = cmp.Or(l.Start, fallback.Start, 30*time.Second)
 	l.Idle = cmp.Or(l.Idle, fallback.Idle, watchdog.Never)
 	l.LostAfter = cmp.Or(l.LostAfter, fallback.LostAfter, 3*time.Minute)
@@ -58,11 +67,14 @@ func (l Limits) Validate() error {
 		value time.Duration
 	}{
 		{"queue", l.Queue}, {"connect", l.Connect}, {"start", l.Start}, {"command", l.Command},
-		{"idle", l.Idle}, {"lost-after", l.LostAfter}, {"grace", l.Grace},
+		{"idle", l.Idle}, {"lost-after", l.LostAfter}, {"grace", l.Grace}, {"wait-for-host", l.WaitForHost},
 	} {
 		if f.value < 0 {
 			return fmt.Errorf("the %s limit is negative (%v); zero means the default, and watchdog.Never no limit", f.name, f.value)
 		}
+	}
+	if l.Capture < 0 {
+		return fmt.Errorf("the capture limit is negative (%d); zero means the default", l.Capture)
 	}
 	if l.Grace > maxGrace {
 		return fmt.Errorf("the grace limit is over %v; a call has to come back", maxGrace)

@@ -29,9 +29,10 @@ type Conn interface {
 	// cmd.Limits.Grace plus [Settle]. Of the other limits it applies LostAfter,
 	// and has the host enforce Command by itself; the rest are the runner's.
 	//
-	// Nil streams mean no input and discarded output. The caller sees to it
-	// that writes return promptly once ctx has ended, and Run starts none after
-	// it returns. Run does not wait for a Read of cmd.Stdin: the caller frees it.
+	// Nil streams mean no input and discarded output. Run may write to both at
+	// once, and starts no write after it returns. The caller sees to it that
+	// writes return promptly once ctx has ended. Run does not wait for a Read of
+	// cmd.Stdin: the caller frees it.
 	Run(ctx context.Context, cmd Command) (status int, err error)
 	// Err returns nil while the connection can take new commands, and the
 	// reason once it cannot. It does not block.

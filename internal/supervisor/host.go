@@ -1,0 +1,85 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+)
+
+var errClosed = errors.New("the connection was closed")
+
+// A Host runs commands over the channels of one connection.
+type Host struct {
+	open              Opener
+	become            inventory.Become
+	sudoNeedsTerminal atomic.Bool
+	goroutines        sync.WaitGroup
+
+	mu       sync.Mutex
+	closed   bool
+	sessions map[*session]struct{} // every one that is open
+	kept     []*kept               // those between commands, newest last
+	finished int                   // commands that have exited
+}
+
+// New returns a Host that opens its channels with open.
+func New(open Opener, become inventory.Become) *Host {
+	return &Host{open: open, become: become, sessions: map[*session]struct{}{}}
+}
+
+// Run implements [transport.Conn.Run]. If ctx ends with a [*transport.Error] of
+// kind [transport.ErrLost] as its cause, Run does not wait for the host.
+func (h *Host) Run(ctx context.Context, cmd transport.Command) (int, error) {
+	become, err := Become(h.become, cmd)
+	if err = errors.Join(err, cmd.Validate()); err != nil {
+		return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+	}
+	if ctx.Err() != nil {
+		return 0, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+	}
+	cmd.Limits = cmd.Limits.Or(transport.Limits{})
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	r := &run{host: h, cmd: cmd, become: become, mark: "INHAUL_" + token(), abort: abort}
+	if cmd.PTY {
+		return r.onTerminal(ctx)
+	}
+	return r.onPipes(ctx)
+}
+
+// track starts reading s, unless the Host is closed.
+func (h *Host) track(s *session) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return false
+	}
+	h.sessions[s] = struct{}{}
+	var reading atomic.Int32
+	reading.Store(2)
+	done := func() {
+		if reading.Add(-1) == 0 {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			delete(h.sessions, s)
+		}
+	}
+	h.goroutines.Go(func() { defer done(); (&stream{s: s}).read(s.ch.Stdout(), 0) })
+	h.goroutines.Go(func() { defer done(); (&stream{s: s}).read(s.ch.Stderr(), 1) })
+	return true
+}
+
+// Close closes every channel, and waits for the Host's goroutines.
+func (h *Host) Close() {
+	h.mu.Lock()
+	h.closed = true
+	for s := range h.sessions {
+		s.close()
+	}
+	h.mu.Unlock()
+	h.goroutines.Wait()
+}

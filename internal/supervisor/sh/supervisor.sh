@@ -1,0 +1,162 @@
+# shellcheck shell=sh disable=SC2086,SC2154
+# The supervisor: three processes that run the client's commands, one at a time.
+# The package comment has the protocol.
+#
+#   channel -> listen -> serve -> the command -> relay, relay -> channel
+#                 \________\_____> monitor
+
+# listen routes the client's lines. It never blocks: the client sends no more
+# input than the pipe to serve can hold.
+listen() {
+	trap '' HUP
+	timers=0
+	while read -r verb rest; do
+		case $verb in
+		run | feed | guard | probe | input | eof) printf '%s %s\n' "$verb" "$rest" ;;
+		lease) timers=$((timers + 1)); lease $timers $rest >&5 & ;;
+		*) echo "$verb $rest" >&5 ;;
+		esac
+	done
+	echo hangup >&5
+	exec >&-
+	wait
+}
+
+# lease is timer number $1, of $2 seconds. The monitor kills all but the newest.
+lease() {
+	sleep "$2" 5>&- >/dev/null &
+	echo "timer $1 $!"
+	wait $! && echo "expired $1"
+}
+
+# serve runs commands in the foreground: in the background they would inherit
+# ignored INT and QUIT. A run lasts until both relays have seen the end of their
+# input, so "ready" proves that nothing of it can reach the next one's output.
+serve() {
+	while read -r verb job; do
+		case $verb in
+		run) run </dev/null ;;
+		feed) feed | run ;;
+		guard) is_session $job && echo "pid $job" >&5 && say ready && continue; exit ;;
+		probe) ;;
+		*) continue ;;
+		esac
+		echo ready >&5 || exit
+		# Without a session to each command, a sweep could hit an earlier one's daemon.
+		if [ "$setsid" ]; then say ready; else say spent; fi
+	done
+	echo ready >&5 # in case the link died between "begin" and its job
+}
+
+# feed is the command's stdin. Only the client's word ends it, so that a dead
+# link never passes for the end of input.
+feed() {
+	own_pid
+	say feeder $pid
+	while read -r verb text; do
+		# shellcheck disable=SC2059 # the client encodes bytes as a format
+		case $verb in
+		input) printf "$text" || exit; say taken ;;
+		eof) exit ;;
+		esac
+	done
+	exec sleep 100000000
+}
+
+run() {
+	if [ -t 3 ]; then attend 7>&1 8>&1 | (relay) >&3
+	else { attend 8>&1 | (relay) >&4 7>&-; } 7>&1 | (relay) >&3
+	fi
+}
+
+# relay copies one stream to the channel. Once that is closed, or the supervisor
+# ends, it discards the rest, so that a daemon does not die of SIGPIPE.
+relay() {
+	exec 3>&- 4>&- 5>&-
+	trap : HUP TERM
+	cat && return
+	trap '' HUP TERM
+	exec cat >/dev/null
+}
+
+attend() {
+	[ "$setsid" ] || set -m
+	(launch)
+	status=$?
+	# The monitor stops listening before it kills: a killed command has no status.
+	echo exit >&5 && bracket exit $status
+}
+
+launch() {
+	own_pid
+	echo "pid $pid" >&5 || exit
+	bracket started $pid 7>&3 8>&4
+	set -- $setsid
+	eval "$job"
+	exec "$@" >&7 2>&8 3>&- 4>&- 5>&- 7>&- 8>&-
+}
+
+# monitor follows the state of the command until something has to end.
+monitor() {
+	trap : HUP INT TERM
+	trap '' PIPE
+	state=ready stop='' closed='' timer='' newest=0
+	while read -r event a b c; do
+		case $event in
+		begin) state=starting mark=$a grace=$b leave=$c root='' tag='' ;;
+		pid) state=running tag=$b; [ "$a" -gt 1 ] && root=$a ;;
+		exit) state=exited ;;
+		ready) case $state in starting | running) stop=failure; break ;; *) state=ready ;; esac ;;
+		cancel) case $state in starting | running) stop=cancel grace=$a ;; esac ;;
+		hangup) closed=yes ;;
+		expired) [ $a -lt $newest ] || stop=lease timer='' ;;
+		timer)
+			if [ $a -gt $newest ]; then old=$timer timer=$b newest=$a; else old=$b; fi
+			[ -z "$old" ] || kill -KILL $old
+			;;
+		esac
+		[ "$stop" = lease ] && break
+		case $state in
+		running) [ "$closed" ] && [ -z "$leave" ] && stop=${stop:-hangup}; [ "$stop" ] && break ;;
+		exited) [ "$closed" ] && break ;;
+		ready) [ "$closed" ] && [ "$timer" ] && kill -KILL $timer && timer= ;;
+		esac
+	done
+	exec </dev/null
+	case $state in
+	starting | running) stop_command ;;
+	exited) leave_daemons ;;
+	ready) [ "$closed" ] && [ -z "$timer" ] || leave_daemons ;;
+	esac
+}
+
+stop_command() {
+	[ -z "$timer" ] || kill -KILL $timer
+	# A guarded terminal is not our child: its pid may have gone to a stranger.
+	[ "$tag" ] && [ -d "/proc/$root" ] && ! is_session $root $tag && root=
+	sure=
+	[ -r /proc/self/stat ] || kill -0 -${root:-x} || sure=unsure
+	end_tree $grace
+	{ sleep 1; sweep KILL; } &
+	for pid in $seen; do say killed $pid; done
+	for pid in $members; do say survivor $pid; done
+	say stopped ${stop:-failure} $sure
+	# A client that cancelled is listening: let the relays finish first.
+	[ "$stop" = cancel ] && [ -z "$members" ] || sweep KILL
+	return 1
+}
+
+# leave_daemons ends the supervisor after a command that exited by itself.
+leave_daemons() {
+	[ -z "$timer" ] || kill -KILL $timer
+	if [ "$setsid" ]; then sweep TERM; else kill -TERM $$; fi
+	return 0
+}
+
+# sweep signals the supervisor's own processes: its group, only if it leads one.
+sweep() { [ $$ -gt 1 ] && { kill -"$1" -$$ || kill -"$1" $$; }; }
+
+setsid=/usr/bin/setsid
+[ -x $setsid ] || setsid=$(command -v setsid)
+{ listen | serve; } 5>&1 >/dev/null | (monitor) || sweep KILL
+exit 0
