@@ -1,0 +1,149 @@
+package sshtransport
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A channel is one SSH channel. It implements [supervisor.Channel].
+type channel struct {
+	conn           *conn
+	ssh            ssh.Channel
+	stdin          writer
+	stdout, stderr reader
+
+	closing sync.Once
+	closed  chan struct{} // Close was called
+	gone    chan struct{} // the server closed it, or the connection ended
+	release func()        // if set, called some time after Close
+
+	exiting  sync.Once
+	exited   chan struct{}
+	status   int
+	signaled bool
+	err      error
+}
+
+func newChannel(c *conn, ch ssh.Channel, requests <-chan *ssh.Request, session bool) *channel {
+	s := &channel{conn: c, ssh: ch, closed: make(chan struct{}), gone: make(chan struct{}), exited: make(chan struct{})}
+	op := operation{tasks: &c.tasks, closed: s.closed}
+	s.stdin.to, s.stdout.from, s.stderr.from = ch, ch, ch.Stderr()
+	s.stdin.op, s.stdout.op, s.stderr.op = op, op, op
+	ended := func() {}
+	if session {
+		c.hadSession.Store(true)
+		c.sessions.Add(1)
+		ended = sync.OnceFunc(func() { c.sessions.Add(-1) })
+	}
+	c.tasks.spawn(func() { s.serve(requests, ended) })
+	return s
+}
+
+// serve takes the channel's requests. Left waiting, they would stall the
+// whole connection.
+func (s *channel) serve(requests <-chan *ssh.Request, ended func()) {
+	for req := range requests {
+		if req.Type == "exit-status" || req.Type == "exit-signal" {
+			ended()
+			status, err := parseExit(req.Type, req.Payload)
+			s.exit(status, req.Type == "exit-signal", err)
+		}
+		_ = req.Reply(false, nil)
+	}
+	ended()
+	close(s.gone)
+	if !isClosed(s.exited) {
+		cause := s.conn.deathCause()
+		if cause == nil {
+			cause = errors.New("the server closed the session with no exit status")
+		}
+		s.exit(0, false, &transport.Error{Kind: transport.ErrLost, Err: cause})
+	}
+}
+
+func (s *channel) exit(status int, signaled bool, err error) {
+	s.exiting.Do(func() {
+		s.status, s.signaled, s.err = status, signaled, err
+		close(s.exited)
+	})
+}
+
+func (s *channel) Write(p []byte) (int, error) { return s.stdin.write(p, nil) }
+func (s *channel) CloseWrite() error           { return s.stdin.closeWrite(nil) }
+func (s *channel) Stdout() io.Reader           { return &s.stdout }
+func (s *channel) Stderr() io.Reader           { return &s.stderr }
+func (s *channel) Exited() <-chan struct{}     { return s.exited }
+
+func (s *channel) Status() (int, error) {
+	<-s.exited
+	return s.status, s.err
+}
+
+// lastWords is how long a channel's own connection outlives it, so that what
+// was written last is not lost to a reset.
+const lastWords = 2 * time.Second
+
+func (s *channel) Close() error {
+	s.closing.Do(func() {
+		close(s.closed)
+		s.exit(0, false, &transport.Error{Kind: transport.ErrLost, Err: errors.New("the session was closed before its exit status")})
+		if !isClosed(s.gone) {
+			s.conn.tasks.spawn(func() { _ = s.ssh.Close() })
+		}
+		if s.release != nil {
+			s.release()
+		}
+	})
+	return nil
+}
+
+// signal asks the server to signal the program, without waiting for anything.
+func (s *channel) signal(name ssh.Signal) {
+	s.conn.tasks.spawn(func() {
+		_, _ = s.ssh.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{string(name)}))
+	})
+}
+
+// parseExit reads the payload of an exit-status or exit-signal request.
+func parseExit(kind string, payload []byte) (int, error) {
+	var code struct {
+		Status uint32
+		Rest   []byte `ssh:"rest"`
+	}
+	var signal struct {
+		Name string
+		Rest []byte `ssh:"rest"`
+	}
+	switch {
+	case kind == "exit-status" && ssh.Unmarshal(payload, &code) == nil:
+		return int(int32(code.Status)), nil
+	case kind == "exit-signal" && ssh.Unmarshal(payload, &signal) == nil:
+		return 128 + signalNumber(signal.Name), nil
+	}
+	return 0, &transport.Error{
+		Kind: transport.ErrProtocol,
+		Err:  fmt.Errorf("the server sent a malformed %s: %s", kind, hosttext.Excerpt(string(payload), 40)),
+	}
+}
+
+// signalNumber numbers the signals of RFC 4254 as Linux does. Servers name no
+// others, so those get 127, for a status of 255 as from ssh.
+func signalNumber(name string) int {
+	for n, known := range [...]string{
+		1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 6: "ABRT", 8: "FPE", 9: "KILL",
+		10: "USR1", 11: "SEGV", 12: "USR2", 13: "PIPE", 14: "ALRM", 15: "TERM",
+	} {
+		if name == known && name != "" {
+			return n
+		}
+	}
+	return 127
+}

@@ -1,0 +1,198 @@
+package sshtransport
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/inhaul/inhaul/internal/supervisor"
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// closeLimit bounds the wait for goroutines that closing has freed. Only the
+// caller's own code, such as a dialer's net.Conn, can use it up.
+const closeLimit = time.Second
+
+// A conn is a connection that has logged in.
+type conn struct {
+	transport  *Transport
+	host       inventory.Host
+	ssh        ssh.Conn
+	wire       *wire
+	supervisor *supervisor.Host
+	agent      string   // the socket to forward, if any
+	env        []string // ssh_config's SetEnv
+	forwards   atomic.Int32
+	keepalive  keepalive
+	tasks      group
+
+	// Dropbear closes every session that has no program yet whenever the
+	// program of another ends. On it, turn is held from open to exec.
+	turn       chan struct{}
+	sessions   atomic.Int32 // those whose program may yet end
+	hadSession atomic.Bool
+
+	dead chan struct{} // closed once cause is final
+
+	mu      sync.Mutex
+	cause   error            // why the connection ended
+	retired *transport.Error // why it takes no new commands
+	closed  bool
+	private map[*conn]struct{} // connections that serve one channel each
+}
+
+func newConn(t *Transport, r *route, w *wire, sc ssh.Conn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) *conn {
+	c := &conn{transport: t, host: r.host.Bare(), ssh: sc, wire: w, agent: r.forwardAgent, env: r.settings.SetEnv, dead: make(chan struct{})}
+	if bytes.Contains(sc.ServerVersion(), []byte("dropbear")) {
+		c.turn = make(chan struct{}, 1)
+	}
+	c.supervisor = supervisor.New(c.openSupervised, r.host.Become)
+	c.keepalive.start(c, r.settings.ServerAliveInterval)
+	c.tasks.spawn(func() { c.serve(channels, requests) })
+	return c
+}
+
+// serve answers the server until the connection ends, and records why it did.
+func (c *conn) serve(channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) {
+	for channels != nil || requests != nil {
+		select {
+		case req, ok := <-requests:
+			if !ok {
+				requests = nil
+				continue
+			}
+			_ = req.Reply(false, nil)
+		case offer, ok := <-channels:
+			switch {
+			case !ok:
+				channels = nil
+			case c.agent != "" && offer.ChannelType() == "auth-agent@openssh.com":
+				c.tasks.spawn(func() { c.forwardAgent(offer) })
+			default:
+				_ = offer.Reject(ssh.Prohibited, "not asked for")
+			}
+		}
+	}
+	err := c.ssh.Wait()
+	if broken := c.wire.failure(); broken != nil && !isDisconnect(err) {
+		err = broken
+	}
+	c.end(fmt.Errorf("%w%s", hangUp(err), proxyWords(c.wire.Conn)))
+	c.keepalive.stop()
+	close(c.dead)
+}
+
+func hangUp(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the server closed the connection")
+	}
+	return fmt.Errorf("the connection broke: %w", err)
+}
+
+func (c *conn) end(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause == nil {
+		c.cause = cause
+	}
+	if c.retired == nil {
+		c.retired = &transport.Error{Kind: transport.ErrLost, Err: cause}
+	}
+}
+
+// deathCause tells, after a channel has ended unexpectedly, whether the whole
+// connection did, and why. x/crypto ends the channels a moment before it says.
+func (c *conn) deathCause() error {
+	limit := 20 * time.Millisecond
+	if c.wire.down() {
+		limit = closeLimit
+	}
+	closesWithin(c.dead, limit)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cause
+}
+
+// retire refuses new commands, and leaves the running ones alone.
+func (c *conn) retire(why *transport.Error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.retired == nil {
+		c.retired = why
+	}
+}
+
+// Err implements [transport.Conn].
+func (c *conn) Err() error {
+	if err := c.refusal(); err != nil {
+		return err
+	}
+	return nil
+}
+
+// refusal returns the error for a command that comes too late, or nil.
+func (c *conn) refusal() *transport.Error {
+	c.mu.Lock()
+	why := c.retired
+	c.mu.Unlock()
+	if why == nil {
+		if !c.wire.hungUp() {
+			return nil
+		}
+		why = &transport.Error{Kind: transport.ErrLost, Err: hangUp(io.EOF)}
+	}
+	return at(why, transport.PhaseSession, transport.NotStarted)
+}
+
+// Run implements [transport.Conn].
+func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
+	cmd.Limits = cmd.Limits.Or(transport.Limits{})
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	w := &watch{limit: cmd.Limits.LostAfter, lost: cancel}
+	c.keepalive.add(w)
+	defer c.keepalive.remove(w)
+	ctx = context.WithValue(ctx, watchKey{}, w)
+	if cmd.Raw {
+		return c.runRaw(ctx, cmd)
+	}
+	return c.supervisor.Run(ctx, cmd)
+}
+
+// watchKey finds a command's watch, for a private connection to keep too.
+type watchKey struct{}
+
+// Close implements [transport.Conn].
+func (c *conn) Close() error {
+	c.end(errors.New("the connection was closed"))
+	c.mu.Lock()
+	again, private := c.closed, c.private
+	c.closed, c.private = true, nil
+	c.mu.Unlock()
+	if again {
+		return nil
+	}
+	c.keepalive.stop()
+	var closing group
+	for p := range private {
+		closing.spawn(func() { _ = p.Close() })
+	}
+	// x/crypto closes the wire too, but only once a Read has failed.
+	c.tasks.spawn(func() { _ = c.wire.Close() })
+	c.supervisor.Close()
+	if own := c.tasks.wait(closeLimit); !closing.wait(closeLimit/2) || !own {
+		return &transport.Error{
+			Kind: transport.ErrLocal, Op: "close",
+			Err: errors.New("a call on the dialer's connection has not returned"),
+		}
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package sshtransport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/watchdog"
+)
+
+func notStarted(kind transport.Kind, phase transport.Phase, cause error) *transport.Error {
+	if exhausted(cause) {
+		kind = transport.ErrLocal
+	}
+	return &transport.Error{Kind: kind, Phase: phase, Effect: transport.NotStarted, Err: cause}
+}
+
+func configError(cause error) *transport.Error { return notStarted(transport.ErrConfig, "", cause) }
+
+// at returns a copy of e, which others may hold too, with a phase and an effect.
+func at(e *transport.Error, phase transport.Phase, effect transport.Effect) *transport.Error {
+	own := *e
+	own.Phase, own.Effect = phase, effect
+	return &own
+}
+
+// interrupted is [transport.Interrupted], but keeps a cause of lost as the kind.
+func interrupted(ctx context.Context, phase transport.Phase, effect transport.Effect) *transport.Error {
+	if cause, ok := errors.AsType[*transport.Error](context.Cause(ctx)); ok && cause.Kind == transport.ErrLost {
+		return at(cause, phase, effect)
+	}
+	return transport.Interrupted(ctx, phase, effect)
+}
+
+// exhausted reports whether this machine, not the host, ran out of something.
+func exhausted(err error) bool {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	return ok && slices.Contains([]syscall.Errno{
+		syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL,
+		10024, 10049, 10055, // Winsock's EMFILE, EADDRNOTAVAIL and ENOBUFS
+	}, errno) || lookupExhausted(err)
+}
+
+// lookupExhausted is exhausted for the resolver, which keeps only an error's text.
+func lookupExhausted(err error) bool {
+	lookup, ok := errors.AsType[*net.DNSError](err)
+	return ok && strings.Contains(lookup.Err, syscall.EMFILE.Error())
+}
+
+// isDisconnect reports whether the server gave a reason for hanging up. x/crypto
+// does not export the type.
+func isDisconnect(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "ssh: disconnect, reason")
+}
+
+func excerpt(text string) string { return hosttext.Excerpt(text, 300) }
+
+// recovered, deferred, turns a panic in the caller's code into an error.
+func recovered(err *error) {
+	if v := recover(); v != nil {
+		*err = &watchdog.PanicError{Value: v, Stack: debug.Stack()}
+	}
+}
+
+// jumpHostError tells a jump host's own failure from that of a host behind it.
+func jumpHostError(err error) error { return fmt.Errorf("jump host: %w", err) }

@@ -1,0 +1,162 @@
+package sshtransport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+var errNoBanner = errors.New("the connection closed before the SSH banner")
+
+// A handshake takes a byte stream from the banner to a finished login.
+type handshake struct {
+	route *route
+	login *login
+	trust *trust
+	wire  *wire
+
+	keyRefusal atomic.Pointer[transport.Error]
+	keyChecked atomic.Bool
+}
+
+// run is bounded by reach up to the banner, and by ctx throughout.
+func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *transport.Error) {
+	// x/crypto takes no context. Closing the stream frees it.
+	abort := func() { _ = h.wire.Close() }
+	keep, reached := context.AfterFunc(ctx, abort), context.AfterFunc(reach, abort)
+	established := false
+	defer func() {
+		keep()
+		reached()
+		h.login.close()
+		if !established {
+			abort()
+		}
+	}()
+	via := h.route.via()
+	var late atomic.Bool
+	h.wire.onBanner = func() {
+		late.Store(!reached())
+		transport.Enter(ctx, transport.PhaseHandshake, via)
+	}
+	transport.Enter(ctx, transport.PhaseBanner, via)
+
+	sc, channels, requests, err := ssh.NewClientConn(h.wire, h.route.hostPort(), &ssh.ClientConfig{
+		Config:            h.route.algorithms.config(),
+		User:              h.route.settings.User,
+		ClientVersion:     "SSH-2.0-inhaul",
+		HostKeyAlgorithms: h.trust.algorithms,
+		HostKeyCallback:   func(_ string, _ net.Addr, key ssh.PublicKey) error { return h.checkKey(ctx, key) },
+		BannerCallback:    h.login.notice,
+		AuthCallback: func(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+			if h.wire.down() {
+				return nil, io.ErrUnexpectedEOF
+			}
+			return h.login.next(ctx, state)
+		},
+	})
+	if err != nil {
+		if !h.wire.greeted.Load() || late.Load() {
+			return nil, h.explain(reach, err)
+		}
+		return nil, h.explain(ctx, err)
+	}
+	c := newConn(t, h.route, h.wire, sc, channels, requests)
+	if !keep() {
+		_ = c.Close()
+		return nil, interrupted(ctx, transport.PhaseAuth, transport.NotStarted)
+	}
+	established = true
+	return c, nil
+}
+
+func (h *handshake) checkKey(ctx context.Context, key ssh.PublicKey) error {
+	if h.keyChecked.Load() {
+		// x/crypto asks again only about a different key.
+		return errors.New("the host key changed during the connection")
+	}
+	trusted, err := h.trust.check(ctx, key)
+	if err != nil {
+		h.keyRefusal.Store(notStarted(transport.ErrHostKey, transport.PhaseHandshake, err))
+		return err
+	}
+	if !trusted {
+		h.login.withholdSecrets()
+		h.route.forwardAgent = ""
+	}
+	h.keyChecked.Store(true)
+	transport.Enter(ctx, transport.PhaseAuth, h.route.via())
+	return nil
+}
+
+func (h *handshake) phase() transport.Phase {
+	switch {
+	case h.keyChecked.Load():
+		return transport.PhaseAuth
+	case h.wire.greeted.Load():
+		return transport.PhaseHandshake
+	}
+	return transport.PhaseBanner
+}
+
+// explain turns x/crypto's error into ours, with all that the other end said.
+func (h *handshake) explain(ctx context.Context, err error) *transport.Error {
+	if inner := errors.Unwrap(err); inner != nil {
+		err = inner // without "ssh: handshake failed"
+	}
+	e := h.classify(ctx, err)
+	if said := excerpt(h.wire.said()); said != "" {
+		e.Err = fmt.Errorf("%w; the server said: %s", e.Err, said)
+	}
+	if words := proxyWords(h.wire.Conn); words != "" {
+		e.Err = fmt.Errorf("%w%s", e.Err, words)
+	}
+	return e
+}
+
+func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
+	phase, broken := h.phase(), h.wire.failure()
+	if ctx.Err() != nil {
+		e := interrupted(ctx, phase, transport.NotStarted)
+		if waiting := h.login.waitingFor; waiting != "" {
+			e.Err = fmt.Errorf("%w while waiting for %s", e.Err, waiting)
+		}
+		return e
+	}
+	if refusal := h.keyRefusal.Load(); refusal != nil {
+		return refusal
+	}
+	if mismatch, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
+		return notStarted(transport.ErrProtocol, phase, h.route.algorithms.explain(mismatch))
+	}
+	if phase == transport.PhaseAuth && (broken == nil || isDisconnect(err) || h.login.wasRefused()) {
+		return notStarted(transport.ErrAuth, phase, h.login.explain(err))
+	}
+	switch said := h.wire.said(); {
+	case phase == transport.PhaseBanner && (strings.Contains(said, "Exceeded MaxStartups") || strings.Contains(said, "Not allowed at this time")):
+		return notStarted(transport.ErrUnreachable, phase, transport.ErrBusy)
+	case phase == transport.PhaseBanner && broken == nil:
+		return notStarted(transport.ErrProtocol, phase, errors.New("the server does not speak SSH"))
+	case phase == transport.PhaseBanner:
+		if _, proxied := h.wire.Conn.(*proxy); proxied {
+			return notStarted(transport.ErrUnreachable, phase, errors.New("no SSH banner"))
+		}
+		if errors.Is(broken, io.EOF) {
+			return notStarted(transport.ErrUnreachable, phase, errNoBanner)
+		}
+		return notStarted(transport.ErrUnreachable, phase, fmt.Errorf("%w: %w", errNoBanner, broken))
+	case isDisconnect(err):
+		return notStarted(transport.ErrUnreachable, phase, errors.New(excerpt(err.Error())))
+	case broken != nil:
+		return notStarted(transport.ErrUnreachable, phase, hangUp(broken))
+	}
+	return notStarted(transport.ErrProtocol, phase, err)
+}

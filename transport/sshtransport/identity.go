@@ -1,0 +1,193 @@
+package sshtransport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// A keySource is a key file that the settings name.
+type keySource struct {
+	path     string
+	required bool // else a missing file is passed over, as ssh_config's are
+	implied  bool // one of ssh's default names
+}
+
+// An identity is a key that could be offered.
+type identity struct {
+	name    string
+	implied bool
+	key     *keyFile
+	cert    *ssh.Certificate
+}
+
+// An offer is a key to show to the server.
+type offer struct {
+	name   string
+	signer ssh.Signer
+	named  bool // the settings ask for this very key
+}
+
+// identities reads key files and the certificates beside them. What it passes
+// over is described in notes.
+func (k *keyFiles) identities(sources []keySource) (found []identity, notes []string, err error) {
+	for _, source := range sources {
+		key, err := k.get(source.path)
+		switch {
+		case err == nil:
+			id := identity{name: source.path, implied: source.implied, key: key}
+			id.cert, _ = k.certificate(source.path + "-cert.pub")
+			found = append(found, id)
+		case source.required || exhausted(err):
+			return nil, nil, fmt.Errorf("key file: %w", err)
+		case !source.implied || !errors.Is(err, fs.ErrNotExist):
+			notes = append(notes, "key file: "+err.Error())
+		}
+	}
+	return found, notes, nil
+}
+
+func (k *keyFiles) certificate(path string) (*ssh.Certificate, error) {
+	file, err := k.get(path)
+	if err != nil {
+		return nil, err
+	}
+	cert, ok := file.public.(*ssh.Certificate)
+	if !ok {
+		return nil, fmt.Errorf("%s is not a certificate", path)
+	}
+	return cert, nil
+}
+
+func signerIdentity(signer ssh.Signer) identity {
+	return identity{key: &keyFile{signer.PublicKey(), func() (ssh.Signer, error) { return signer, nil }}}
+}
+
+// offers finds the keys in order: named ones, the agent's, and ssh's defaults.
+// A server hangs up after a few wrong keys, so the order matters. It is lazy, so
+// that the agent is not asked, nor a key decrypted, unless it comes to that.
+func (l *login) offers(ctx context.Context) []func() []offer {
+	var steps []func() []offer
+	add := func(implied bool, signer func(identity) ssh.Signer) {
+		for _, id := range l.identities {
+			if id.implied == implied {
+				steps = append(steps, func() []offer { return l.withCertificates(id, signer(id)) })
+			}
+		}
+	}
+	held := func(id identity) ssh.Signer {
+		if id.key.public == nil {
+			return nil
+		}
+		keys := l.agentKeys(ctx)
+		if i := slices.IndexFunc(keys, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), id.key.public) }); i >= 0 {
+			return keys[i]
+		}
+		return nil
+	}
+	usable := func(id identity) ssh.Signer {
+		signer, err := id.key.signer()
+		if err != nil {
+			if signer = held(id); signer == nil {
+				l.note("key " + id.name + " " + err.Error())
+			}
+		}
+		return signer
+	}
+	add(false, usable)
+	add(true, held)
+	steps = append(steps, func() (offers []offer) {
+		if l.route.settings.IdentitiesOnly && len(l.identities) == 0 {
+			return nil
+		}
+		for _, signer := range l.agentKeys(ctx) {
+			if !l.route.settings.IdentitiesOnly || l.names(bareKey(signer.PublicKey())) {
+				offers = append(offers, l.withCertificates(identity{name: "agent key " + fingerprint(signer.PublicKey()), implied: true}, signer)...)
+			}
+		}
+		return offers
+	})
+	add(true, usable)
+	return steps
+}
+
+func (l *login) names(key ssh.PublicKey) bool {
+	return slices.ContainsFunc(l.identities, func(id identity) bool { return id.key.public != nil && sameKey(id.key.public, key) })
+}
+
+// withCertificates returns the offers for one key: its certificates, then itself.
+func (l *login) withCertificates(id identity, signer ssh.Signer) (offers []offer) {
+	if signer == nil {
+		return nil
+	}
+	if id.name == "" {
+		id.name = "key " + fingerprint(signer.PublicKey())
+	}
+	for _, cert := range slices.Concat(l.certificates, []*ssh.Certificate{id.cert}) {
+		if cert == nil {
+			continue
+		}
+		if certified, err := ssh.NewCertSigner(cert, signer); err == nil {
+			offers = append(offers, offer{"certificate for " + id.name, certified, !id.implied})
+		}
+	}
+	return append(offers, offer{id.name, signer, !id.implied})
+}
+
+func (l *login) agentKeys(ctx context.Context) []ssh.Signer {
+	if l.route.agent == "" || l.agentAsked {
+		return l.agent
+	}
+	l.agentAsked = true
+	defer l.await(ctx, "the agent at "+l.route.agent)()
+	var err error
+	if l.agent, l.releaseAgent, err = agentKeys(ctx, l.route.agent); err != nil {
+		l.note("agent " + l.route.agent + ": " + err.Error())
+		if exhausted(err) {
+			l.local = err
+		}
+	}
+	return l.agent
+}
+
+func fingerprint(key ssh.PublicKey) string { return ssh.FingerprintSHA256(bareKey(key)) }
+
+// observed returns o's signer, which now reports its waits and errors to l:
+// x/crypto drops them when there is more to try.
+func (l *login) observed(ctx context.Context, o offer) ssh.Signer {
+	s := observedSigner{Signer: o.signer, allowed: l.route.algorithms.signatures(o.signer)}
+	s.observe = func(sign func() (*ssh.Signature, error)) (*ssh.Signature, error) {
+		defer l.await(ctx, "a signature by "+o.name)()
+		signature, err := sign()
+		if err != nil {
+			l.note(o.name + " could not sign: " + err.Error())
+		}
+		return signature, err
+	}
+	if key := bareKey(o.signer.PublicKey()); key.Type() == ssh.KeyAlgoRSA && !slices.Contains(s.allowed, ssh.KeyAlgoRSA) {
+		l.note("a server that takes only SHA-1 from RSA keys needs sshtransport.WithLegacyAlgorithms")
+	}
+	return s
+}
+
+type observedSigner struct {
+	ssh.Signer
+	allowed []string
+	observe func(func() (*ssh.Signature, error)) (*ssh.Signature, error)
+}
+
+func (s observedSigner) Algorithms() []string { return s.allowed }
+
+func (s observedSigner) SignWithAlgorithm(random io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
+	return s.observe(func() (*ssh.Signature, error) {
+		if flexible, ok := s.Signer.(ssh.AlgorithmSigner); ok {
+			return flexible.SignWithAlgorithm(random, data, algorithm)
+		}
+		return s.Sign(random, data)
+	})
+}

@@ -1,0 +1,183 @@
+package sshtransport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+// jumpLinger keeps a jump connection between one target and the next.
+const jumpLinger = 5 * time.Second
+
+// jumps shares the connections to jump hosts.
+type jumps struct {
+	transport *Transport
+
+	mu      sync.Mutex
+	current map[string]*jump // by chain: the one that new targets use
+	all     map[*jump]struct{}
+	closed  bool
+}
+
+// A jump is one dial to a jump host, and then its connection.
+type jump struct {
+	chain  string
+	steps  progress
+	cancel context.CancelFunc
+	ready  chan struct{} // closed once conn or err is set
+	conn   *conn
+	err    *transport.Error
+
+	users  int // waiters and tunnels; guarded by jumps.mu, as is linger
+	linger *time.Timer
+}
+
+// through returns a stream to r's server by way of its last jump host.
+func (js *jumps) through(ctx context.Context, r *route) (net.Conn, *transport.Error) {
+	for retried := false; ; retried = true {
+		j, err := js.acquire(ctx, r.jump)
+		if err != nil {
+			return nil, err
+		}
+		transport.Enter(ctx, transport.PhaseDial, r.via())
+		t, err := j.conn.tunnel(ctx, "tcp", r.hostPort())
+		if err == nil {
+			t.ch.release = func() { js.release(j) }
+			return t, nil
+		}
+		js.release(j)
+		if err.Kind != transport.ErrLost || ctx.Err() != nil {
+			return nil, err
+		}
+		if retried { // it had not merely died while unused
+			err.Kind, err.Limit = transport.ErrUnreachable, 0
+			return nil, err
+		}
+	}
+}
+
+func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error) {
+	js.mu.Lock()
+	if js.closed {
+		js.mu.Unlock()
+		return nil, notStarted(transport.ErrCanceled, transport.PhaseDial, errClosed)
+	}
+	j := js.current[r.chain]
+	if j == nil || isClosed(j.ready) && (j.err != nil || j.conn.Err() != nil) {
+		j = js.start(ctx, r)
+	}
+	if j.users++; j.linger != nil {
+		j.linger.Stop()
+		j.linger = nil
+	}
+	js.mu.Unlock()
+
+	if !isClosed(j.ready) {
+		defer j.steps.follow(ctx)()
+	}
+	select {
+	case <-j.ready:
+		if j.err == nil {
+			return j, nil
+		}
+		js.release(j)
+		return nil, at(j.err, j.err.Phase, transport.NotStarted)
+	case <-ctx.Done():
+	}
+	err := j.steps.interrupted(ctx)
+	err.Err = jumpHostError(err.Err)
+	js.mu.Lock()
+	// A dial that outlasted one waiter's limit is left to the others. Newcomers
+	// would keep it waiting for ever, even once the server had recovered.
+	if errors.Is(err, transport.ErrTimeout) && !isClosed(j.ready) && js.current[j.chain] == j {
+		delete(js.current, j.chain)
+	}
+	js.mu.Unlock()
+	js.release(j)
+	return nil, err
+}
+
+// start begins a dial that lasts for as long as anyone waits. js.mu is held.
+func (js *jumps) start(ctx context.Context, r *route) *jump {
+	j := &jump{chain: r.chain, ready: make(chan struct{})}
+	j.steps.phase, j.steps.via = transport.PhaseDial, r.via()
+	ctx, j.cancel = context.WithCancel(j.steps.trace(context.WithoutCancel(ctx)))
+	if js.all == nil {
+		js.current, js.all = map[string]*jump{}, map[*jump]struct{}{}
+	}
+	js.current[r.chain], js.all[j] = j, struct{}{}
+	t := js.transport
+	t.tasks.spawn(func() {
+		defer close(j.ready)
+		j.conn, j.err = bounded(ctx, t, func(ctx context.Context) (c *conn, err *transport.Error) {
+			if r.jump != nil {
+				// Each hop is patient for itself alone, or the retries would multiply.
+				outer, err := js.acquire(ctx, r.jump)
+				if err != nil {
+					return nil, err
+				}
+				defer js.release(outer)
+			}
+			err = patiently(ctx, func() *transport.Error {
+				c, err = t.connect(ctx, r)
+				return err
+			})
+			return c, err
+		}, func(late *conn) { _ = late.Close() })
+	})
+	return j
+}
+
+func (js *jumps) release(j *jump) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if j.users--; j.users > 0 {
+		return
+	}
+	if js.current[j.chain] != j || !isClosed(j.ready) || j.err != nil {
+		js.drop(j)
+		return
+	}
+	var linger *time.Timer
+	linger = time.AfterFunc(jumpLinger, func() {
+		js.mu.Lock()
+		defer js.mu.Unlock()
+		if j.linger == linger {
+			js.drop(j)
+		}
+	})
+	j.linger = linger
+}
+
+// drop ends j, in the background. js.mu is held.
+func (js *jumps) drop(j *jump) {
+	if _, live := js.all[j]; !live {
+		return
+	}
+	delete(js.all, j)
+	if js.current[j.chain] == j {
+		delete(js.current, j.chain)
+	}
+	if j.linger != nil {
+		j.linger.Stop()
+	}
+	j.cancel()
+	js.transport.tasks.spawn(func() {
+		if <-j.ready; j.err == nil {
+			_ = j.conn.Close()
+		}
+	})
+}
+
+func (js *jumps) close() {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.closed = true
+	for j := range js.all {
+		js.drop(j)
+	}
+}

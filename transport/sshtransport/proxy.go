@@ -1,0 +1,112 @@
+package sshtransport
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/proctree"
+	"github.com/inhaul/inhaul/transport"
+)
+
+const (
+	// proxyGrace is short because a proxy has nothing to save.
+	proxyGrace     = 200 * time.Millisecond
+	maxProxyStderr = 2048
+)
+
+// A proxy is a ProxyCommand as a [net.Conn].
+type proxy struct {
+	tree  *proctree.Tree
+	pipes proctree.Pipes
+	tasks group
+	quiet chan struct{} // its stderr has ended
+
+	mu     sync.Mutex
+	stderr []byte
+	killed bool // it was still running when closed
+}
+
+func (t *Transport) startProxy(r *route) (net.Conn, *transport.Error) {
+	cmd, err := r.settings.ProxyCmd()
+	if err != nil {
+		return nil, configError(err)
+	}
+	tree, pipes, err := proctree.StartPiped(cmd, proctree.DieWithCaller(), proctree.WithReaper(&t.reaper))
+	if err != nil {
+		return nil, notStarted(transport.ErrLocal, transport.PhaseDial, fmt.Errorf("starting the ProxyCommand: %w", err))
+	}
+	p := &proxy{tree: tree, pipes: pipes, quiet: make(chan struct{})}
+	p.tasks.spawn(p.collect)
+	return p, nil
+}
+
+// collect keeps the end of the proxy's stderr.
+func (p *proxy) collect() {
+	defer close(p.quiet)
+	buf := make([]byte, smallBuffer)
+	for {
+		n, err := p.pipes.Stderr.Read(buf)
+		p.mu.Lock()
+		p.stderr = append(p.stderr, buf[:n]...)
+		p.stderr = p.stderr[max(0, len(p.stderr)-maxProxyStderr):]
+		p.mu.Unlock()
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (p *proxy) Read(b []byte) (int, error) {
+	n, err := p.pipes.Stdout.Read(b)
+	if err == io.EOF { //nolint:errorlint // as a file returns it
+		closesWithin(p.tree.Exited(), proxyGrace) // for its exit status
+	}
+	return n, err
+}
+
+func (p *proxy) Write(b []byte) (int, error) { return p.pipes.Stdin.Write(b) }
+
+// Close ends the proxy's whole process tree.
+func (p *proxy) Close() error {
+	p.mu.Lock()
+	p.killed = !isClosed(p.tree.Exited())
+	p.mu.Unlock()
+	_ = p.pipes.Stdin.Close()
+	_ = p.pipes.Stdout.Close()
+	p.tree.Kill(proxyGrace)
+	closesWithin(p.quiet, proxyGrace)
+	p.pipes.Close()
+	p.tasks.wait(proxyGrace)
+	return nil
+}
+
+// proxyWords returns, for the end of a message, how c fared if it is a proxy.
+func proxyWords(c net.Conn) string {
+	p, ok := c.(*proxy)
+	if !ok {
+		return ""
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	words := "; the ProxyCommand was still running"
+	if !p.killed && isClosed(p.tree.Exited()) {
+		words = fmt.Sprintf("; the ProxyCommand exited with status %d", p.tree.ExitCode())
+	}
+	if said := excerpt(string(p.stderr)); said != "" {
+		words += " and said: " + said
+	}
+	return words
+}
+
+func (p *proxy) LocalAddr() net.Addr  { return addr{"pipe", "local"} }
+func (p *proxy) RemoteAddr() net.Addr { return addr{"pipe", "ProxyCommand"} }
+
+// x/crypto sets no deadlines.
+
+func (p *proxy) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (p *proxy) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (p *proxy) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

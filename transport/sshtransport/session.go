@@ -1,0 +1,285 @@
+package sshtransport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/inhaul/inhaul/internal/supervisor"
+	"github.com/inhaul/inhaul/transport"
+)
+
+const (
+	// The slot of a command that has just ended is not yet free, so a refused
+	// session is asked for again, after 2, 10 and 50 ms.
+	refusalRetries = 3
+	firstRetry     = 2 * time.Millisecond
+	// dropRetries is how often a session that closed before its program
+	// started is tried again.
+	dropRetries = 5
+)
+
+var errDropped = errors.New("the server closed the session without answering the request for a program")
+
+// A request is what a session is to run.
+type request struct {
+	supervisor.Request
+	// raw means that Line is the user's command, so asking for it twice could run it twice.
+	raw bool
+}
+
+// openSupervised implements [supervisor.Opener].
+func (c *conn) openSupervised(ctx context.Context, req supervisor.Request) (supervisor.Channel, error) {
+	ch, err := c.open(ctx, request{Request: req})
+	if err != nil {
+		return nil, err
+	}
+	return ch, nil
+}
+
+// open starts a program, working around the ways in which servers refuse.
+func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Error) {
+	delay := firstRetry
+	for refusals, drops := 0, 0; ; {
+		ch, err := c.openInTurn(ctx, req)
+		switch {
+		case err == nil:
+			return ch, nil
+		case errors.Is(err, errDropped) && err.Effect == transport.NotStarted:
+			if drops++; drops <= dropRetries {
+				continue
+			}
+			if c.turn != nil && c.sessions.Load() > 0 {
+				return c.openPrivate(ctx, req)
+			}
+			return nil, err
+		case !errors.Is(err, transport.ErrBusy):
+			return nil, err
+		}
+		if c.supervisor.Yield() {
+			refusals, delay = 0, firstRetry
+		}
+		switch refusals++; {
+		case refusals > 1 && req.Extra:
+			return c.openPrivate(ctx, req)
+		case refusals > refusalRetries && !c.hadSession.Load():
+			// Waiting for room is no use where there never was any.
+			return nil, notStarted(transport.ErrProtocol, transport.PhaseSession, errors.New("the server allows this login no sessions"))
+		case refusals > refusalRetries:
+			return nil, err
+		case !pause(ctx, delay):
+			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		}
+		delay *= 5
+	}
+}
+
+func (c *conn) openInTurn(ctx context.Context, req request) (*channel, *transport.Error) {
+	if c.turn == nil {
+		return c.openOnce(ctx, req)
+	}
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+	}
+	if req.raw && c.sessions.Load() > 0 {
+		// Dropbear runs a command whose session it has just closed, so this one
+		// could be neither trusted nor retried beside another.
+		return c.openPrivate(ctx, req)
+	}
+	return c.openOnce(ctx, req)
+}
+
+func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.Error) {
+	if ctx.Err() != nil {
+		return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+	}
+	if err := c.refusal(); err != nil {
+		return nil, err
+	}
+	effect := transport.NotStarted
+	ch, err := c.openChannel(ctx, "session", nil)
+	if err == nil {
+		err = c.prepare(ctx, ch, req)
+	}
+	if err == nil && isClosed(ch.gone) {
+		err = errDropped
+	}
+	if err == nil {
+		if req.raw {
+			effect = transport.Unknown
+		}
+		if req.Line == "" {
+			err = ch.ask(ctx, "shell", nil, "a shell")
+		} else {
+			err = ch.ask(ctx, "exec", ssh.Marshal(struct{ Line string }{req.Line}), "the command")
+		}
+	}
+	if err == nil {
+		return ch, nil
+	}
+	if ch != nil {
+		_ = ch.Close()
+	}
+	return nil, c.openFailure(ctx, err, effect)
+}
+
+func (c *conn) openFailure(ctx context.Context, err error, effect transport.Effect) *transport.Error {
+	const phase = transport.PhaseSession
+	if refused, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
+		return notStarted(transport.ErrUnreachable, phase, fmt.Errorf("session refused (%s): %w", excerpt(refused.Message), transport.ErrBusy))
+	}
+	if refused, ok := errors.AsType[*transport.Error](err); ok {
+		return refused
+	}
+	if ctx.Err() != nil {
+		c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left a request for a session unanswered")})
+		return interrupted(ctx, phase, effect)
+	}
+	if cause := c.deathCause(); cause != nil {
+		err = cause
+	}
+	return &transport.Error{Kind: transport.ErrLost, Phase: phase, Effect: effect, Err: err}
+}
+
+// prepare sends the requests that come before the program.
+func (c *conn) prepare(ctx context.Context, ch *channel, req request) error {
+	if c.agent != "" {
+		// As with ssh, a server that forwards no agents still runs the command.
+		if err := ch.ask(ctx, "auth-agent-req@openssh.com", nil, ""); err != nil {
+			return err
+		}
+	}
+	for _, assignment := range c.env {
+		name, value, _ := strings.Cut(assignment, "=")
+		if err := ch.ask(ctx, "env", ssh.Marshal(struct{ Name, Value string }{name, value}), ""); err != nil {
+			return err
+		}
+	}
+	if !req.Terminal {
+		return nil
+	}
+	return ch.ask(ctx, "pty-req", ssh.Marshal(struct {
+		Term                         string
+		Columns, Rows, Width, Height uint32
+		Modes                        string
+	}{Term: "xterm", Columns: 80, Rows: 24, Modes: "\x00"}), "a terminal")
+}
+
+// ask sends a request and waits for the server to grant what. If what is
+// empty, no answer is asked for.
+func (s *channel) ask(ctx context.Context, name string, payload []byte, what string) error {
+	answer := make(chan error, 1)
+	s.conn.tasks.spawn(func() {
+		switch ok, err := s.ssh.SendRequest(name, what != "", payload); {
+		case err != nil:
+			answer <- errDropped
+		case !ok && what != "":
+			answer <- notStarted(transport.ErrProtocol, transport.PhaseSession, errors.New("the server refused "+what))
+		default:
+			answer <- nil
+		}
+	})
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// openChannel opens a channel, or gives up when ctx ends and closes it should
+// it open later.
+func (c *conn) openChannel(ctx context.Context, kind string, payload []byte) (*channel, error) {
+	type answer struct {
+		ch  *channel
+		err error
+	}
+	answered, abandoned := make(chan answer), make(chan struct{})
+	c.tasks.spawn(func() {
+		var a answer
+		if ch, requests, err := c.ssh.OpenChannel(kind, payload); err != nil {
+			a.err = err
+		} else {
+			a.ch = newChannel(c, ch, requests, kind == "session")
+		}
+		select {
+		case answered <- a:
+		case <-abandoned:
+			if a.ch != nil {
+				_ = a.ch.Close()
+			}
+		}
+	})
+	select {
+	case a := <-answered:
+		return a.ch, a.err
+	case <-ctx.Done():
+		close(abandoned)
+		return nil, ctx.Err()
+	}
+}
+
+// openPrivate starts a program on a new connection, which lives as long as the
+// channel does.
+func (c *conn) openPrivate(ctx context.Context, req request) (*channel, *transport.Error) {
+	var p *conn
+	err := patiently(ctx, func() (err *transport.Error) {
+		p, err = c.transport.dial(transport.WithTrace(ctx, nil), c.host)
+		return err
+	})
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		}
+		err.Err = fmt.Errorf("second connection: %w", err.Err)
+		return nil, at(err, transport.PhaseSession, transport.NotStarted)
+	}
+	if !c.adopt(p) {
+		_ = p.Close()
+		return nil, c.refusal()
+	}
+	w, _ := ctx.Value(watchKey{}).(*watch)
+	if w != nil {
+		p.keepalive.add(w)
+	}
+	ch, err := p.openOnce(ctx, req)
+	if err != nil {
+		c.tasks.spawn(func() { c.disown(p) })
+		return nil, err
+	}
+	ch.release = func() {
+		p.keepalive.remove(w)
+		c.tasks.spawn(func() {
+			closesWithin(ch.gone, lastWords)
+			c.disown(p)
+		})
+	}
+	return ch, nil
+}
+
+func (c *conn) adopt(p *conn) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return false
+	}
+	if c.private == nil {
+		c.private = map[*conn]struct{}{}
+	}
+	c.private[p] = struct{}{}
+	return true
+}
+
+func (c *conn) disown(p *conn) {
+	_ = p.Close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.private, p)
+}

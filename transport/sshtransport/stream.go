@@ -1,0 +1,179 @@
+package sshtransport
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Nothing frees a Read or Write on an x/crypto channel but the server or the
+// end of the whole connection. So each runs in a goroutine, on a buffer of our
+// own, and the caller can walk away from it. Buffers are large only while data
+// flows, which keeps idle sessions small.
+const (
+	smallBuffer = 512
+	largeBuffer = 128 << 10
+)
+
+type ioResult struct {
+	n   int
+	err error
+}
+
+// An operation is at most one call in flight on a channel.
+type operation struct {
+	tasks   *group
+	closed  <-chan struct{}
+	result  chan ioResult
+	pending bool
+}
+
+func (o *operation) start(f func() (int, error)) {
+	if o.result == nil {
+		o.result = make(chan ioResult, 1)
+	}
+	o.pending = true
+	o.tasks.spawn(func() {
+		n, err := f()
+		o.result <- ioResult{n, err}
+	})
+}
+
+// wait returns the call's result. On an error the call is still pending.
+func (o *operation) wait(expired <-chan struct{}) (ioResult, error) {
+	select {
+	case r := <-o.result:
+		o.pending = false
+		return r, nil
+	case <-o.closed:
+		return ioResult{}, net.ErrClosed
+	case <-expired:
+		return ioResult{}, os.ErrDeadlineExceeded
+	}
+}
+
+func (o *operation) check(expired <-chan struct{}) error {
+	switch {
+	case isClosed(o.closed):
+		return net.ErrClosed
+	case isClosed(expired):
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+// A reader is an output stream whose Reads can be given up without losing data.
+type reader struct {
+	from io.Reader
+
+	mu     sync.Mutex
+	op     operation
+	buf    []byte
+	last   int // bytes that the last call gave
+	unread []byte
+	err    error
+}
+
+func (r *reader) Read(p []byte) (int, error) { return r.read(p, nil) }
+
+func (r *reader) read(p []byte, expired <-chan struct{}) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.op.check(expired); err != nil || len(p) == 0 {
+		return 0, err
+	}
+	for len(r.unread) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		if !r.op.pending {
+			buf := r.buffer()
+			r.op.start(func() (int, error) { return r.from.Read(buf) })
+		}
+		got, err := r.op.wait(expired)
+		if err != nil {
+			return 0, err
+		}
+		r.last, r.unread, r.err = got.n, r.buf[:got.n], got.err
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func (r *reader) buffer() []byte {
+	switch size := len(r.buf); {
+	case r.last < smallBuffer && size != smallBuffer:
+		r.buf = make([]byte, smallBuffer)
+	case r.last == size && size < largeBuffer:
+		r.buf = make([]byte, min(size*8, largeBuffer))
+	}
+	r.unread = nil
+	return r.buf
+}
+
+// A writer is an input stream whose Writes can be given up. The piece that was
+// in flight counts as written: it is sent before anything else.
+type writer struct {
+	to ssh.Channel
+
+	mu  sync.Mutex
+	op  operation
+	buf []byte
+	err error
+}
+
+func (w *writer) write(p []byte, expired <-chan struct{}) (n int, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.settle(expired); err != nil {
+		return 0, err
+	}
+	if len(p) < smallBuffer && cap(w.buf) > smallBuffer {
+		w.buf = nil
+	}
+	for n < len(p) {
+		w.buf = append(w.buf[:0], p[n:min(len(p), n+largeBuffer)]...)
+		piece := w.buf
+		w.op.start(func() (int, error) { return w.to.Write(piece) })
+		got, err := w.op.wait(expired)
+		if err != nil {
+			return n + len(piece), err
+		}
+		if n += got.n; got.err != nil {
+			w.err = io.ErrClosedPipe // x/crypto says io.EOF, which io.Copy's callers misread
+			return n, w.err
+		}
+	}
+	return n, nil
+}
+
+func (w *writer) closeWrite(expired <-chan struct{}) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.settle(expired); err != nil {
+		return err
+	}
+	w.op.start(func() (int, error) { return 0, w.to.CloseWrite() })
+	return w.settle(expired)
+}
+
+// settle waits for the call in flight, and reports why there can be no other.
+func (w *writer) settle(expired <-chan struct{}) error {
+	if err := w.op.check(expired); err != nil {
+		return err
+	}
+	if w.op.pending {
+		got, err := w.op.wait(expired)
+		if err != nil {
+			return err
+		}
+		if got.err != nil {
+			w.err = io.ErrClosedPipe
+		}
+	}
+	return w.err
+}
