@@ -139,7 +139,7 @@ func (s *Server) Addrs() []string {
 
 func (s *Server) startDaemons() error {
 	m := s.machine.Load()
-	if m == nil {
+	if !m.running() {
 		return errPoweredOff
 	}
 	maxAddrs := 10
@@ -171,6 +171,8 @@ func (s *Server) startDaemon(m *machine, addrs []string) error {
 	defer log.Close()
 	cmd := exec.Command(s.daemon, s.daemonArgs(addrs, pidFile)...)
 	cmd.Stdout, cmd.Stderr = log, log
+	// Without /proc, the loader needs this to find libraries beside the program.
+	cmd.Env = []string{"LD_ORIGIN_PATH=" + path.Dir(s.daemon)}
 	if err := m.start(cmd); err != nil {
 		return err
 	}
@@ -197,7 +199,7 @@ func (s *Server) stopDaemons() error {
 		err = errors.Join(err, daemon.kill())
 	}
 	s.daemons = nil
-	if s.machine.Load() == nil {
+	if !s.machine.Load().running() {
 		return err
 	}
 	gone := poll(patience, func() bool {

@@ -132,6 +132,8 @@ func (m *machine) halt() error {
 	return m.init.kill()
 }
 
+func (m *machine) running() bool { return m != nil && !m.init.exited() }
+
 // path returns the name, in this process, of a file inside.
 func (m *machine) path(name string) string {
 	return fmt.Sprintf("/proc/%d/root/%s", m.init.process.Pid, relative(name))
@@ -139,7 +141,7 @@ func (m *machine) path(name string) string {
 
 // start starts cmd inside, as root, looking up its program there.
 func (m *machine) start(cmd *exec.Cmd) error {
-	if m == nil || m.init.exited() {
+	if !m.running() {
 		return errPoweredOff
 	}
 	return onOwnThread(func() (err error) {
@@ -152,7 +154,7 @@ func (m *machine) start(cmd *exec.Cmd) error {
 			}
 		}
 		cmd.Err = nil // from the search outside
-		cmd.Env = []string{"PATH=" + rootPath, "HOME=/root", ownMark}
+		cmd.Env = append(cmd.Env, "PATH="+rootPath, "HOME=/root", ownMark)
 		cmd.SysProcAttr = sessionAttr()
 		return cmd.Start()
 	})

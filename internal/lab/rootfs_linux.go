@@ -49,14 +49,18 @@ func (r rootfs) enter() error {
 
 // mountOverlay mounts a copy-on-write view of / and returns where it is.
 func (r rootfs) mountOverlay() (string, error) {
-	top, upper, work := filepath.Join(r.dir, "top"), filepath.Join(r.dir, "upper"), filepath.Join(r.dir, "work")
+	// Relative names keep any comma or colon in r.dir out of the options.
+	if err := unix.Chdir(r.dir); err != nil {
+		return "", err
+	}
 	// "volatile" saves a sync of the whole disk at each unmount, but leaves a
 	// mark in the work directory that forbids the next mount.
-	err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755), os.MkdirAll(top, 0o755), os.MkdirAll(upper, 0o755))
+	err := errors.Join(os.RemoveAll("work"), os.Mkdir("work", 0o755), os.MkdirAll("top", 0o755), os.MkdirAll("upper", 0o755))
 	if err != nil {
 		return "", err
 	}
-	options := fmt.Sprintf("lowerdir=/,upperdir=%s,workdir=%s,index=off,volatile", upper, work)
+	const options = "lowerdir=/,upperdir=upper,workdir=work,index=off,volatile"
+	top := filepath.Join(r.dir, "top")
 	if err := unix.Mount("overlay", top, "overlay", 0, options); err != nil {
 		return "", fmt.Errorf("%w: cannot mount an overlay (it needs Linux 5.13, and TMPDIR on a plain file system): %w", ErrUnavailable, err)
 	}

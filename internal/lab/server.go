@@ -239,7 +239,7 @@ func (s *Server) Home() string { return filepath.Join(s.dir, userHome) }
 // absolute symbolic link through it: that leads to the machine's own files.
 func (s *Server) Path(inside string) string {
 	m := s.machine.Load()
-	if m == nil {
+	if !m.running() {
 		return ""
 	}
 	return m.path(inside)
@@ -286,7 +286,7 @@ func (s *Server) run(program string, args ...string) (string, error) {
 
 func (s *Server) procView() (procView, error) {
 	m := s.machine.Load()
-	if m == nil {
+	if !m.running() {
 		return procView{}, errPoweredOff
 	}
 	return procView{m.path(privateDir + "/proc"), m.keeper}, nil
