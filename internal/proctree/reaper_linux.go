@@ -15,7 +15,7 @@ func inheritsOrphans() bool {
 	}
 	var subreaper int32
 	// unix.Prctl takes a uintptr, which would not follow the variable if the stack moved.
-	_, _, errno := unix.RawSyscall(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&subreaper)), 0) //nolint:gosec // see above
+	_, _, errno := unix.RawSyscall(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&subreaper)), 0)
 	return errno == 0 && subreaper != 0
 }
 

@@ -42,7 +42,7 @@ func siginfoStatus(info *unix.Siginfo) (code int, signaled bool) {
 		status int32
 	}
 	const cldExited = 1
-	status := int((*childInfo)(unsafe.Pointer(info)).status) //nolint:gosec // childInfo is a prefix of siginfo_t
+	status := int((*childInfo)(unsafe.Pointer(info)).status)
 	if info.Code == cldExited {
 		return status, false
 	}
