@@ -138,7 +138,7 @@ type memo[K comparable] struct {
 
 func (m *memo[K]) get(key K, read func() ([]*file, error)) ([]*file, error) {
 	load, _ := m.loads.LoadOrStore(key, sync.OnceValues(read))
-	files, err := load.(func() ([]*file, error))() //nolint:forcetypeassert // stored just above
+	files, err := load.(func() ([]*file, error))()
 	if err != nil {
 		m.loads.Delete(key)
 	}

@@ -10,9 +10,10 @@ import (
 )
 
 // normalHostName returns the name that ssh dials and looks up in known_hosts:
-// a host name in lower case, an address in its usual form.
-func normalHostName(name string) string {
+// a host name in lower case, an address of the right family in its usual form.
+func normalHostName(name, family string) string {
 	addr, ok := parseAddress(name)
+	ok = ok && (family != "inet" || addr.Is4()) && (family != "inet6" || addr.Is6())
 	switch {
 	case ok && !strings.EqualFold(addr.String(), name):
 		return addr.String()
@@ -51,7 +52,7 @@ func parseAddress(name string) (netip.Addr, bool) {
 		if err != nil {
 			return netip.Addr{}, false
 		}
-		value = value<<bits | uint32(n) //nolint:gosec // bits is at most 32
+		value = value<<bits | uint32(n)
 	}
 	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, value))), true
 }

@@ -229,7 +229,7 @@ func (r *resolver) fixHostName() error {
 	if err != nil {
 		return err
 	}
-	r.name = normalHostName(name)
+	r.name = normalHostName(name, r.text("addressfamily"))
 	if r.wouldCanonicalize() {
 		r.report(r.chosen["canonicalizehostname"],
 			fmt.Errorf("%q would have to be completed through DNS; give the full name", r.name), true)

@@ -2,7 +2,7 @@ package sshconfig
 
 import (
 	"cmp"
-	"crypto/sha1" //nolint:gosec // %C is defined as SHA-1, and is only a file name
+	"crypto/sha1"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -74,7 +74,7 @@ type tokens struct {
 func (t tokens) value(token byte) string {
 	switch token {
 	case 'C':
-		return fmt.Sprintf("%x", sha1.Sum([]byte(t.config.localHost+t.host+strconv.Itoa(t.port)+t.user+t.jump))) //nolint:gosec // see the import
+		return fmt.Sprintf("%x", sha1.Sum([]byte(t.config.localHost+t.host+strconv.Itoa(t.port)+t.user+t.jump)))
 	case 'd':
 		return t.config.opts.Home
 	case 'h':
@@ -178,5 +178,5 @@ func (c *Config) shellCommand(script string) *exec.Cmd {
 	if shell == "" && runtime.GOOS == "windows" {
 		shell, flag, script = "cmd.exe", "/c", strings.TrimPrefix(script, "exec ")
 	}
-	return exec.Command(cmp.Or(shell, "/bin/sh"), flag, script) //nolint:gosec,noctx // the user's own command; proctree ends it
+	return exec.Command(cmp.Or(shell, "/bin/sh"), flag, script)
 }
