@@ -3,17 +3,11 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/vardata"
-)
-
-var (
-	sectionLine = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
-	childLine   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
 )
 
 // An iniReader reads one INI file. Its errors quote no value and no whole
@@ -50,8 +44,10 @@ func (r *iniReader) readLine(line string) error {
 		return nil
 	}
 	if line[0] == '[' {
-		if m := sectionLine.FindStringSubmatch(line); m != nil {
-			return r.enter(m[1], m[2])
+		inside, after, closed := strings.Cut(line[1:], "]")
+		name, section, typed := strings.Cut(inside, ":")
+		if closed && isGroupName(name) && (!typed || isWord(section)) && isComment(after) {
+			return r.enter(name, section)
 		}
 		if strings.HasSuffix(line, "]") {
 			return errors.New("a section is written [group], [group:vars] or [group:children], without spaces")
@@ -64,6 +60,20 @@ func (r *iniReader) readLine(line string) error {
 		return r.readChild(line)
 	}
 	return r.readHost(line)
+}
+
+func isGroupName(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r == ':' || r == ']' || unicode.IsSpace(r) })
+}
+
+func isWord(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r != '_' && !unicode.In(r, unicode.L, unicode.N) })
+}
+
+// isComment reports whether the end of a line is blank, or a comment.
+func isComment(text string) bool {
+	text = strings.TrimSpace(text)
+	return text == "" || text[0] == '#'
 }
 
 func (r *iniReader) enter(name, section string) error {
@@ -87,11 +97,13 @@ func (r *iniReader) enter(name, section string) error {
 }
 
 func (r *iniReader) readChild(line string) error {
-	m := childLine.FindStringSubmatch(line)
-	if m == nil {
+	name, after := line, ""
+	if i := strings.IndexFunc(line, unicode.IsSpace); i >= 0 {
+		name, after = line[:i], line[i:]
+	}
+	if !isGroupName(name) || !isComment(after) {
 		return errors.New("a line of a children section must be one group's name")
 	}
-	name := m[1]
 	if child := r.groupOf[name]; child != nil {
 		r.addChild(r.current, child)
 		return nil

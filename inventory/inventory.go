@@ -23,6 +23,7 @@ type Inventory struct {
 	playbookDir string
 	lockedFile  string // the first that was skipped for want of a vault password
 	warnings    []string
+	options     sync.Map // text to *sshOptions
 	decrypted   sync.Map // vardata.Vault to func() (Secret, error)
 }
 

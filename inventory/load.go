@@ -179,7 +179,7 @@ func (l *loader) readStatic(data []byte) error {
 		return errors.New("TOML inventories are not supported")
 	}
 	var yamlErr error
-	if isYAMLExt(ext) {
+	if isYAMLExt(ext) && (ext != "" || mayBeMapping(firstLine(text))) {
 		var doc vardata.Document
 		doc, yamlErr = vardata.Parse(text)
 		if top, ok := doc.Value.(*vardata.Map); ok && yamlErr == nil {
@@ -212,17 +212,30 @@ func isYAMLExt(ext string) bool {
 	return ext == "" || ext == ".yml" || ext == ".yaml" || ext == ".json"
 }
 
+// firstLine returns the first line that is neither empty nor a comment.
+func firstLine(text string) string {
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			return line
+		}
+	}
+	return ""
+}
+
+// mayBeMapping spares most INI files a pass through the YAML parser.
+func mayBeMapping(firstLine string) bool {
+	return strings.IndexAny(firstLine, "-{?%&!") == 0 || strings.HasSuffix(firstLine, ":") ||
+		strings.Contains(firstLine, ": ") || strings.Contains(firstLine, ":\t")
+}
+
 // looksLikeYAML reports whether text starts in a way that no INI file does.
 // Without this, JSON that was cut short would be read as a host called "{".
 func looksLikeYAML(text string) bool {
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
-			first := words[0]
-			return first == "---" || first == "-" || first[0] == '{' ||
-				first[0] != ';' && strings.HasSuffix(first, ":") && !strings.HasSuffix(first, "::")
-		}
+	words := strings.Fields(firstLine(text))
+	if len(words) == 0 || words[0][0] == ';' {
+		return false
 	}
-	return false
+	return words[0] == "---" || words[0] == "-" || words[0][0] == '{' || strings.HasSuffix(words[0], ":")
 }
 
 // decode returns the text of the file at l.at, decrypted if need be. It is not

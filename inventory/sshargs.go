@@ -14,8 +14,23 @@ import (
 
 // sshOptions is one variable's worth of ssh's command line.
 type sshOptions struct {
-	words []string
 	sshconfig.Args
+	quoted string // as SSHArgs has it
+	err    error
+}
+
+// parseOptions reads each text once, since whole groups share theirs.
+func (inv *Inventory) parseOptions(text string) *sshOptions {
+	if o, ok := inv.options.Load(text); ok {
+		return o.(*sshOptions)
+	}
+	words, err := sshconfig.SplitArgs(text)
+	o := &sshOptions{quoted: sshconfig.JoinArgs(words), err: err}
+	if err == nil {
+		o.Args, o.err = sshconfig.ParseArgs(words)
+	}
+	inv.options.Store(text, o)
+	return o
 }
 
 // sshArgs arranges the host's settings so that they say what Ansible's command
@@ -30,8 +45,7 @@ func (r *resolver) sshArgs() {
 		commonVar = setting{name: "WithDefaults", text: h.SSHArgs}
 	}
 	common := r.options(commonVar, own)
-	extraVar := r.get("ansible_ssh_extra_args")
-	extra := r.options(extraVar, true)
+	extra := r.options(r.get("ansible_ssh_extra_args"), true)
 
 	h.Port = cmp.Or(first.Port, h.Port, common.Port, extra.Port)
 	if name := cmp.Or(first.User, h.User, common.User, extra.User); name != h.User {
@@ -49,9 +63,9 @@ func (r *resolver) sshArgs() {
 		}
 	}
 	middle = append(middle, r.variableOptions()...)
-	words := slices.Concat(first.words, middle, common.words, extra.words)
-	h.SSHArgs = sshconfig.JoinArgs(words)
-	if len(words) > max(len(first.words), len(common.words), len(extra.words)) {
+	parts := slices.DeleteFunc([]string{first.quoted, sshconfig.JoinArgs(middle), common.quoted, extra.quoted},
+		func(part string) bool { return part == "" })
+	if h.SSHArgs = strings.Join(parts, " "); len(parts) > 1 {
 		// Options that are sound apart may clash together.
 		r.options(setting{"ansible_ssh_args, ansible_ssh_common_args and ansible_ssh_extra_args",
 			h.SSHArgs, r.secret&argsField != 0}, false)
@@ -74,11 +88,7 @@ func (r *resolver) options(s setting, fromSource bool) sshOptions {
 	if s.text == "" {
 		return sshOptions{}
 	}
-	var o sshOptions
-	var err error
-	if o.words, err = sshconfig.SplitArgs(s.text); err == nil {
-		o.Args, err = sshconfig.ParseArgs(o.words)
-	}
+	o := *r.node.inv.parseOptions(s.text)
 	if s.secret {
 		r.secret |= argsField
 		if o.User != "" {
@@ -90,10 +100,10 @@ func (r *resolver) options(s setting, fromSource bool) sshOptions {
 	}
 	refuse := fromSource && r.node.inv.config.untrusted
 	switch {
-	case err != nil && s.secret:
+	case o.err != nil && s.secret:
 		r.fail(s, errors.New("the value does not hold valid options of ssh"))
-	case err != nil:
-		r.fail(s, err)
+	case o.err != nil:
+		r.fail(s, o.err)
 	case refuse && o.ProxyCommand != "" && o.ProxyCommand != "none":
 		r.fail(s, fmt.Errorf("ProxyCommand is %w", ErrUntrusted))
 	case refuse && o.ConfigFile != "" && o.ConfigFile != "none":

@@ -98,6 +98,9 @@ func (n *node) variable(name string) (value any, ok bool) {
 
 // render returns v as it reads for n, and whether a secret went into it.
 func (n *node) render(v any) (value any, secret bool, err error) {
+	if text, scalar := vardata.Text(v); scalar && !jinja.IsTemplate(text) {
+		return v, false, nil
+	}
 	r := n.inv.renderer()
 	value, err = r.Render(v, n)
 	if locked := n.inv.lockedFile; locked != "" && errors.Is(err, ErrUndefined) {

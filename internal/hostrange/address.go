@@ -38,6 +38,7 @@ func SplitPort(entry string) (host, port string, ok bool) {
 }
 
 func isIPv6(host string) bool {
-	addr, err := netip.ParseAddr(hexRange.ReplaceAllString(host, "0"))
+	// Four digits, since a range must be the whole of its field.
+	addr, err := netip.ParseAddr(hexRange.ReplaceAllString(host, "ffff"))
 	return err == nil && addr.Is6() && addr.Zone() == ""
 }

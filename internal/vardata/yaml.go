@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,8 @@ import (
 
 // MaxAliased is how many values the aliases of one file may stand for.
 const MaxAliased = 10_000_000
+
+var invisibleTabs = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|$)`)
 
 // A Document is what a file holds.
 type Document struct {
@@ -35,21 +38,42 @@ func Parse(text string) (Document, error) {
 	if err := checkUTF8(text); err != nil {
 		return Document{}, err
 	}
-	var root, second yaml.Node
-	dec := yaml.NewDecoder(strings.NewReader(text))
-	if err := dec.Decode(&root); errors.Is(err, io.EOF) {
-		return Document{}, nil
-	} else if err != nil {
-		return Document{}, syntaxError(text, err)
+	if doc, ok := parseBlock(text); ok {
+		return doc, nil
 	}
-	if err := dec.Decode(&second); err == nil {
-		return Document{}, Errorf(second.Line, "a second YAML document starts here: a file holds only one")
-	} else if !errors.Is(err, io.EOF) {
-		return Document{}, syntaxError(text, err)
+	return parseYAML(text)
+}
+
+func parseYAML(text string) (Document, error) {
+	root, err := decode(text)
+	if err != nil && strings.Contains(text, "\t") {
+		// YAML refuses a tab on a line that looks empty, or before a comment.
+		text = invisibleTabs.ReplaceAllString(text, "$1")
+		root, err = decode(text)
+	}
+	if root == nil {
+		return Document{}, err
 	}
 	var r yamlReader
-	v, err := r.value(root.Content[0], 0, false)
+	v, err := r.value(root, 0, false)
 	return Document{Value: v, Repeated: r.repeated}, err
+}
+
+// decode returns the one document in text, or nil if there is none.
+func decode(text string) (*yaml.Node, error) {
+	var first, second yaml.Node
+	dec := yaml.NewDecoder(strings.NewReader(text))
+	if err := dec.Decode(&first); errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, syntaxError(text, err)
+	}
+	if err := dec.Decode(&second); err == nil {
+		return nil, Errorf(second.Line, "a second YAML document starts here: a file holds only one")
+	} else if !errors.Is(err, io.EOF) {
+		return nil, syntaxError(text, err)
+	}
+	return first.Content[0], nil
 }
 
 // syntaxError recovers the line from the parser's message, which has no other

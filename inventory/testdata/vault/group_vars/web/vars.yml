@@ -1,0 +1,1 @@
+ansible_password: "{{ vault_login }}"
