@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,11 +39,18 @@ type Command struct {
 	// the same writer. An error from either ends the command.
 	Stdout, Stderr io.Writer `json:"-"`
 
+	// Prompts answers questions that the command asks, and can end it on one, for
+	// switches and management controllers. It excludes Stdin. A Raw command with
+	// Prompts may be empty: that asks for the device's own shell. The runner sees
+	// to them, not the driver.
+	Prompts []Prompt
+
 	// BecomeUser runs the command as this user, by sudo and with the host's
 	// become password, in place of whatever the host's Become says.
 	BecomeUser string
 	// PTY gives the command a terminal. Its stderr then arrives on Stdout, and
-	// the terminal edits and echoes as terminals do.
+	// the terminal edits and echoes as terminals do. Stdin is typed at it, with
+	// Ctrl-D at the end; with no Stdin nothing is typed.
 	PTY bool
 	// Raw hands the command straight to the server, with no supervisor, for
 	// devices without sh and for forced commands. The call still returns on
@@ -75,7 +83,7 @@ func (c Command) Validate() error {
 	switch {
 	case c.Shell != "" && len(c.Args) > 0:
 		return errors.New("the command has both Shell and Args")
-	case len(c.Args) == 0 && strings.TrimSpace(c.Shell) == "", len(c.Args) > 0 && c.Args[0] == "":
+	case len(c.Args) == 0 && strings.TrimSpace(c.Shell) == "" && (!c.Raw || len(c.Prompts) == 0), len(c.Args) > 0 && c.Args[0] == "":
 		return errors.New("the command is empty")
 	case len(c.Args) > 0 && c.Args[0][0] == '-':
 		return fmt.Errorf("the program name %q starts with a dash; give it as a path", c.Args[0])
@@ -92,10 +100,7 @@ func (c Command) Validate() error {
 	case c.PTY && c.LeaveRunning:
 		return errors.New("a PTY command cannot have LeaveRunning: its terminal ends with the link")
 	}
-	if err := c.Env.validate(); err != nil {
-		return err
-	}
-	return c.Limits.Validate()
+	return cmp.Or(c.Env.validate(), c.validatePrompts(), c.Limits.Validate())
 }
 
 func hasNUL(s string) bool { return strings.IndexByte(s, 0) >= 0 }

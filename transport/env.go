@@ -12,6 +12,7 @@ import (
 
 // Env holds environment variables by name. The values are treated as secrets:
 // they appear in no argument list, and print, log and marshal as "<redacted>".
+// Package fmt cannot be stopped from reading one in an unexported field of yours.
 type Env map[string]string
 
 func (e Env) redacted() map[string]string {

@@ -89,6 +89,10 @@ type Error struct {
 	ExitCode  int   // for ErrExit
 	Survivors []int // the host's pids, for the Survivors effect
 
+	// Diagnosis is what the command was waiting for when a limit fired, if the
+	// host could say.
+	Diagnosis *Diagnosis
+
 	Err error // the cause
 }
 
@@ -111,6 +115,9 @@ func (e *Error) Error() string {
 	if e.Option != "" {
 		b.WriteString(" (" + e.Option + ")")
 	}
+	if e.Diagnosis != nil && e.Diagnosis.Detail != "" {
+		b.WriteString("; " + e.Diagnosis.Detail)
+	}
 	if outcome := e.outcome(); outcome != "" {
 		b.WriteString("; " + outcome)
 	}
@@ -119,7 +126,9 @@ func (e *Error) Error() string {
 
 func (e *Error) outcome() string {
 	switch {
-	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped:
+	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped || e.Op == "close":
+		return ""
+	case e.Phase == PhaseTransfer && e.Effect != Unknown:
 		return ""
 	case e.Effect == NotStarted:
 		return "command not started"
@@ -127,6 +136,8 @@ func (e *Error) outcome() string {
 		return "command exited"
 	case e.Effect == Stopped:
 		return "command stopped"
+	case e.Effect == Survivors && len(e.Survivors) == 0:
+		return "some processes survived KILL"
 	case e.Effect == Survivors && len(e.Survivors) == 1:
 		return "1 process survived KILL"
 	case e.Effect == Survivors:
@@ -154,7 +165,7 @@ func (e *Error) Is(target error) bool {
 // Interrupted returns a driver's error for a call whose ctx has ended.
 func Interrupted(ctx context.Context, phase Phase, effect Effect) *Error {
 	e := &Error{Kind: ErrCanceled, Phase: phase, Effect: effect, Err: context.Cause(ctx)}
-	if errors.Is(e.Err, context.DeadlineExceeded) {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(e.Err, context.DeadlineExceeded) {
 		e.Kind = ErrTimeout
 	}
 	return e

@@ -28,11 +28,13 @@ type Limits struct {
 	// Start covers opening a session, the login shell and become. The default
 	// is 30 seconds.
 	Start time.Duration
-	// Command covers the whole run. The host enforces it too, by itself. The
-	// default is 30 minutes.
+	// Command covers the whole run or transfer. The host enforces a run's too, by
+	// itself. The default is 30 minutes.
 	Command time.Duration
 	// Idle is the longest that a command may print nothing. The default is no limit.
 	Idle time.Duration
+	// Stall is the longest that a transfer may move no bytes. The default is 1 minute.
+	Stall time.Duration
 	// LostAfter is the longest that the link may be silent. After it the client
 	// gives up, and the host ends the command. The default is 3 minutes.
 	LostAfter time.Duration
@@ -53,6 +55,7 @@ func (l Limits) Or(fallback Limits) Limits {
 	l.Capture = cmp.Or(l.Capture, fallback.Capture, 1<<20)
 	l.Start = cmp.Or(l.Start, fallback.Start, 30*time.Second)
 	l.Idle = cmp.Or(l.Idle, fallback.Idle, watchdog.Never)
+	l.Stall = cmp.Or(l.Stall, fallback.Stall, time.Minute)
 	l.LostAfter = cmp.Or(l.LostAfter, fallback.LostAfter, 3*time.Minute)
 	l.Grace = cmp.Or(l.Grace, fallback.Grace, 5*time.Second)
 	return l
@@ -67,7 +70,7 @@ func (l Limits) Validate() error {
 		value time.Duration
 	}{
 		{"queue", l.Queue}, {"connect", l.Connect}, {"start", l.Start}, {"command", l.Command},
-		{"idle", l.Idle}, {"lost-after", l.LostAfter}, {"grace", l.Grace}, {"wait-for-host", l.WaitForHost},
+		{"idle", l.Idle}, {"stall", l.Stall}, {"lost-after", l.LostAfter}, {"grace", l.Grace}, {"wait-for-host", l.WaitForHost},
 	} {
 		if f.value < 0 {
 			return fmt.Errorf("the %s limit is negative (%v); zero means the default, and watchdog.Never no limit", f.name, f.value)

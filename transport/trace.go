@@ -25,6 +25,8 @@ type Trace struct {
 	// Phase is called as each phase begins. via names the jump host that the
 	// phase concerns or passes through, if any.
 	Phase func(phase Phase, via string)
+	// Running is called once a command has started, with a way to look at it.
+	Running func(look Look)
 }
 
 type traceKey struct{}
@@ -39,5 +41,13 @@ func WithTrace(ctx context.Context, t *Trace) context.Context {
 func Enter(ctx context.Context, phase Phase, via string) {
 	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.Phase != nil {
 		t.Phase(phase, via)
+	}
+}
+
+// Running reports to ctx's [Trace], if it has one, that a command has started and
+// can be looked at. A driver that cannot diagnose does not call it.
+func Running(ctx context.Context, look Look) {
+	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.Running != nil {
+		t.Running(look)
 	}
 }

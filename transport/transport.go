@@ -27,7 +27,10 @@ type Conn interface {
 	//
 	// When ctx ends, Run ends the command's process tree and returns within
 	// cmd.Limits.Grace plus [Settle]. Of the other limits it applies LostAfter,
-	// and has the host enforce Command by itself; the rest are the runner's.
+	// and has the host enforce Command by itself, which gives [ErrTimeout]; the
+	// rest are the runner's. If ctx has ended by the time that PhaseCommand is
+	// entered, the command is not started. An error from a stream ends the
+	// command too, and is wrapped in Run's.
 	//
 	// Nil streams mean no input and discarded output. Run may write to both at
 	// once, and starts no write after it returns. The caller sees to it that

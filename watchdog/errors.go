@@ -72,8 +72,8 @@ func stopped(ctx context.Context, name string, err error) error {
 		}
 		why = fmt.Errorf("%s: %w", name, why)
 	}
-	// Identity, not Is: an error that wraps these has something to add.
-	if err == nil || err == ctx.Err() || err == cause { //nolint:errorlint // see above
+	// This way round: an error that wraps the reason has something to add.
+	if err == nil || errors.Is(ctx.Err(), err) || errors.Is(cause, err) {
 		return why
 	}
 	return fmt.Errorf("%w: %w", why, err)

@@ -28,7 +28,19 @@ func Join(words []string) string {
 	for i, w := range words {
 		quoted[i] = Quote(w)
 	}
+	if len(words) > 0 && isReserved(words[0]) {
+		quoted[0] = "'" + words[0] + "'"
+	}
 	return strings.Join(quoted, " ")
+}
+
+// isReserved reports whether some shell takes word for syntax at the start of a command.
+func isReserved(word string) bool {
+	switch word {
+	case "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "in", "select", "then", "time", "until", "while":
+		return true
+	}
+	return false
 }
 
 // Script returns the text of a script without its comment lines, blank lines and

@@ -171,5 +171,6 @@ func rawCancel(c *check) {
 	k.feed(w, "ready\n")
 	k.lines(1)
 	cancel()
-	k.returnsWithin(endsBy).failed(transport.ErrCanceled, transport.Unknown)
+	// Unknown, unless the driver saw the end.
+	k.returnsWithin(endsBy).failed(transport.ErrCanceled, transport.Unknown, transport.Stopped)
 }

@@ -51,6 +51,7 @@ serve() {
 # feed is the command's stdin. Only the client's word ends it, so that a dead
 # link never passes for the end of input.
 feed() {
+	trap '' HUP PIPE
 	own_pid
 	say feeder $pid
 	while read -r verb text; do

@@ -1,0 +1,106 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+// promptWindow is how much of the latest output a prompt is looked for in.
+const promptWindow = 4 << 10
+
+var errFinalPrompt = errors.New("the final prompt appeared")
+
+// converse runs cmd, answering its prompts, until it exits or shows the final one.
+func converse(ctx context.Context, conn transport.Conn, cmd Command) (int, error) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	c := &conversation{
+		prompts: cmd.Prompts, used: make([]bool, len(cmd.Prompts)),
+		ctx: ctx, end: end, typed: make(chan struct{}, 1),
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c, io.MultiWriter(cmd.Stdout, c), io.MultiWriter(cmd.Stderr, c)
+	status, err := conn.Run(ctx, cmd)
+	if !errors.Is(context.Cause(ctx), errFinalPrompt) {
+		return status, err
+	}
+	// The prompt is the end that was asked for, but a supervised tree must be dead too.
+	if effect := effectOf(err); err != nil && !cmd.Raw && effect != transport.Stopped && effect != transport.Exited {
+		return status, err
+	}
+	return 0, nil
+}
+
+// A conversation reads a command's output as a writer, and is its input as a reader.
+type conversation struct {
+	prompts []transport.Prompt
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	typed   chan struct{}
+
+	mu      sync.Mutex
+	used    []bool
+	heard   []byte // since the last prompt
+	answers []byte // not yet read
+}
+
+func (c *conversation) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.heard = append(c.heard, p...)
+	for c.ctx.Err() == nil && c.answer() { //nolint:revive // each call takes one prompt
+	}
+	c.heard = append(c.heard[:0], c.heard[max(0, len(c.heard)-promptWindow):]...)
+	return len(p), nil
+}
+
+// answer acts on the first prompt in the list that is showing, if there is one.
+func (c *conversation) answer() bool {
+	for i, prompt := range c.prompts {
+		if c.used[i] {
+			continue
+		}
+		at := prompt.Pattern.FindIndex(c.heard)
+		if at == nil || at[1] == 0 {
+			continue
+		}
+		c.heard, c.used[i] = c.heard[at[1]:], !prompt.Repeat
+		if prompt.Final {
+			c.end(errFinalPrompt)
+			return true
+		}
+		if len(c.answers) < promptWindow { // a command that asks and never reads gets no more
+			c.answers = append(c.answers, cmp.Or(prompt.Secret.Reveal(), prompt.Answer)...)
+			if !prompt.Secret.IsZero() {
+				c.answers = append(c.answers, '\n')
+			}
+		}
+		select {
+		case c.typed <- struct{}{}:
+		default:
+		}
+		return true
+	}
+	return false
+}
+
+func (c *conversation) Read(p []byte) (int, error) {
+	for {
+		c.mu.Lock()
+		n := copy(p, c.answers)
+		c.answers = c.answers[n:]
+		c.mu.Unlock()
+		if n > 0 || len(p) == 0 {
+			return n, nil
+		}
+		select {
+		case <-c.typed:
+		case <-c.ctx.Done():
+			return 0, context.Cause(c.ctx)
+		}
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package runner
+
+import "math"
+
+func descriptorLimit() int { return math.MaxInt32 }

@@ -1,0 +1,16 @@
+//go:build unix
+
+package runner
+
+import (
+	"math"
+	"syscall"
+)
+
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}

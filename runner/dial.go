@@ -1,0 +1,260 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/watchdog"
+)
+
+// dialSlack lets the waiters' own limits fire before that of their dial.
+const dialSlack = 250 * time.Millisecond
+
+// A dial makes one connection for a host's waiters. It belongs to none of them:
+// it ends when the last one leaves, or at the first one's limit, so that those who
+// came later get an attempt of their own.
+type dial struct {
+	pool   *pool
+	host   *hostPool
+	limit  time.Duration
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+
+	// Under the pool's lock.
+	steps    []step
+	outdated bool  // it began before a Reset
+	finished bool  // a connection that arrives now is too late
+	err      error // for whoever waits on done
+}
+
+// A step is one piece of news from a dial.
+type step struct {
+	phase     transport.Phase
+	via       string
+	failed    error // an attempt that is being repeated
+	connected bool
+}
+
+func (p *pool) startDial(h *hostPool) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	d := &dial{pool: p, host: h, limit: h.waiters.Front().Value.(*waiter).connect, cancel: cancel, done: make(chan struct{})}
+	d.steps = append(make([]step, 0, 8), step{phase: transport.PhaseDial})
+	h.dial = d
+	h.notifyAll()
+	p.counts.Dialing++
+	p.work.background(func() {
+		defer cancel(nil)
+		limits := watchdog.Limits{Total: watchdog.Never, Grace: transport.Settle}
+		d.finish(nil, 0, p.work.do(ctx, p.work.watchdog, d.task(), limits, d.run))
+	})
+}
+
+func (d *dial) task() task { return task{host: d.host.host.Name, name: "connect"} }
+
+func (d *dial) announce(s step) {
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	d.steps = append(d.steps, s)
+	d.host.notifyAll()
+}
+
+func (h *hostPool) notifyAll() {
+	for e := h.waiters.Front(); e != nil; e = e.Next() {
+		e.Value.(*waiter).notify()
+	}
+}
+
+// run connects, and tries again only while the server says that it is busy.
+func (d *dial) run(ctx context.Context, progress watchdog.Progress) error {
+	var (
+		mu       sync.Mutex
+		deadline time.Time
+	)
+	enter := func(phase transport.Phase, via string) {
+		mu.Lock()
+		defer mu.Unlock()
+		limits := watchdog.Limits{}
+		if phase == transport.PhaseQueue {
+			deadline = time.Time{}
+		} else if d.limit < watchdog.Never-dialSlack {
+			deadline = cmp.Or(deadline, time.Now().Add(d.limit+dialSlack))
+			limits.Total = max(time.Until(deadline), time.Nanosecond)
+		}
+		progress.Enter(string(phase), limits)
+		d.announce(step{phase: phase, via: via})
+	}
+	ctx = transport.WithTrace(ctx, &transport.Trace{Phase: enter})
+
+	enter(transport.PhaseDial, "")
+	endpoint, err := endpointOf(ctx, d.pool.transport, d.host.host)
+	if err != nil {
+		return err
+	}
+	gate := d.pool.gates.open(endpoint)
+	defer gate.close()
+	for waiting := (backoff{}); ; {
+		queued := false
+		if !gate.acquire(ctx, func() { queued = true; enter(transport.PhaseQueue, "") }) {
+			return transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
+		}
+		if queued {
+			enter(transport.PhaseDial, "")
+		}
+		again, err := d.handshake(ctx, gate)
+		if !again {
+			return err
+		}
+		d.announce(step{failed: err})
+		if !waiting.sleep(ctx, 50*time.Millisecond, time.Second) {
+			return transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
+		}
+	}
+}
+
+// handshake makes one attempt, in the place that it holds at the gate.
+func (d *dial) handshake(ctx context.Context, gate *gate) (again bool, err error) {
+	company := gate.inFlight()
+	release := sync.OnceFunc(gate.release)
+	defer release()
+	defer context.AfterFunc(ctx, release)() // a driver that ignores ctx must not keep the place
+	d.pool.mu.Lock()
+	d.pool.counts.Dials++
+	d.pool.mu.Unlock()
+
+	start := time.Now()
+	conn, err := d.pool.transport.Dial(ctx, d.host.host)
+	if err == nil && conn == nil {
+		err = &transport.Error{Kind: transport.ErrProtocol, Err: errors.New("the transport returned no connection and no error")}
+	}
+	if err == nil {
+		release()
+		if !d.finish(conn, time.Since(start), nil) {
+			_ = conn.Close()
+		}
+		return false, nil
+	}
+	// Dropbear turns away a handshake too many by closing without a word.
+	company = max(company, gate.inFlight())
+	e, _ := errors.AsType[*transport.Error](err)
+	shed := company > 1 && e != nil && e.Kind == transport.ErrUnreachable && e.Phase == transport.PhaseBanner
+	if ctx.Err() != nil || !shed && !errors.Is(err, transport.ErrBusy) {
+		return false, err
+	}
+	gate.narrow(company)
+	return true, err
+}
+
+// finish hands the connection, or the error, to the host's waiters. It reports
+// false if the dial was over already.
+func (d *dial) finish(made transport.Conn, took time.Duration, err error) bool {
+	p, h := d.pool, d.host
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if d.finished {
+		return false
+	}
+	d.finished = true
+	defer close(d.done)
+	p.counts.Dialing--
+	current := h.dial == d
+	if current {
+		h.dial = nil
+	}
+	if made != nil {
+		c := &conn{Conn: made, host: h, opened: time.Now(), dialTime: took}
+		h.conns = append(h.conns, c)
+		p.counts.Conns++
+		d.steps = append(d.steps, step{connected: true})
+		if d.outdated || !current {
+			p.retire(c)
+		}
+	} else {
+		var expired bool
+		if d.err, expired = d.explain(err); current {
+			d.fail(expired)
+		}
+	}
+	h.notifyAll()
+	p.dispatch(h)
+	return true
+}
+
+// fail gives the dial's error to its waiters. If it merely ran out of time, those
+// who have some left stay in the queue.
+func (d *dial) fail(expired bool) {
+	for e := d.host.waiters.Front(); e != nil; {
+		w := e.Value.(*waiter)
+		if e = e.Next(); !expired || w.patient {
+			w.err = d.err
+			d.pool.dequeue(d.host, w)
+		}
+	}
+}
+
+// explain turns what the dial's watchdog returned into a driver's sort of error.
+func (d *dial) explain(err error) (_ *transport.Error, expired bool) {
+	e := transport.Error{Kind: transport.ErrUnreachable, Err: unwrapWatchdog(err)}
+	if known, ok := errors.AsType[*transport.Error](err); ok {
+		e = *known
+	} else if _, ok := errors.AsType[*watchdog.PanicError](err); ok {
+		e.Kind = transport.ErrLocal
+	} else if errors.Is(err, watchdog.ErrAbandoned) {
+		e.Kind = ""
+	}
+	e.Effect = transport.NotStarted
+	limit, ok := errors.AsType[*watchdog.LimitError](err)
+	if expired = ok && limit.Op == d.task().String(); expired {
+		e.Kind, e.Phase = transport.ErrTimeout, transport.Phase(limit.Phase)
+		e.Err = errors.New(overdue(e.Phase, d.limit))
+	}
+	return &e, expired
+}
+
+func endpointOf(ctx context.Context, t transport.Transport, h inventory.Host) (string, error) {
+	if r, ok := t.(transport.Resolver); ok {
+		return r.Endpoint(ctx, h)
+	}
+	return net.JoinHostPort(cmp.Or(h.Address, h.Name), strconv.Itoa(h.Port)), nil
+}
+
+// A follower keeps an operation in step with its host's dials.
+type follower struct {
+	op   *operation
+	dial *dial
+	seen int // of its steps
+}
+
+// catchUp returns the steps that are new. The caller holds the pool's lock.
+func (f *follower) catchUp(current *dial) []step {
+	var news []step
+	if f.dial != nil {
+		news = f.dial.steps[f.seen:len(f.dial.steps):len(f.dial.steps)]
+	}
+	if current != f.dial && current != nil {
+		news = append(news, current.steps...)
+	}
+	if f.dial = current; current != nil {
+		f.seen = len(current.steps)
+	}
+	return news
+}
+
+func (f *follower) report(news []step) {
+	for _, s := range news {
+		switch {
+		case s.connected:
+			f.op.connected()
+		case s.failed != nil:
+			f.op.failedAttempt(s.failed)
+		default:
+			f.op.enter(s.phase, s.via)
+		}
+	}
+}

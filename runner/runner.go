@@ -1,0 +1,65 @@
+package runner
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A Runner operates on hosts. [*Client] is the implementation; embed a Runner in
+// a type of your own to add auditing, dry runs or policy. Everything else that
+// this package does to a host is a function over a Runner, so a wrapper sees it all.
+type Runner interface {
+	// Run runs cmd on host and waits for it. It returns within the grace limit
+	// plus 2 seconds of a limit firing or ctx ending, and by then has ended the
+	// command's process tree or says that it could not.
+	//
+	// An exit status other than zero is an error of kind [transport.ErrExit].
+	// The Result is filled as far as known, error or not.
+	Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error)
+
+	// Tunnel connects to address ("tcp" or "unix") from host, as a database client
+	// needs. ctx and the start limit bound the connecting alone. The connection's
+	// deadlines work, and it lasts until it or the Client is closed.
+	Tunnel(ctx context.Context, host inventory.Host, network, address string) (net.Conn, error)
+}
+
+// A Command is something to run. [Shell] and [Exec] make the usual ones.
+type Command = transport.Command
+
+// Limits bounds each part of an operation.
+type Limits = transport.Limits
+
+// A Prompt is a question that a [Command] may ask, and its answer.
+type Prompt = transport.Prompt
+
+// Shell returns a command that the host's /bin/sh interprets. Put data in its
+// Env, never in its text.
+func Shell(text string) Command { return Command{Shell: text} }
+
+// Exec returns a command that runs a program with exactly these arguments.
+func Exec(program string, args ...string) Command {
+	return Command{Args: append([]string{program}, args...)}
+}
+
+// A Result is what a command printed and how it ended.
+type Result struct {
+	// ExitCode is the exit status, 128+n after signal n, or -1 if there is none.
+	ExitCode int
+	// Stdout and Stderr hold the output, up to the capture limit.
+	Stdout, Stderr []byte
+	// Truncated says that the middle of Stdout or Stderr was left out.
+	Truncated bool
+	// Duration is how long the call took, queueing and connecting included.
+	Duration time.Duration
+}
+
+// Ping runs a command that does nothing on host, the way that any other would be
+// run, and returns how long that took.
+func Ping(ctx context.Context, r Runner, host inventory.Host) (time.Duration, error) {
+	res, err := r.Run(ctx, host, Shell("true"))
+	return res.Duration, err
+}
