@@ -21,10 +21,7 @@ import (
 func TestCheck(t *testing.T) {
 	key, other := newKey(), newKey()
 	future := "h ssh-future " + base64.StdEncoding.EncodeToString(ssh.Marshal(struct{ Type, Key string }{"ssh-future", "k"}))
-	utf16 := "\xff\xfe"
-	for _, c := range line("h", key) {
-		utf16 += string(c) + "\x00"
-	}
+	utf16 := "\xfe\xff" + strings.TrimSuffix(strings.ReplaceAll(line("h", key), "", "\x00"), "\x00")
 	for name, tt := range map[string]struct {
 		text string
 		port int
@@ -49,6 +46,7 @@ func TestCheck(t *testing.T) {
 		"commented out":              {line(" #h,h", key), 22, hostkeys.ErrUnknown},
 		"after bad lines":            {"x\n\x00\x00\n|1|a|b c d\n" + line("h", key), 22, nil},
 		"BOM, tabs and CRLF":         {"\ufeff" + strings.NewReplacer(" ", "\t", "\n", " note\r\n").Replace(line("h", key)), 22, nil},
+		"CR alone":                   {"# note\r" + line("h", key), 22, nil},
 		"UTF-16":                     {utf16, 22, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -179,7 +177,7 @@ func handshake(server *ssh.ServerConfig, client *ssh.ClientConfig) error {
 // answers like one that has not.
 func TestAStoreFollowsEveryEdit(t *testing.T) {
 	keys := []ssh.PublicKey{newKey(), newKey()}
-	pieces := []string{"\n", "# note", "\r\n", "bad\n"}
+	pieces := []string{"\n", "# note", "\r\n", "\r", "bad\n"}
 	for _, key := range keys {
 		for _, names := range []string{"a", "b", "*", "@revoked a", knownhosts.HashHostname("b")} {
 			pieces = append(pieces, line(names, key), strings.TrimSpace(line(names, key)))

@@ -3,6 +3,8 @@ package hostkeys
 import (
 	"fmt"
 	"strings"
+
+	"github.com/inhaul/inhaul/internal/textfile"
 )
 
 // maxNotes is how many unreadable lines are mentioned.
@@ -28,7 +30,7 @@ func newIndex() *index {
 
 // add parses further lines of f.
 func (x *index) add(f *file, text string) {
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(textfile.NormalizeLineEnds(text)) {
 		x.lines++
 		// A byte order mark turns up in the middle where files were joined.
 		fields := strings.Fields(strings.TrimPrefix(line, "\ufeff"))

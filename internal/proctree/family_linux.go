@@ -8,7 +8,8 @@ import (
 // A family tracks the members of one tree from one listing to the next, so that
 // a process stays a member after the parent that linked it has died.
 type family struct {
-	root     process        // the direct child, whose status belongs to os/exec
+	root     process // the direct child, whose status belongs to os/exec
+	lister   *lister
 	marker   string         // empty for none
 	known    map[int]uint64 // pid to birth
 	sessions map[int]uint64 // session to its leader's birth
@@ -17,6 +18,7 @@ type family struct {
 func (t *Tree) family() *family {
 	return &family{
 		root:     process{pid: t.pid, birth: t.birth},
+		lister:   &t.reaper.lister,
 		marker:   t.marker,
 		known:    map[int]uint64{t.pid: t.birth},
 		sessions: map[int]uint64{t.pid: t.birth},
@@ -30,15 +32,23 @@ func (f *family) isRoot(p process) bool { return p.pid == f.root.pid && p.birth 
 // parent forks and exits while the listing is made.
 func (f *family) living() []process {
 	for range 2 {
-		l, ok := listProcesses()
-		if !ok {
-			continue
+		l := f.lister.list()
+		if l == nil {
+			return f.lastSeen()
 		}
 		if members := slices.DeleteFunc(f.update(l), func(p process) bool { return p.dead }); len(members) > 0 {
 			return members
 		}
 	}
 	return nil
+}
+
+// lastSeen stands in for a listing that failed: none of these has been seen to die.
+func (f *family) lastSeen() (members []process) {
+	for pid, birth := range f.known {
+		members = append(members, process{pid: pid, birth: birth})
+	}
+	return members
 }
 
 // update returns the members in l, dead ones included, and forgets all others.

@@ -1,29 +1,47 @@
 package proctree
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // A Reaper remembers the processes that outlive their trees, and reaps those
 // that become children of the calling program, once they have died. That only
 // happens on Linux, in a program that is PID 1 or a subreaper; in any other a
-// Reaper holds nothing and never reads /proc.
+// Reaper remembers nothing, and Release and Sweep never read /proc.
+// Trees with the same Reaper also share their readings of /proc when they are killed together.
 //
 // A zombie has no environment. An orphan that starts a session and dies before
 // its tree is killed or released is therefore known only through [Tree.Adopt].
 //
 // The zero value is ready, and safe for concurrent use.
 type Reaper struct {
-	mu       sync.Mutex
+	lister   lister
+	mu       turn
 	families []*family
 }
 
 // Sweep reaps the remembered orphans that have died. It waits for none.
 // Kill and Release call it; the Reaper's owner calls it once more when closing.
 func (r *Reaper) Sweep() {
-	r.mu.Lock()
+	due := r.mu.take()
 	defer r.mu.Unlock()
-	if len(r.families) > 0 {
-		r.families = sweep(r.families)
+	if due && len(r.families) > 0 {
+		r.sweep()
 	}
+}
+
+// A turn is a lock around work that, once done, serves everyone who was waiting when it began.
+type turn struct {
+	sync.Mutex
+	begun atomic.Uint64
+}
+
+// take locks, and reports whether the work falls to the caller.
+func (t *turn) take() bool {
+	before := t.begun.Load()
+	t.Lock()
+	return t.begun.CompareAndSwap(before, before+1)
 }
 
 // Adopt names descendants of the tree that it might not recognise once they are

@@ -53,14 +53,19 @@ func (t *Tree) adopt(session int, pids []int) {
 	t.reaper.remember(f)
 }
 
-// sweep reaps the dead members of families, and returns those with members left.
-func sweep(families []*family) []*family {
-	l, ok := listProcesses()
-	if !ok {
-		return families
+// sweep reaps the dead members of each family, and forgets those with none left.
+func (r *Reaper) sweep() {
+	l := r.lister.list()
+	if l == nil {
+		return
 	}
-	return slices.DeleteFunc(families, func(f *family) bool {
-		left := slices.DeleteFunc(f.update(l), func(p process) bool { return f.isRoot(p) && p.dead || !f.isRoot(p) && reap(p) })
+	r.families = slices.DeleteFunc(r.families, func(f *family) bool {
+		left := slices.DeleteFunc(f.update(l), func(p process) bool {
+			if f.isRoot(p) {
+				return p.dead
+			}
+			return reap(p)
+		})
 		return len(left) == 0
 	})
 }

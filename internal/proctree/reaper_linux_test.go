@@ -23,7 +23,7 @@ func asHeir(t *testing.T, f func(*testing.T, *Reaper)) {
 			}
 			var reaper Reaper
 			f(t, &reaper)
-			if l, _ := listProcesses(); len(l.children[os.Getpid()]) > 0 || len(reaper.families) > 0 {
+			if l := listProcesses(); len(l.children[os.Getpid()]) > 0 || len(reaper.families) > 0 {
 				t.Errorf("children left: %+v; families left: %d", l.children[os.Getpid()], len(reaper.families))
 			}
 		})

@@ -3,9 +3,12 @@
 package proctree
 
 // Only on Linux are orphans traced.
-type family struct{}
+type (
+	family struct{}
+	lister struct{}
+)
 
-func sweep([]*family) []*family { return nil }
+func (r *Reaper) sweep() {}
 
 func birthOf(int) (uint64, bool) { return 0, false }
 

@@ -84,7 +84,7 @@ func (t *Tree) terminate(f *family, deadline time.Time) bool {
 // destroy stops the tree, so that nothing forks or is orphaned between the
 // listing and the signal, and then kills it. It returns those that outlast the deadline.
 func (t *Tree) destroy(f *family, deadline time.Time) (survivors []int) {
-	const maxFreezes = 8
+	const maxFreezes, lastLook = 8, 50 * time.Millisecond
 	gone := pollUntil(deadline, func() bool {
 		members := f.living()
 		for range maxFreezes {
@@ -100,9 +100,14 @@ func (t *Tree) destroy(f *family, deadline time.Time) (survivors []int) {
 	if gone {
 		return nil
 	}
-	for _, p := range f.living() {
-		survivors = append(survivors, p.pid)
-	}
+	// If the deadline has passed on a busy machine, the KILL has only just been sent.
+	pollUntil(time.Now().Add(lastLook), func() bool {
+		survivors = nil
+		for _, p := range f.living() {
+			survivors = append(survivors, p.pid)
+		}
+		return survivors == nil && t.hasExited()
+	})
 	return survivors
 }
 

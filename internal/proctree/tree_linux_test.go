@@ -122,7 +122,7 @@ func TestKillOutrunsAForkingTree(t *testing.T) {
 	}
 	tree, _, _ := start(t, sh(`trap '' TERM; for i in 1 2 3; do setsid sh -c 'echo $$; while :; do (setsid sleep 60 &); sleep 0.005; done' & done; wait`), 3)
 	survivors := tree.Kill(100 * time.Millisecond)
-	l, _ := listProcesses()
+	l := listProcesses()
 	left := slices.DeleteFunc(l.all, func(p process) bool { return p.dead || p.pid <= tree.Pid() })
 	if len(survivors)+len(left) > 0 {
 		t.Errorf("survivors %v, left %+v", survivors, left)
@@ -133,7 +133,7 @@ func TestKillReportsWhatItMayNotSignal(t *testing.T) {
 	if !IsolateAsUser(t) {
 		return
 	}
-	tree, _, procs := start(t, sh(`sudo -n `+sleeper+` & wait`), 1)
+	tree, _, procs := start(t, sh(`sudo -n sh -c 'trap "" TERM; echo $$; exec sleep 60' & wait`), 1)
 	if survivors := tree.Kill(0); !slices.Contains(survivors, procs[0].pid) {
 		t.Errorf("survivors %v lack %d", survivors, procs[0].pid)
 	}
@@ -163,7 +163,7 @@ func TestAReusedPidIsLeftAlone(t *testing.T) {
 	earlier := procs[0]
 	earlier.birth--
 	earlier.signal(syscall.SIGKILL)
-	f := &family{known: map[int]uint64{earlier.pid: earlier.birth}, sessions: map[int]uint64{earlier.session: 1}}
+	f := &family{lister: new(lister), known: map[int]uint64{earlier.pid: earlier.birth}, sessions: map[int]uint64{earlier.session: 1}}
 	if members := f.living(); len(members) > 0 || !procs[0].stillRuns() {
 		t.Errorf("members %+v, runs %v", members, procs[0].stillRuns())
 	}
@@ -297,4 +297,47 @@ func FuzzParseStat(f *testing.F) {
 			t.Fatalf("got %+v", got)
 		}
 	})
+}
+
+func TestKillDoesNotClaimSuccessWithoutDescriptors(t *testing.T) {
+	if !Isolate(t, false) {
+		return
+	}
+	tree, _, procs := start(t, sh(`(trap '' TERM; exec `+sleeper+`) & wait`), 1)
+	var limit syscall.Rlimit
+	if err := errors.Join(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})); err != nil {
+		t.Fatal(err)
+	}
+	survivors := tree.Kill(0)
+	_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+	if len(survivors) == 0 || procs[0].stillRuns() {
+		t.Errorf("survivors %v; the group runs: %v", survivors, procs[0].stillRuns())
+	}
+}
+
+func BenchmarkKill200AtOnce(b *testing.B) {
+	for b.Loop() {
+		b.StopTimer()
+		var reaper Reaper
+		var trees []*Tree
+		for range 200 {
+			tree, pipes, err := StartPiped(sh(`trap '' TERM; sleep 60 & echo; wait`), WithReaper(&reaper))
+			if err != nil {
+				b.Fatal(err)
+			}
+			_, _ = pipes.Stdout.Read(make([]byte, 1))
+			pipes.Close()
+			trees = append(trees, tree)
+		}
+		b.StartTimer()
+		var wg sync.WaitGroup
+		for _, tree := range trees {
+			wg.Go(func() {
+				if survivors := tree.Kill(0); survivors != nil {
+					b.Errorf("survivors: %v", survivors)
+				}
+			})
+		}
+		wg.Wait()
+	}
 }

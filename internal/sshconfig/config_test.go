@@ -75,11 +75,8 @@ func TestIncludeCanDependOnTheHost(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	utf16 := "\xff\xfe"
-	for _, c := range "Host h\r\n Port 7\r\n" {
-		utf16 += string(c) + "\x00"
-	}
-	for _, text := range []string{"\ufeffHost h\r\n\tPort 7 \t", utf16, "# caf\xe9\nHost h\nPort 7"} {
+	utf16 := "\xff\xfe" + strings.ReplaceAll("Host h\r\n Port 7\r\n", "", "\x00")[1:]
+	for _, text := range []string{"\ufeffHost h\r\n\tPort 7 \t", utf16, "Host h\rPort 7\r", "# caf\xe9\nHost h\nPort 7"} {
 		if s := mustResolve(t, files{"config": text}.options(t), "h"); s.Port != 7 || len(s.Problems) > 0 {
 			t.Errorf("%q: port %d, %v", text, s.Port, s.Problems)
 		}

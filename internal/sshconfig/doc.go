@@ -5,7 +5,7 @@
 //
 //   - An unknown keyword is a warning, and an unknown algorithm is passed over
 //     if the list names a known one: the user's own ssh may be newer, or older.
-//   - A file may start with a byte order mark, or be UTF-16.
+//   - A file may start with a byte order mark, be UTF-16, or end its lines in CR.
 //   - A file may be writable by its group, as on Debian.
 //   - A name that could be read as shell syntax or an option is never put into
 //     a ProxyCommand, a Match exec or an Include.

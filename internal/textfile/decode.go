@@ -30,7 +30,12 @@ func Decode(data []byte) (string, error) {
 		return "", fmt.Errorf("NUL byte on line %d: not text in UTF-8, or in UTF-16 with a byte order mark",
 			strings.Count(before, "\n")+1)
 	}
-	return strings.ReplaceAll(strings.TrimLeft(text, "\ufeff"), "\r\n", "\n"), nil
+	return NormalizeLineEnds(strings.TrimLeft(text, "\ufeff")), nil
+}
+
+// NormalizeLineEnds turns CRLF, and CR alone, into LF.
+func NormalizeLineEnds(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 }
 
 func decodeUTF16(data []byte, order binary.ByteOrder) (string, error) {

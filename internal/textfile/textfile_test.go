@@ -29,7 +29,7 @@ func TestEveryFormDecodesAlike(t *testing.T) {
 		want := rapid.StringOf(rapid.RuneFrom([]rune("ab \t\né日🙂"))).Draw(t, "text")
 		crlf := strings.ReplaceAll(want, "\n", "\r\n")
 		for _, data := range [][]byte{
-			[]byte(want), []byte(crlf), []byte("\ufeff" + crlf),
+			[]byte(want), []byte(crlf), []byte(strings.ReplaceAll(want, "\n", "\r")), []byte("\ufeff" + crlf),
 			inUTF16(want, binary.BigEndian), inUTF16(crlf, binary.LittleEndian),
 		} {
 			if got, err := Decode(data); got != want || err != nil {
