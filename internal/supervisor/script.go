@@ -48,6 +48,9 @@ const (
 	rawTerminal = `stty raw -echo -iexten && ` + sayHello + ` || exit`
 )
 
+// TreeScript returns sh/tree.sh, for other scripts that have a tree to end.
+func TreeScript() string { return treeScript }
+
 // program returns scripts as one line of sh.
 func program(scripts ...string) string {
 	return `nl=$(printf '\n.'); nl=${nl%.}; eval ` + word(shell.Script(strings.Join(scripts, "\n")))
