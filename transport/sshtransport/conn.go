@@ -191,7 +191,7 @@ func (c *conn) Close() error {
 	if own := c.tasks.wait(closeLimit); !closing.wait(closeLimit/2) || !own {
 		return &transport.Error{
 			Kind: transport.ErrLocal, Op: "close",
-			Err: errors.New("a call on the dialer's connection has not returned"),
+			Err: errors.New("a call on a command's writer or the dialer's connection has not returned"),
 		}
 	}
 	return nil

@@ -95,7 +95,7 @@ func bounded[T any](ctx context.Context, t *Transport, f func(context.Context) (
 // connect reaches the end of r and logs in.
 func (t *Transport) connect(ctx context.Context, r *route) (*conn, *transport.Error) {
 	c, err := t.tryRoute(ctx, r)
-	if err != nil && err.Via == "" {
+	if err != nil && err.Via == "" && (err.Kind != transport.ErrConfig || r.name != "") {
 		err.Via = r.via()
 		if r.name != "" {
 			err.Err = jumpHostError(err.Err)

@@ -59,7 +59,7 @@ func closesWithin(c <-chan struct{}, limit time.Duration) bool {
 	case <-c:
 		return true
 	case <-timer.C:
-		return false
+		return isClosed(c)
 	}
 }
 

@@ -133,7 +133,6 @@ func wantError(t testing.TB, err error, outcome string, words ...string) *transp
 			t.Errorf("%q does not say %q", err, word)
 		}
 	}
-	t.Log(err)
 	return e
 }
 

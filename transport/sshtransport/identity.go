@@ -38,6 +38,11 @@ type offer struct {
 func (k *keyFiles) identities(sources []keySource) (found []identity, notes []string, err error) {
 	for _, source := range sources {
 		key, err := k.get(source.path)
+		if !source.required && errors.Is(err, fs.ErrNotExist) {
+			if half, _ := k.get(source.path + ".pub"); half != nil {
+				key, err = half, nil // the agent may hold the rest
+			}
+		}
 		switch {
 		case err == nil:
 			id := identity{name: source.path, implied: source.implied, key: key}

@@ -20,7 +20,7 @@ const maxKeyFile = 1 << 20
 
 // A keyFile is a private key, a public key or a certificate.
 type keyFile struct {
-	public ssh.PublicKey // nil for an encrypted key in PEM
+	public ssh.PublicKey // nil for an encrypted key in PEM with no .pub file
 	// signer decrypts the key on first use. It fails for one that only an agent can use.
 	signer func() (ssh.Signer, error)
 }
@@ -79,16 +79,22 @@ func (k *keyFiles) read(path string) (*keyFile, error) {
 		return nil, err
 	}
 	key, err := parseKey(data, k.passphrases)
-	if err != nil && bytes.Contains(data, []byte("OPENSSH PRIVATE KEY")) && !strings.HasSuffix(path, ".pub") {
-		// A security key's file holds a handle, which an agent can use.
-		if half, _ := k.get(path + ".pub"); half != nil && half.public != nil && strings.HasPrefix(half.public.Type(), "sk-") {
-			return half, nil
-		}
+	if err == nil && key.public != nil {
+		return key, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a usable key: %w", path, err)
+	// The public half tells which of the agent's keys this is.
+	var public ssh.PublicKey
+	half, _ := k.get(path + ".pub")
+	if half != nil {
+		public = half.public
 	}
-	return key, nil
+	switch {
+	case err == nil:
+		return &keyFile{public, key.signer}, nil
+	case public != nil && strings.HasPrefix(public.Type(), "sk-"):
+		return half, nil // a security key's file holds only a handle
+	}
+	return nil, fmt.Errorf("%s is not a usable key: %w", path, err)
 }
 
 func parseKey(data []byte, passphrases []inventory.Secret) (*keyFile, error) {

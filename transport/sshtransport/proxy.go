@@ -14,16 +14,19 @@ import (
 
 const (
 	// proxyGrace is short because a proxy has nothing to save.
-	proxyGrace     = 200 * time.Millisecond
+	proxyGrace = 100 * time.Millisecond
+	// proxyLag is how far apart a proxy's exit and the ends of its outputs may be seen.
+	proxyLag       = 250 * time.Millisecond
 	maxProxyStderr = 2048
 )
 
 // A proxy is a ProxyCommand as a [net.Conn].
 type proxy struct {
-	tree  *proctree.Tree
-	pipes proctree.Pipes
-	tasks group
-	quiet chan struct{} // its stderr has ended
+	tree   *proctree.Tree
+	pipes  proctree.Pipes
+	tasks  group
+	quiet  chan struct{} // its stderr has ended
+	closed chan struct{}
 
 	mu     sync.Mutex
 	stderr []byte
@@ -39,9 +42,22 @@ func (t *Transport) startProxy(r *route) (net.Conn, *transport.Error) {
 	if err != nil {
 		return nil, notStarted(transport.ErrLocal, transport.PhaseDial, fmt.Errorf("starting the ProxyCommand: %w", err))
 	}
-	p := &proxy{tree: tree, pipes: pipes, quiet: make(chan struct{})}
+	p := &proxy{tree: tree, pipes: pipes, quiet: make(chan struct{}), closed: make(chan struct{})}
 	p.tasks.spawn(p.collect)
+	p.tasks.spawn(p.watch)
 	return p, nil
+}
+
+// watch ends the stream of a proxy that has failed, even if a child holds it
+// open. One that exits with success may have left the work to a child.
+func (p *proxy) watch() {
+	select {
+	case <-p.tree.Exited():
+		if p.tree.ExitCode() != 0 && !closesWithin(p.closed, proxyLag) {
+			_ = p.pipes.Stdout.Close()
+		}
+	case <-p.closed:
+	}
 }
 
 // collect keeps the end of the proxy's stderr.
@@ -63,24 +79,25 @@ func (p *proxy) collect() {
 func (p *proxy) Read(b []byte) (int, error) {
 	n, err := p.pipes.Stdout.Read(b)
 	if err == io.EOF { //nolint:errorlint // as a file returns it
-		closesWithin(p.tree.Exited(), proxyGrace) // for its exit status
+		closesWithin(p.tree.Exited(), proxyLag) // for its exit status
 	}
 	return n, err
 }
 
 func (p *proxy) Write(b []byte) (int, error) { return p.pipes.Stdin.Write(b) }
 
-// Close ends the proxy's whole process tree.
+// Close ends the proxy's whole process tree. The wire calls it once.
 func (p *proxy) Close() error {
 	p.mu.Lock()
 	p.killed = !isClosed(p.tree.Exited())
 	p.mu.Unlock()
+	close(p.closed)
 	_ = p.pipes.Stdin.Close()
 	_ = p.pipes.Stdout.Close()
 	p.tree.Kill(proxyGrace)
-	closesWithin(p.quiet, proxyGrace)
+	closesWithin(p.quiet, proxyLag)
 	p.pipes.Close()
-	p.tasks.wait(proxyGrace)
+	p.tasks.wait(proxyLag)
 	return nil
 }
 

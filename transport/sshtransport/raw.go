@@ -21,11 +21,15 @@ const (
 	drainQuiet = time.Second
 	// signalWait is short because many servers ignore signals, and none says so.
 	signalWait = time.Second
+	// lastWrite bounds the wait for a Write in progress. When the link is lost,
+	// the caller has no reason yet to free it.
+	lastWrite = 400 * time.Millisecond
 )
 
 // A rawRun is a command with no supervisor.
 type rawRun struct {
 	ch      *channel
+	began   time.Time
 	failed  chan error    // the caller's streams; has room for all three
 	drained chan struct{} // both outputs have ended
 	open    atomic.Int32  // outputs that have not
@@ -35,8 +39,8 @@ type rawRun struct {
 }
 
 func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
-	if c.host.Become.Enabled {
-		return 0, notStarted(transport.ErrConfig, "", errors.New("a Raw command cannot run on a host with become enabled: it needs the supervisor"))
+	if err := c.validateRaw(cmd); err != nil {
+		return 0, configError(err)
 	}
 	transport.Enter(ctx, transport.PhaseSession, "")
 	ch, err := c.open(ctx, request{Request: supervisor.Request{Line: cmd.String(), Terminal: cmd.PTY}, raw: true})
@@ -45,7 +49,7 @@ func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 	}
 	transport.Enter(ctx, transport.PhaseCommand, "")
 
-	r := &rawRun{ch: ch, failed: make(chan error, 3), drained: make(chan struct{})}
+	r := &rawRun{ch: ch, began: time.Now(), failed: make(chan error, 3), drained: make(chan struct{})}
 	r.open.Store(2)
 	c.tasks.spawn(func() { r.copyOut("stdout", cmd.Stdout, ch.Stdout()) })
 	c.tasks.spawn(func() { r.copyOut("stderr", cmd.Stderr, ch.Stderr()) })
@@ -56,11 +60,21 @@ func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 	}
 	status, err := r.wait(ctx, min(cmd.Limits.Grace, signalWait))
 	_ = ch.Close()
-	<-r.drained
+	closesWithin(r.drained, lastWrite)
 	if err != nil {
 		return status, err
 	}
 	return status, nil
+}
+
+func (c *conn) validateRaw(cmd transport.Command) error {
+	if c.host.Become.Enabled {
+		return errors.New("a Raw command cannot run on a host with become enabled: it needs the supervisor")
+	}
+	if cmd.String() == "" {
+		cmd.Shell = "sh" // no text asks for a shell
+	}
+	return cmd.Validate()
 }
 
 func (r *rawRun) wait(ctx context.Context, patience time.Duration) (int, *transport.Error) {
@@ -120,7 +134,11 @@ func (r *rawRun) drain(ctx context.Context) *transport.Error {
 func (r *rawRun) stop(signal ssh.Signal, patience time.Duration) transport.Effect {
 	r.ch.signal(signal)
 	deadline := time.Now().Add(patience)
-	if !closesWithin(r.ch.exited, patience) || r.ch.err != nil {
+	// OpenSSH signals a process group, which a command just started may not lead yet.
+	if young := time.Since(r.began) < time.Second; young && patience > 0 && !closesWithin(r.ch.exited, patience/3) {
+		r.ch.signal(signal)
+	}
+	if !closesWithin(r.ch.exited, time.Until(deadline)) || r.ch.err != nil {
 		return transport.Unknown
 	}
 	switch drained := closesWithin(r.drained, time.Until(deadline)); {
@@ -157,7 +175,7 @@ func (r *rawRun) deliver(to io.Writer, p []byte) (err error) {
 	defer r.writing.Unlock()
 	r.moves.Add(1)
 	defer r.moves.Add(1)
-	if to == nil {
+	if to == nil || isClosed(r.ch.closed) {
 		return nil
 	}
 	defer recovered(&err)

@@ -3,6 +3,7 @@ package sshtransport
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,6 +112,9 @@ func (t *Transport) route(ctx context.Context, host inventory.Host) (*route, *tr
 }
 
 func unusable(ctx context.Context, err error) *transport.Error {
+	if errors.Is(err, sshconfig.ErrExecRefused) {
+		err = fmt.Errorf("%w (sshtransport.WithoutLocalPrograms)", err)
+	}
 	if ctx.Err() == nil {
 		return configError(err)
 	}

@@ -40,9 +40,6 @@ type route struct {
 
 func (t *Transport) newRoute(ctx context.Context, host inventory.Host, s *sshconfig.Settings, configFile string, depth int) (*route, error) {
 	if err := s.Err(); err != nil {
-		if errors.Is(err, sshconfig.ErrExecRefused) {
-			err = fmt.Errorf("%w (sshtransport.WithoutLocalPrograms)", err)
-		}
 		return nil, err
 	}
 	r := &route{host: host, settings: s, keys: t.keySources(host, s), methods: loginMethods(s)}
@@ -77,7 +74,7 @@ func (t *Transport) newRoute(ctx context.Context, host inventory.Host, s *sshcon
 func (t *Transport) jumpRoute(ctx context.Context, hops []sshconfig.Hop, configFile string, depth int) (*route, error) {
 	hop := hops[len(hops)-1]
 	if depth > maxHops {
-		return nil, fmt.Errorf("more than %d jump hosts: do %s and another name each other", maxHops, hop.Host)
+		return nil, fmt.Errorf("more than %d jump hosts: %s may be reached through itself", maxHops, hop.Host)
 	}
 	before := make([]string, len(hops)-1)
 	for i := range before {
