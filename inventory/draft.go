@@ -1,12 +1,15 @@
 package inventory
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/hostrange"
 	"github.com/inhaul/inhaul/internal/vardata"
@@ -66,12 +69,19 @@ func newDraft(c *config) *draft {
 	return d
 }
 
-func (d *draft) warn(format string, args ...any) {
+func (d *draft) warn(format string, args ...any) { d.warnAt(d.at, fmt.Errorf(format, args...)) }
+
+func (d *draft) warnAt(at position, err error) {
 	if len(d.warnings) == maxWarnings {
 		d.unsaid++
 		return
 	}
-	d.warnings = append(d.warnings, d.at.fault(fmt.Errorf(format, args...)).Error())
+	d.warnings = append(d.warnings, at.fault(err).Error())
+}
+
+// hasInvisible reports whether name has what is easily pasted and never meant.
+func hasInvisible(name string) bool {
+	return strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) })
 }
 
 // group returns the group called name, which it makes if need be.
@@ -111,6 +121,9 @@ func (d *draft) addHost(g *group, name string, initial *vardata.Map) (*node, err
 			return nil, fmt.Errorf("a host name is longer than %d bytes", hostrange.MaxName)
 		case len(d.nodes) == maxHosts:
 			return nil, fmt.Errorf("there are more than %d hosts", maxHosts)
+		}
+		if hasInvisible(name) {
+			d.warn("a host's name has an invisible character, or is not in UTF-8")
 		}
 		n = &node{inv: d.Inventory, name: name, id: len(d.nodes), file: d.origin}
 		d.nodes, d.nodeNamed[name] = append(d.nodes, n), n
@@ -198,12 +211,13 @@ func (g *group) setVars(vars *vardata.Map) error {
 // how Ansible connects but have no effect here, and hides what was decrypted.
 func (d *draft) admit(vars *vardata.Map) *vardata.Map {
 	for _, e := range vars.Entries() {
+		at := position{file: d.at.file, line: cmp.Or(int(e.Line), d.at.line)}
 		if isIgnored(e.Key) && !d.warnedOf[e.Key] {
 			d.warnedOf[e.Key] = true
-			at := d.at
-			d.at.line, d.at.encrypted = max(at.line, int(e.Line)), false
-			d.warn("%s is not supported, and has no effect", e.Key)
-			d.at = at
+			d.warnAt(at, fmt.Errorf("%s is not supported, and has no effect", e.Key))
+		} else if hasInvisible(e.Key) {
+			// Not quoted: after a no-break space, the name holds the value too.
+			d.warnAt(at, errors.New("a variable's name has an invisible character, such as a no-break space"))
 		}
 	}
 	if !d.at.encrypted {

@@ -61,15 +61,15 @@ func globClass(glob []rune) (expr string, size int) {
 		return "", 0
 	}
 	// No name holds a NUL, so it keeps the class from being empty.
-	class := []string{"[", "[^"}[start] + `\x00`
+	class := []byte([]string{"[", "[^"}[start] + `\x00`)
 	for i := start; i < end; i++ {
 		low, high := glob[i], glob[i]
 		if i+2 < end && glob[i+1] == '-' {
 			high, i = glob[i+2], i+2
 		}
 		if low <= high {
-			class += fmt.Sprintf(`\x{%x}-\x{%x}`, low, high)
+			class = fmt.Appendf(class, `\x{%x}-\x{%x}`, low, high)
 		}
 	}
-	return class + "]", end + 1
+	return string(class) + "]", end + 1
 }

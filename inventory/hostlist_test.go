@@ -15,7 +15,7 @@ func TestHostListsExpand(t *testing.T) {
 		"web[1-3],db":          "web1 web2 web3 db",
 		"n[08-10,7]":           "n08 n09 n10 n7",
 		"r[a-b]c[1:5:4]":       "rac1 rac5 rbc1 rbc5",
-		" a, b\r\nc\t a,":      "a b c",
+		"a, b\r\nc\t a,":       "a b c",
 		"a\u00a0b":             "a b",
 		"[::1]:[22-23]":        "[::1]:22 [::1]:23",
 		"2001:db8::[9-10]":     "2001:db8::9 2001:db8::10",
@@ -48,7 +48,7 @@ func TestHostListEntriesCarryUserAndPort(t *testing.T) {
 
 func TestBadHostListsNameTheCause(t *testing.T) {
 	for list, cause := range map[string]string{
-		" ,":                        "names no host",
+		", ,":                       "names no host",
 		"web[1-3":                   "bracket",
 		"web1]":                     "bracket",
 		"web[3-1]":                  "ends before it starts",

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/vardata"
 )
@@ -135,8 +134,13 @@ func (r *iniReader) readVariable(line string) error {
 	if !ok {
 		return errors.New("a line of a vars section must be name=value")
 	}
+	value = strings.TrimSpace(value)
+	typed := vardata.Literal(value)
+	if typed == value && (strings.Contains(value, " #") || strings.Contains(value, "\t#")) {
+		r.warn("the text after # is part of the value: put the comment on its own line, or the value in quotes")
+	}
 	vars := vardata.NewMap(1)
-	vars.Set(strings.TrimSpace(name), vardata.Literal(strings.TrimSpace(value)))
+	vars.Set(strings.TrimSpace(name), typed)
 	return r.current.setVars(r.admit(vars))
 }
 
@@ -153,8 +157,6 @@ func (r *iniReader) readHost(line string) error {
 		return errors.New("a host must not end in a colon")
 	case strings.Contains(entry, "="):
 		r.warn("a host's name has = in it: is a vars section or a space missing?")
-	case !utf8.ValidString(entry), strings.ContainsFunc(entry, func(r rune) bool { return !unicode.IsPrint(r) }):
-		r.warn("host %q has an invisible character in its name, or is not in UTF-8", entry)
 	}
 	vars := vardata.NewMap(len(words) - 1)
 	for i, word := range words[1:] {

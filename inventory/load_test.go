@@ -16,11 +16,11 @@ import (
 )
 
 func aliasBomb() string {
-	text := "a0: &a0 [x, x]\n"
+	text := []byte("a0: &a0 [x, x]\n")
 	for i := range 40 {
-		text += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		text = fmt.Appendf(text, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	return text
+	return string(text)
 }
 
 func nestedGroups(depth int) string {
@@ -65,7 +65,8 @@ func TestFaultsGiveFileLineAndCause(t *testing.T) {
 		{"h.yml", "a: &a {children: *a}", "h.yml:1: an alias refers to the value that contains it"},
 		{"h.yml", aliasBomb(), "aliases expand to more than 10000000 values"},
 		{"h.yml", "a: " + strings.Repeat("[", 600) + strings.Repeat("]", 600), "h.yml:1: values are nested more than 500"},
-		{"h.json", "{\n", "h.json:"},
+		{"h.json", "{\n", "h.json:1: not valid JSON"},
+		{"H.YML", "a: {hosts: [b]}", `H.YML:1: hosts of group "a" must be a mapping`},
 		{"h.json", "{\n\"a\": [\"h\", 1]}", `h.json:2: hosts of group "a" must be names`},
 		{"h.json", `{"_meta": {}}`, "h.json:1: _meta.hostvars must be a mapping"},
 		{"h.ini", strings.Repeat("#", 64<<20+1), "h.ini: file is too large"},
@@ -176,7 +177,10 @@ func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"w[3:1] x=1":                    `h:1: the range in "w[3:1]" gives no hosts`,
 		"[a]\nansible_user=x":           "h:2: a host's name has = in it",
-		"a\u200b":                       `h:1: host "a\u200b" has an invisible character`,
+		"a\u200b":                       "h:1: a host's name has an invisible character",
+		"a:\n  vars:\n    x:\u00a01":    "h:2: a variable's name has an invisible character",
+		"[all:vars]\nx=a # b":           "h:2: the text after # is part of the value",
+		"# nothing":                     "h: the file is empty",
 		"a ansible_become_flags=-i":     "h:1: ansible_become_flags is not supported",
 		"[db]\ndb":                      `"db" names both a host and a group`,
 		"a:\n  host:\n    x:":           `h:2: skipped "host" in group "a"`,
@@ -188,6 +192,12 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestFaultyJSONThatIsYAMLLoadsWithAWarning(t *testing.T) {
+	inv := files{"h.json": "{\"_meta\": {\"hostvars\": {}},\n\"web\": [\"w\",]}"}.mustLoad(t, "h.json")
+	equal(t, "hosts", names(inv.Hosts()), []string{"w"})
+	equal(t, "warnings", inv.Warnings(), []string{"h.json:2: not valid JSON, so it was read as YAML"})
 }
 
 // stuckFS blocks like a dead mount, until it is closed.

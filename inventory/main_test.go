@@ -29,9 +29,9 @@ func (f files) load(t testing.TB, source string, opts ...inventory.Option) (*inv
 	return inventory.Load(t.Context(), []string{source}, append(opts, inventory.WithFS(f.fs()))...)
 }
 
-func (f files) mustLoad(t testing.TB, source string, opts ...inventory.Option) *inventory.Inventory {
+func (f files) mustLoad(t testing.TB, source string) *inventory.Inventory {
 	t.Helper()
-	inv, err := f.load(t, source, opts...)
+	inv, err := f.load(t, source)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -32,7 +32,7 @@ func TestPatternsAreSetAlgebra(t *testing.T) {
 		var b inventory.Builder
 		terms := rapid.SliceOfN(rapid.StringMatching(`[&!]?[a-d]`), 1, 6).Draw(t, "terms")
 		want := []string{}
-		for _, name := range strings.Fields("h1 h2 h3 h4 h5") {
+		for name := range strings.FieldsSeq("h1 h2 h3 h4 h5") {
 			groups := rapid.SliceOf(group).Draw(t, name)
 			b.AddHost(inventory.Host{Name: name}, nil, groups...)
 			anyPlain, chosen, kept := false, false, true

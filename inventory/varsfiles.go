@@ -188,7 +188,7 @@ func (l *loader) readVarsFile(name string) (*vardata.Map, error) {
 	if !ok {
 		return nil, err
 	}
-	doc, err := vardata.Parse(text)
+	doc, err := l.parse(text)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 // readDocument reads a YAML or JSON file whose value is the mapping top.
 func (d *draft) readDocument(doc vardata.Document, top *vardata.Map) error {
-	if doc.JSON && isListing(top) {
+	if _, hasMeta := top.Get(metaKey); (doc.JSON || hasMeta) && isListing(top) {
 		return d.readListing(top, nil)
 	}
 	if plugin, _ := top.Get("plugin"); vardata.Truthy(plugin) {

@@ -148,14 +148,18 @@ func (p *parser) count() {
 func (p *parser) expression() expr {
 	e := p.primary()
 	for ; ; p.count() {
-		if p.take(".") {
+		switch {
+		case p.take("."):
 			e = subscript{e, p.attribute()}
-		} else if p.take("[") {
+		case p.take("["):
 			e = p.brackets(e)
-		} else {
-			break
+		default:
+			return p.filters(e)
 		}
 	}
+}
+
+func (p *parser) filters(e expr) expr {
 	for ; p.take("|"); p.count() {
 		if name := p.dotted(); name != "default" && name != "d" {
 			p.unexpected()
