@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -23,7 +22,7 @@ type channel struct {
 	closing sync.Once
 	closed  chan struct{} // Close was called
 	gone    chan struct{} // the server closed it, or the connection ended
-	release func()        // if set, called some time after Close
+	release func()        // if set, called by Close; must not block
 
 	exiting  sync.Once
 	exited   chan struct{}
@@ -86,10 +85,6 @@ func (s *channel) Status() (int, error) {
 	<-s.exited
 	return s.status, s.err
 }
-
-// lastWords is how long a channel's own connection outlives it, so that what
-// was written last is not lost to a reset.
-const lastWords = 2 * time.Second
 
 func (s *channel) Close() error {
 	s.closing.Do(func() {

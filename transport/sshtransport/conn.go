@@ -34,10 +34,8 @@ type conn struct {
 	keepalive  keepalive
 	tasks      group
 
-	// Dropbear closes every session that has no program yet whenever the
-	// program of another ends. On it, turn is held from open to exec.
-	turn       chan struct{}
-	sessions   atomic.Int32 // those whose program may yet end
+	dialing    chan struct{} // set on dropbear alone, where sessions cannot share; see openAlone
+	sessions   atomic.Int32  // those whose program may yet end
 	hadSession atomic.Bool
 
 	dead chan struct{} // closed once cause is final
@@ -46,13 +44,14 @@ type conn struct {
 	cause   error            // why the connection ended
 	retired *transport.Error // why it takes no new commands
 	closed  bool
-	private map[*conn]struct{} // connections that serve one channel each
+	private map[*conn]struct{} // connections that serve one channel at a time
+	tenancy tenancy
 }
 
 func newConn(t *Transport, r *route, w *wire, sc ssh.Conn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) *conn {
 	c := &conn{transport: t, host: r.host.Bare(), ssh: sc, wire: w, agent: r.forwardAgent, env: r.settings.SetEnv, dead: make(chan struct{})}
 	if bytes.Contains(sc.ServerVersion(), []byte("dropbear")) {
-		c.turn = make(chan struct{}, 1)
+		c.dialing = make(chan struct{}, 1)
 	}
 	c.supervisor = supervisor.New(c.openSupervised, r.host.Become)
 	c.keepalive.start(c, r.settings.ServerAliveInterval)
@@ -157,18 +156,12 @@ func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	cmd.Limits = cmd.Limits.Or(transport.Limits{})
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	w := &watch{limit: cmd.Limits.LostAfter, lost: cancel}
-	c.keepalive.add(w)
-	defer c.keepalive.remove(w)
-	ctx = context.WithValue(ctx, watchKey{}, w)
+	defer c.watch(cmd.Limits.LostAfter, cancel)()
 	if cmd.Raw {
 		return c.runRaw(ctx, cmd)
 	}
 	return c.supervisor.Run(ctx, cmd)
 }
-
-// watchKey finds a command's watch, for a private connection to keep too.
-type watchKey struct{}
 
 // Close implements [transport.Conn].
 func (c *conn) Close() error {

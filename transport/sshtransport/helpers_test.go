@@ -119,7 +119,7 @@ func output(t testing.TB, c transport.Conn, line string) string {
 }
 
 // wantError checks "kind/phase/effect", and that the message has each of words.
-func wantError(t testing.TB, err error, outcome string, words ...string) *transport.Error {
+func wantError(t testing.TB, err error, outcome string, words ...string) transport.Error {
 	t.Helper()
 	e, ok := errors.AsType[*transport.Error](err)
 	if !ok {
@@ -133,7 +133,7 @@ func wantError(t testing.TB, err error, outcome string, words ...string) *transp
 			t.Errorf("%q does not say %q", err, word)
 		}
 	}
-	return e
+	return *e
 }
 
 func writeFile(t testing.TB, path, text string) string {

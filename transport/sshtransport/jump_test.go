@@ -35,8 +35,8 @@ type gated struct {
 	tr     *Transport
 }
 
-func newGated(t *testing.T, o lab.Options) gated {
-	g := gated{gate: lab.Start(t, o), target: lab.StartScripted(t, lab.Script{})}
+func newGated(t *testing.T) gated {
+	g := gated{gate: lab.Start(t, lab.Options{}), target: lab.StartScripted(t, lab.Script{})}
 	g.link = lab.StartProxy(t, g.gate.Addr())
 	g.host = behind("gate", g.target.Host("web"))
 	g.tr = newTransport(t, withConfig(t, "%s", hostBlock("gate", &g.gate.Endpoint, g.link.Addr())),
@@ -44,10 +44,10 @@ func newGated(t *testing.T, o lab.Options) gated {
 	return g
 }
 
-func wantVia(t *testing.T, e *transport.Error, via string, itsOwn bool) {
+func wantVia(t *testing.T, e transport.Error, via string, itsOwn bool) {
 	t.Helper()
 	if e.Via != via || strings.Contains(e.Error(), "jump host:") != itsOwn {
-		t.Errorf("%v: want via %s, and the jump host blamed: %v", e, via, itsOwn)
+		t.Errorf("%v: want via %s, and the jump host blamed: %v", &e, via, itsOwn)
 	}
 }
 
@@ -77,7 +77,7 @@ func TestAJumpChain(t *testing.T) {
 
 func TestManyTargetsShareAJumpHost(t *testing.T) {
 	t.Parallel()
-	g := newGated(t, lab.Options{})
+	g := newGated(t)
 	var dials errgroup.Group
 	for i := range 200 {
 		host := g.host
@@ -101,7 +101,7 @@ func TestManyTargetsShareAJumpHost(t *testing.T) {
 
 func TestFaultsBehindAJumpHost(t *testing.T) {
 	t.Parallel()
-	g := newGated(t, lab.Options{})
+	g := newGated(t)
 	healthy := connect(t, g.tr, g.host)
 	mute := lab.StartScripted(t, lab.Script{Fault: lab.Mute})
 	wantVia(t, wantError(t, dialErr(t, g.tr, behind("gate", mute.Host("db")), 2*brief), "timeout/banner/not-started"), "gate", false)
@@ -120,7 +120,7 @@ func TestFaultsBehindAJumpHost(t *testing.T) {
 
 func TestAMuteJumpHost(t *testing.T) {
 	t.Parallel()
-	g := newGated(t, lab.Options{})
+	g := newGated(t)
 	g.link.FreezeAll()
 	first, cancel := context.WithCancel(t.Context())
 	dial := func(ctx context.Context) <-chan error {
@@ -148,7 +148,7 @@ func TestAMuteJumpHost(t *testing.T) {
 }
 
 func TestABusyJumpHostIsTriedAgain(t *testing.T) {
-	g := newGated(t, lab.Options{})
+	g := newGated(t)
 	busy := lab.StartScripted(t, lab.Script{Fault: lab.Hangup, Text: "Exceeded MaxStartups\r\n"})
 	g.link.Retarget(busy.Addr())
 	done := make(chan error)

@@ -3,6 +3,8 @@ package sshtransport
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +23,7 @@ const (
 // A watch is one user's patience with a silent link.
 type watch struct {
 	limit time.Duration
-	lost  func(cause error) // must not block
+	lost  func(cause *transport.Error) // must not block
 }
 
 func (w *watch) interval() time.Duration { return max(min(w.limit/4, maxInterval), minInterval) }
@@ -76,6 +78,12 @@ func (k *keepalive) remove(w *watch) {
 	delete(k.watches, w)
 }
 
+func (k *keepalive) list() []*watch {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Keys(k.watches))
+}
+
 func (k *keepalive) tick() {
 	k.mu.Lock()
 	if k.stopped {
@@ -92,9 +100,7 @@ func (k *keepalive) tick() {
 	}
 	k.seen, k.probing = current, true
 	silent, next := now.Sub(k.since), k.interval
-	if len(k.watches) == 0 && silent >= idleLostAfter {
-		k.conn.retire(silence(idleLostAfter))
-	}
+	idleAndLost := len(k.watches) == 0 && silent >= idleLostAfter
 	var lost []*watch
 	for w := range k.watches {
 		if silent >= w.limit {
@@ -108,6 +114,9 @@ func (k *keepalive) tick() {
 	k.timer.Reset(next)
 	k.mu.Unlock()
 
+	if idleAndLost {
+		k.conn.retire(silence(idleLostAfter))
+	}
 	for _, w := range lost {
 		k.conn.retire(silence(w.limit))
 		w.lost(silence(w.limit))

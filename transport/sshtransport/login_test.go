@@ -58,7 +58,7 @@ func TestAnAgentWithTenKeys(t *testing.T) {
 	connect(t, tr, named)
 
 	named.SSHArgs = "-o IdentitiesOnly=yes -i " + writeFile(t, "other", newKey().pem(""))
-	if err := dialErr(t, tr, named, patience); strings.Contains(wantError(t, err, refused).Error(), "agent key") {
+	if err := dialErr(t, tr, named, patience); strings.Contains(wantError(t, err, refused).Err.Error(), "agent key") {
 		t.Errorf("offered a key that was not named: %v", err)
 	}
 
@@ -156,7 +156,7 @@ func TestKeyboardInteractive(t *testing.T) {
 	}))
 	connect(t, tr, host)
 	failure = errors.New("the token is unplugged")
-	if err := dialErr(t, tr, host, patience); !errors.Is(wantError(t, err, refused), failure) {
+	if err := dialErr(t, tr, host, patience); !errors.Is(wantError(t, err, refused).Err, failure) {
 		t.Errorf("%v is not its cause", err)
 	}
 }

@@ -78,7 +78,7 @@ func (p *proxy) collect() {
 
 func (p *proxy) Read(b []byte) (int, error) {
 	n, err := p.pipes.Stdout.Read(b)
-	if err == io.EOF { //nolint:errorlint // as a file returns it
+	if err == io.EOF {
 		closesWithin(p.tree.Exited(), proxyLag) // for its exit status
 	}
 	return n, err

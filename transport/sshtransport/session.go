@@ -43,18 +43,18 @@ func (c *conn) openSupervised(ctx context.Context, req supervisor.Request) (supe
 
 // open starts a program, working around the ways in which servers refuse.
 func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Error) {
-	delay := firstRetry
+	try, delay := c.openOnce, firstRetry
+	if c.dialing != nil {
+		try = c.openAlone
+	}
 	for refusals, drops := 0, 0; ; {
-		ch, err := c.openInTurn(ctx, req)
+		ch, err := try(ctx, req)
 		switch {
 		case err == nil:
 			return ch, nil
 		case errors.Is(err, errDropped) && err.Effect == transport.NotStarted:
 			if drops++; drops <= dropRetries {
 				continue
-			}
-			if c.turn != nil && c.sessions.Load() > 0 {
-				return c.openPrivate(ctx, req)
 			}
 			return nil, err
 		case !errors.Is(err, transport.ErrBusy):
@@ -76,24 +76,6 @@ func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Erro
 		}
 		delay *= 5
 	}
-}
-
-func (c *conn) openInTurn(ctx context.Context, req request) (*channel, *transport.Error) {
-	if c.turn == nil {
-		return c.openOnce(ctx, req)
-	}
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
-	}
-	if req.raw && c.sessions.Load() > 0 {
-		// Dropbear runs a command whose session it has just closed, so this one
-		// could be neither trusted nor retried beside another.
-		return c.openPrivate(ctx, req)
-	}
-	return c.openOnce(ctx, req)
 }
 
 func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.Error) {
@@ -224,62 +206,4 @@ func (c *conn) openChannel(ctx context.Context, kind string, payload []byte) (*c
 		close(abandoned)
 		return nil, ctx.Err()
 	}
-}
-
-// openPrivate starts a program on a new connection, which lives as long as the
-// channel does.
-func (c *conn) openPrivate(ctx context.Context, req request) (*channel, *transport.Error) {
-	var p *conn
-	err := patiently(ctx, func() (err *transport.Error) {
-		p, err = c.transport.dial(transport.WithTrace(ctx, nil), c.host)
-		return err
-	})
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
-		}
-		err.Err = fmt.Errorf("second connection: %w", err.Err)
-		return nil, at(err, transport.PhaseSession, transport.NotStarted)
-	}
-	if !c.adopt(p) {
-		_ = p.Close()
-		return nil, c.refusal()
-	}
-	w, _ := ctx.Value(watchKey{}).(*watch)
-	if w != nil {
-		p.keepalive.add(w)
-	}
-	ch, err := p.openOnce(ctx, req)
-	if err != nil {
-		c.tasks.spawn(func() { c.disown(p) })
-		return nil, err
-	}
-	ch.release = func() {
-		p.keepalive.remove(w)
-		c.tasks.spawn(func() {
-			closesWithin(ch.gone, lastWords)
-			c.disown(p)
-		})
-	}
-	return ch, nil
-}
-
-func (c *conn) adopt(p *conn) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return false
-	}
-	if c.private == nil {
-		c.private = map[*conn]struct{}{}
-	}
-	c.private[p] = struct{}{}
-	return true
-}
-
-func (c *conn) disown(p *conn) {
-	_ = p.Close()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.private, p)
 }

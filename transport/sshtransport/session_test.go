@@ -90,20 +90,34 @@ func TestSetEnvIsSent(t *testing.T) {
 func TestDropbearRunsConcurrentCommandsOnce(t *testing.T) {
 	s := lab.Start(t, lab.Options{Kind: lab.Dropbear})
 	link := lab.StartProxy(t, s.Addr())
-	link.SetRoundTrip(4 * time.Millisecond)
+	link.SetRoundTrip(10 * time.Millisecond)
 	c := connect(t, trusting(t, &s.Endpoint, link.Addr()), s.HostAt("web", link.Addr()))
 	var runs errgroup.Group
 	runs.SetLimit(8)
-	for i := range 100 {
+	for i := range 200 {
 		runs.Go(func() error {
 			_, err := c.Run(within(t, 2*patience), transport.Command{Shell: fmt.Sprintf("echo %d >>ran", i), Raw: i%5 == 0})
 			return err
 		})
 	}
 	check(t, runs.Wait())
-	if got := output(t, c, "echo $(wc -l <ran) $(sort -u ran | wc -l)"); got != "100 100" {
+	if got := output(t, c, "echo $(wc -l <ran) $(sort -u ran | wc -l)"); got != "200 200" {
 		t.Errorf("runs and distinct runs: %s", got)
 	}
+	eventually(t, "the further connections close", func() bool { return link.Stats().Open == 1 })
+}
+
+func TestASilentPrivateConnectionIsLost(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{Kind: lab.Dropbear})
+	link, second := lab.StartProxy(t, s.Addr()), lab.StartProxy(t, s.Addr())
+	c := connect(t, trusting(t, &s.Endpoint, link.Addr()), s.HostAt("web", link.Addr()))
+	open(t, c, supervisor.Request{Line: "cat"})
+	link.Retarget(second.Addr())
+	done := start(t.Context(), t, c, lostAfter("sleep 100", 2*time.Second))
+	second.Freeze()
+	wantError(t, (<-done).err, "lost/command/unknown", "link silent for 2s")
+	wantError(t, c.Err(), "lost/session/not-started")
 }
 
 func TestALateAnswerIsClosed(t *testing.T) {

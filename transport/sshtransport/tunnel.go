@@ -23,9 +23,7 @@ func (c *conn) DialThrough(ctx context.Context, network, address string) (net.Co
 	if err != nil {
 		return nil, err
 	}
-	w := &watch{limit: transport.Limits{}.Or(transport.Limits{}).LostAfter, lost: t.abort}
-	t.ch.release = func() { c.keepalive.remove(w) }
-	c.keepalive.add(w)
+	t.ch.release = c.watch(transport.Limits{}.Or(transport.Limits{}).LostAfter, t.abort)
 	return t, nil
 }
 
