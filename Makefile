@@ -1,4 +1,4 @@
-.PHONY: test lint tools
+.PHONY: test lint bench tools
 
 # Install what the tests need, then run every module's tests with -race.
 test:
@@ -9,6 +9,11 @@ test:
 lint:
 	@bash scripts/install-tools.sh lint
 	@bash scripts/lint.sh
+
+# Install the peers and measure inhaul beside them: make bench FLAGS='-quick -run cold'
+bench:
+	@bash scripts/install-tools.sh bench
+	@go run ./internal/bench $(FLAGS)
 
 # Only install.
 tools:

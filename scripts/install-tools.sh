@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Usage: install-tools.sh [test] [lint]
+# Usage: install-tools.sh [test] [lint] [bench]
 #
-# Installs what is missing for the tests or the linters. What cannot be
-# installed is named and left out, which under CI is an error.
+# Installs what is missing for the tests, the linters or the benchmark. What
+# cannot be installed is named and left out, which under CI is an error.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
@@ -123,8 +123,13 @@ for purpose; do
 		debian shellcheck:shellcheck
 		golangci_lint
 		;;
+	bench)
+		debian ssh:openssh-client pdsh:pdsh parallel-ssh:pssh clush:clustershell ansible:ansible-core
+		debian_unpacked openssh-server /usr/sbin/sshd
+		debian_unpacked openssh-sftp-server /usr/lib/openssh/sftp-server
+		;;
 	*)
-		echo "usage: $0 [test] [lint]" >&2
+		echo "usage: $0 [test] [lint] [bench]" >&2
 		exit 2
 		;;
 	esac
