@@ -57,6 +57,7 @@ type operation struct {
 	output  *output
 
 	caller   context.Context
+	share    *share       // in its host's turn, within Each
 	moved    atomic.Int64 // the age at the last progress
 	abort    context.CancelCauseFunc
 	ctx      context.Context // ends when a limit fires; set before any work
@@ -120,7 +121,8 @@ func (op *operation) perform(ctx context.Context, p plan) (err error) {
 	if err := cmp.Or(p.invalid, op.host.Validate(), op.own.Validate()); err != nil {
 		return op.refuse(err)
 	}
-	extendPatience(ctx, op.limits.Grace)
+	op.share = joinTurn(ctx, op.limits.Grace)
+	defer op.share.leave(&err)
 
 	err = op.watch(ctx, p.work)
 	var unsettled error
@@ -207,6 +209,7 @@ func (op *operation) enterLocked(phase transport.Phase, via string) {
 		op.phase, op.via = phase, via
 		op.moved.Store(int64(now.Sub(op.start)))
 		op.announcePhase(now)
+		op.share.enter(phase)
 	}
 	op.arm(phase)
 }

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/inhaul/inhaul/internal/filelock"
 )
 
 // lockWait bounds the wait for other writers, each of which needs about a millisecond.
@@ -74,7 +76,7 @@ func (f *file) lock(ctx context.Context) (w *os.File, unlock func(), err error) 
 	}
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if w, err = openLocked(f.path); w != nil {
-			return w, func() { unlockFile(w); _ = w.Close(); <-f.adding }, nil
+			return w, func() { filelock.Release(w); _ = w.Close(); <-f.adding }, nil
 		}
 		if err == nil {
 			time.Sleep(pause)
@@ -96,14 +98,14 @@ func openLocked(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if tryLockFile(w) {
+	if filelock.Try(w) {
 		// ssh-keygen -R replaces the file, and a lock on the old one excludes nobody.
 		opened, err := w.Stat()
 		current, currentErr := os.Stat(path)
 		if err == nil && currentErr == nil && os.SameFile(opened, current) {
 			return w, nil
 		}
-		unlockFile(w)
+		filelock.Release(w)
 	}
 	return nil, w.Close()
 }

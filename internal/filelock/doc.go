@@ -1,0 +1,2 @@
+// Package filelock takes advisory locks on files, which end with their process.
+package filelock
