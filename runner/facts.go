@@ -1,0 +1,173 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+)
+
+//go:embed facts.sh
+var factsProgram string
+
+// A Fact names one part of [Facts].
+type Fact string
+
+// The facts.
+const (
+	FactOS        Fact = "os"
+	FactKernel    Fact = "kernel"
+	FactCPU       Fact = "cpu"
+	FactMemory    Fact = "memory"
+	FactAddresses Fact = "addresses"
+	FactMounts    Fact = "mounts"
+	FactUptime    Fact = "uptime"
+)
+
+func allFacts() []Fact {
+	return []Fact{FactOS, FactKernel, FactCPU, FactMemory, FactAddresses, FactMounts, FactUptime}
+}
+
+// Facts describes a host. A part that was not asked for, or could not be had, is
+// zero. The text is the host's own: escape it before it reaches a terminal.
+type Facts struct {
+	OS        OSFacts       `json:"os,omitzero"`
+	Kernel    KernelFacts   `json:"kernel,omitzero"`
+	CPU       CPUFacts      `json:"cpu,omitzero"`
+	Memory    MemoryFacts   `json:"memory,omitzero"`
+	Addresses []AddressFact `json:"addresses,omitempty"`
+	Mounts    []MountFact   `json:"mounts,omitempty"`
+	Uptime    time.Duration `json:"uptime_ns,omitzero"`
+	// Problems says what is missing, and why.
+	Problems []FactProblem `json:"problems,omitempty"`
+}
+
+// OSFacts names the distribution, as os-release does.
+type OSFacts struct {
+	ID      string   `json:"id"`                // such as "ubuntu"
+	Like    []string `json:"like,omitempty"`    // the IDs that it derives from
+	Version string   `json:"version,omitempty"` // such as "24.04"
+	Name    string   `json:"name,omitempty"`    // for people
+}
+
+// KernelFacts is what uname says.
+type KernelFacts struct {
+	Name     string `json:"name"` // such as "Linux"
+	Release  string `json:"release"`
+	Machine  string `json:"machine"` // such as "x86_64"
+	Hostname string `json:"hostname"`
+}
+
+// CPUFacts describes the processors.
+type CPUFacts struct {
+	Count int    `json:"count"`           // logical processors online
+	Model string `json:"model,omitempty"` // not every architecture says
+}
+
+// MemoryFacts holds sizes in bytes. Only Linux gives more than Total.
+type MemoryFacts struct {
+	Total     uint64 `json:"total"`
+	Available uint64 `json:"available"`
+	SwapTotal uint64 `json:"swap_total"`
+	SwapFree  uint64 `json:"swap_free"`
+}
+
+// An AddressFact is one IP address of the host, with the length of its prefix.
+type AddressFact struct {
+	Interface string       `json:"interface"`
+	Prefix    netip.Prefix `json:"prefix"`
+}
+
+// A MountFact is one file system, other than the kernel's own such as proc.
+type MountFact struct {
+	Point    string `json:"point"`
+	Source   string `json:"source"`
+	Type     string `json:"type"`
+	ReadOnly bool   `json:"read_only"`
+	// The sizes are in bytes, and zero if the mount has a [FactProblem].
+	Size      uint64 `json:"size"`
+	Used      uint64 `json:"used"`
+	Available uint64 `json:"available"` // to users other than root
+}
+
+// A FactProblem is one probe that gave no answer.
+type FactProblem struct {
+	Fact Fact `json:"fact"`
+	// Mount is the mount point, if only that one's sizes are missing.
+	Mount string `json:"mount,omitempty"`
+	// Stuck says that the probe ran into its limit, rather than failed.
+	Stuck bool `json:"stuck"`
+	// Survivors holds the pids that outlived KILL, of all the stuck probes together.
+	Survivors []int `json:"survivors,omitempty"`
+	// Message is one line that is safe to print.
+	Message string `json:"message"`
+}
+
+// FactsOptions says what [GatherFacts] is to do. The zero value asks for everything.
+type FactsOptions struct {
+	// Only lists the facts to gather. Nothing else on the host is looked at.
+	Only []Fact
+	// ProbeTimeout is how long each fact, and each mount, may take to answer
+	// before it is reported as stuck. The default is 5 seconds.
+	ProbeTimeout time.Duration
+}
+
+// GatherFacts asks host about itself, in one call of [Runner.Run]. A probe that
+// fails or hangs, as on a dead mount, is ended and listed in [Facts.Problems] while
+// the others arrive: that is no error. With an error come the facts known by then.
+//
+// The command's text ends with "gather_facts" and the facts' names. A fake may
+// answer it with a Facts in JSON.
+func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts FactsOptions) (Facts, error) {
+	if err := opts.validate(); err != nil {
+		return Facts{}, &transport.Error{Host: host.Name, Op: "facts", Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+	}
+	wanted := slices.DeleteFunc(allFacts(), func(f Fact) bool { return len(opts.Only) > 0 && !slices.Contains(opts.Only, f) })
+	cmd := Command{
+		Shell: loadProgram + "; gather_facts",
+		Env:   transport.Env{programVariable: shell.Script(factsProgram)},
+		// Each probe prints as it begins, so silence means that all that remain have
+		// had their time. They hold nothing that they would need grace to put away.
+		Limits: Limits{Idle: cmp.Or(opts.ProbeTimeout, 5*time.Second), Grace: 200 * time.Millisecond, Capture: 8 << 20},
+	}
+	for _, f := range wanted {
+		cmd.Shell += " " + string(f)
+	}
+	res, err := r.Run(ctx, host, cmd)
+
+	// Unless the host confirmed the kill, the silence may have been the link's.
+	stuck := transport.ErrorOf(err)
+	if stuck != nil && (stuck.Kind != transport.ErrIdle || stuck.Effect != transport.Stopped && stuck.Effect != transport.Survivors) {
+		stuck = nil
+	}
+	facts, unreadable := readFacts(res, wanted, stuck)
+	switch {
+	case err != nil && (stuck == nil || unreadable != nil):
+		return facts, err
+	case unreadable != nil:
+		return facts, &transport.Error{
+			Host: host.Name, Op: "facts", Kind: transport.ErrProtocol, Phase: transport.PhaseCommand, Effect: transport.Exited, Err: unreadable,
+		}
+	}
+	return facts, nil
+}
+
+func (o FactsOptions) validate() error {
+	for _, f := range o.Only {
+		if !slices.Contains(allFacts(), f) {
+			return fmt.Errorf("there is no fact %q; the facts are %v", f, allFacts())
+		}
+	}
+	if o.ProbeTimeout < 0 {
+		return errors.New("the probe timeout is negative; zero means the default")
+	}
+	return nil
+}
