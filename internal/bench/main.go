@@ -1,0 +1,100 @@
+// Command bench measures inhaul beside its peers, on real sshd, and scores each
+// of them on the ways in which a command can hang. docs/performance.md is its
+// manual, and holds the figures of one run.
+//
+//	go run ./internal/bench [-run REGEXP] [-quick] [-alone] [-profile DIR] [-write FILE]
+//
+// This process holds the servers and the proxies. Every measurement is a [task]
+// that runs in a child process, so that they are not counted as the client.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func main() {
+	if os.Getenv(childVariable) != "" {
+		os.Exit(childMain())
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// settings are what the flags say about how to measure.
+type settings struct {
+	scale
+	alone   bool   // leave the peers out
+	profile string // a directory, if profiles are wanted
+}
+
+// A scale chooses between the published sizes and small ones.
+type scale struct{ quick bool }
+
+func (s scale) of(full, quick int) int {
+	if s.quick {
+		return quick
+	}
+	return full
+}
+
+func allCases(s scale) []benchCase {
+	return slices.Concat(commandCases(s), streamCases(s))
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	var s settings
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	pattern := flags.String("run", "", "run only the cases whose names match this `regexp`")
+	list := flags.Bool("list", false, "list the cases and run none")
+	page := flags.String("write", "", "put the tables in this Markdown `file`, between its markers, and the chart beside it")
+	flags.BoolVar(&s.quick, "quick", false, "use small sizes and one round, to try things out")
+	flags.BoolVar(&s.alone, "alone", false, "measure inhaul alone")
+	flags.StringVar(&s.profile, "profile", "", "write CPU and heap profiles of inhaul's client to this `directory`")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q: choose cases with -run", flags.Arg(0))
+	}
+	chosen, err := regexp.Compile(*pattern)
+	if err != nil {
+		return fmt.Errorf("-run: %w", err)
+	}
+	cases := slices.DeleteFunc(allCases(s.scale), func(c benchCase) bool { return !chosen.MatchString(c.name) })
+	if len(cases) == 0 {
+		return fmt.Errorf("-run %q matches no case: see -list", *pattern)
+	}
+	if *list {
+		for _, c := range cases {
+			fmt.Fprintf(out, "%-18s %s\n", c.name, c.work)
+		}
+		return nil
+	}
+	_, _, _ = page, strings.Join, time.Now
+	var failures []error
+	for _, c := range cases {
+		res := s.measure(ctx, c)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		res.print(out)
+		failures = append(failures, res.failure())
+	}
+	return errors.Join(failures...)
+}
