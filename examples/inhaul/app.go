@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport/sshtransport"
+)
+
+// An app is what every sub-command works with.
+type app struct {
+	*options
+	screen   *screen
+	hosts    []inventory.Host
+	work     []string // all that tells this run from another, to a journal
+	client   *runner.Client
+	resolver *sshtransport.Transport // set up as the client's own, and never dials
+	warnings warnings
+	retries  retries
+}
+
+// newApp selects the hosts and sets up a client. It connects nowhere.
+func newApp(ctx context.Context, screen *screen, c call) (*app, error) {
+	a := &app{options: c.options, screen: screen, work: append([]string{c.command.name}, c.words...)}
+	ssh, err := a.sshOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if a.hosts, err = a.selectHosts(ctx); err != nil {
+		return nil, err
+	}
+	if a.client, err = runner.New(append(a.runnerOptions(), runner.WithSSH(ssh...))...); err != nil {
+		return nil, err
+	}
+	if a.resolver, err = sshtransport.New(append(ssh, sshtransport.WithUserDefaults())...); err != nil {
+		return nil, errors.Join(err, a.client.Close())
+	}
+	return a, nil
+}
+
+func (a *app) close() {
+	if err := errors.Join(a.client.Close(), a.resolver.Close()); err != nil {
+		a.screen.warn(err.Error())
+	}
+}
+
+func (a *app) runnerOptions() []runner.Option {
+	opts := []runner.Option{
+		runner.WithConnectTimeout(a.limits.Connect),
+		runner.WithWaitForHost(a.limits.WaitForHost),
+		runner.WithStartTimeout(a.limits.Start),
+		runner.WithCommandTimeout(a.limits.Command),
+		runner.WithIdleTimeout(a.limits.Idle),
+		runner.WithStallTimeout(a.limits.Stall),
+		runner.WithLostAfter(a.limits.LostAfter),
+		runner.WithGrace(a.limits.Grace),
+		runner.WithCaptureLimit(a.limits.Capture),
+	}
+	switch {
+	case a.verbose:
+		logger := slog.New(slog.NewTextHandler(a.screen, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		opts = append(opts, runner.WithHooks(runner.LogHooks(logger)))
+	case a.limits.WaitForHost > 0 && a.progress != "off" && !a.liveStatus():
+		opts = append(opts, runner.WithHooks(runner.Hooks{Retry: func(e runner.Event) { a.retries.report(a.screen, e) }}))
+	}
+	return opts
+}
+
+func (o *options) sshOptions(ctx context.Context) ([]sshtransport.Option, error) {
+	var opts []sshtransport.Option
+	add := func(wanted bool, opt sshtransport.Option) {
+		if wanted {
+			opts = append(opts, opt)
+		}
+	}
+	passphrase, err := readSecret(ctx, "--passphrase-file", o.passphraseFile)
+	add(!passphrase.IsZero(), sshtransport.WithPassphrases(passphrase))
+	add(o.sshConfig != "", sshtransport.WithConfigFile(o.sshConfig))
+	add(o.knownHosts != nil, sshtransport.WithKnownHosts(o.knownHosts...))
+	// Without the flag, StrictHostKeyChecking may relax the check, if it is trusted.
+	add(o.hostKeys == "strict" || o.hostKeys == "" && o.untrusted, sshtransport.WithStrictHostKeys())
+	add(o.hostKeys == "accept-new", sshtransport.WithAcceptNewHostKeys())
+	add(o.hostKeys == "insecure", sshtransport.WithInsecureIgnoreHostKeys())
+	add(o.untrusted, sshtransport.WithoutLocalPrograms())
+	add(o.forwardAgent, sshtransport.WithAgentForwarding())
+	add(o.legacy, sshtransport.WithLegacyAlgorithms())
+	return opts, err
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A call is a command line, understood.
+type call struct {
+	command *command // nil only with help
+	words   []string // the command's own
+	options *options
+	help    bool
+}
+
+// parseArgs reads a command line. Flags may stand anywhere before "--".
+func parseArgs(args []string) (call, error) {
+	c := call{options: new(options)}
+	flags := c.options.flagSet()
+	var name []string // the words so far of the sub-command
+	for len(args) > 0 {
+		arg := args[0]
+		var err error
+		switch {
+		case arg == "--":
+			c.words, args = append(c.words, args[1:]...), nil
+		case arg == "-h" || arg == "-help" || arg == "--help" || arg == "help" && name == nil:
+			c.help, args = true, args[1:]
+		case isFlag(arg):
+			args, err = setFlag(flags, args)
+		case c.command == nil:
+			name, args = append(name, arg), args[1:]
+			c.command, err = findCommand(name)
+		case c.command.takesShell && len(c.words) == 0:
+			c.words, args, err = cutShell(flags, args, c.options.namesHosts())
+		case c.command.takesShell:
+			err = errAmbiguous(arg)
+		default:
+			c.words, args = append(c.words, arg), args[1:]
+		}
+		if err != nil {
+			return c, err
+		}
+	}
+	switch {
+	case c.help:
+		return c, nil
+	case c.command == nil && name != nil:
+		return c, fmt.Errorf("%s needs one of: %s", name[0], strings.Join(verbsOf(name[0]), ", "))
+	case c.command == nil:
+		return c, errors.New(`no command: try "inhaul help"`)
+	case c.options.rerun && c.options.journal == "":
+		return c, errors.New("--rerun needs --journal")
+	}
+	return c, c.command.check(flags, c.words)
+}
+
+func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
+
+// lookupFlag takes apart -name, --name or --name=value.
+func lookupFlag(flags *flag.FlagSet, arg string) (f *flag.Flag, value string, hasValue bool) {
+	name, value, hasValue := strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	return flags.Lookup(name), value, hasValue
+}
+
+// setFlag applies the flag that args begins with, and returns what follows it.
+func setFlag(flags *flag.FlagSet, args []string) (rest []string, err error) {
+	f, value, hasValue := lookupFlag(flags, args[0])
+	if f == nil {
+		name, _, _ := strings.Cut(args[0], "=")
+		return nil, fmt.Errorf(`unknown flag %s: try "inhaul help"`, name)
+	}
+	switch rest = args[1:]; {
+	case hasValue:
+	case isSwitch(f):
+		value = "true"
+	case len(rest) == 0 || rest[0] == "--":
+		return nil, fmt.Errorf("%s needs a value", dashed(f.Name))
+	default:
+		value, rest = rest[0], rest[1:]
+	}
+	// An unset shell variable must not turn -l "$GROUP" into every host.
+	if strings.TrimSpace(value) == "" {
+		return nil, fmt.Errorf("%s: the value is empty", dashed(f.Name))
+	}
+	if err := flags.Set(f.Name, value); err != nil {
+		return nil, fmt.Errorf("%s: %w", dashed(f.Name), err)
+	}
+	return rest, nil
+}
+
+func isSwitch(f *flag.Flag) bool {
+	b, ok := f.Value.(interface{ IsBoolFlag() bool })
+	return ok && b.IsBoolFlag()
+}
+
+// cutShell takes a shell command that no "--" introduces off the front of args.
+// A later word that is a flag of ours could be meant for either side, and in
+// "-i hosts uptime -l web" a wrong guess would run on every host. It is ours only
+// after a quoted command, or after one word when no host has been named yet.
+func cutShell(flags *flag.FlagSet, args []string, hostsNamed bool) (words, rest []string, err error) {
+	ours := slices.IndexFunc(args, func(arg string) bool {
+		if !isFlag(arg) {
+			return false
+		}
+		f, _, _ := lookupFlag(flags, arg)
+		return f != nil
+	})
+	switch {
+	case ours < 0:
+		return args, nil, nil
+	case ours == 1 && !slices.Contains(args, "--") && (!hostsNamed || strings.ContainsAny(args[0], " \t\n")):
+		return args[:1:1], args[1:], nil
+	}
+	return nil, nil, errAmbiguous(args[ours])
+}
+
+func errAmbiguous(arg string) error {
+	return fmt.Errorf("%q could be meant for inhaul or for the hosts: put the flags first, then --, then the command", arg)
+}
+
+// dashed returns a flag's name as it is typed.
+func dashed(name string) string {
+	if len(name) == 1 {
+		return "-" + name
+	}
+	return "--" + name
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+//go:embed help.txt
+var help string
+
+// A command is one of the program's sub-commands.
+type command struct {
+	name       string
+	operands   []string // what its words stand for
+	takesShell bool     // its words are a shell command instead
+	flags      []string // those that it takes beyond the common ones
+	run        func(a *app, ctx context.Context, words []string) error
+}
+
+func commands() []command {
+	return []command{
+		{name: "run", takesShell: true, flags: []string{"raw", "pty", "stdin", "dir", "env"}, run: (*app).run},
+		{name: "ping", flags: []string{"raw", "pty", "c"}, run: (*app).ping},
+		{name: "hosts", run: (*app).describeHosts},
+	}
+}
+
+// findCommand returns the command called name, or nil if name is only its start.
+func findCommand(name []string) (*command, error) {
+	whole := strings.Join(name, " ")
+	for _, c := range commands() {
+		if c.name == whole {
+			return &c, nil
+		}
+	}
+	if verbsOf(whole) == nil {
+		return nil, fmt.Errorf(`unknown command %q: try "inhaul help"`, whole)
+	}
+	return nil, nil
+}
+
+// verbsOf returns the words that may follow the first of a command's name.
+func verbsOf(noun string) (verbs []string) {
+	for _, c := range commands() {
+		if verb, ok := strings.CutPrefix(c.name, noun+" "); ok {
+			verbs = append(verbs, verb)
+		}
+	}
+	return verbs
+}
+
+// check refuses words and flags that c would have to ignore.
+func (c *command) check(flags *flag.FlagSet, words []string) (err error) {
+	switch {
+	case c.takesShell && strings.TrimSpace(strings.Join(words, "")) == "":
+		return fmt.Errorf("the command is empty: inhaul %s [flags] -- COMMAND", c.name)
+	case c.takesShell:
+	case len(words) > len(c.operands):
+		return fmt.Errorf("%s does not take %q", c.name, words[len(c.operands)])
+	case len(words) < len(c.operands) || slices.Contains(words, ""):
+		return fmt.Errorf("%s needs %s", c.name, strings.Join(c.operands, " and "))
+	}
+	flags.Visit(func(f *flag.Flag) {
+		takes := func(c command) bool { return slices.Contains(c.flags, f.Name) }
+		if !takes(*c) && slices.ContainsFunc(commands(), takes) {
+			err = fmt.Errorf("%s does not take %s", c.name, dashed(f.Name))
+		}
+	})
+	return err
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/runner"
+)
+
+// A task is what a sub-command does to one host.
+type task func(context.Context, *turn) (report, error)
+
+// A turn is one host's place in the run and on the screen.
+type turn struct {
+	host           inventory.Host
+	start          time.Time
+	stdout, stderr *lineWriter // nil unless output is shown as it comes
+	streamed       bool
+	meter          meter
+}
+
+// streams returns the writers for a command's output. They are nil if the output
+// is shown once the host has finished.
+func (t *turn) streams() (stdout, stderr io.Writer) {
+	if t.streamed = t.stdout != nil; !t.streamed {
+		return nil, nil
+	}
+	return t.stdout, t.stderr
+}
+
+// each does a task on every host, and shows the outcomes.
+func (a *app) each(ctx context.Context, do task) (err error) {
+	if len(a.hosts) == 0 {
+		return errors.New("no host is selected")
+	}
+	var summary runner.Summary
+	opts := []runner.EachOption{runner.WithConcurrency(a.forks), runner.WithWaves(a.waves...), runner.WithSummary(&summary)}
+	if a.maxFailures != nil {
+		opts = append(opts, runner.WithMaxFailures(*a.maxFailures))
+	}
+	if a.journal != "" {
+		journal, openErr := a.openJournal()
+		if openErr != nil {
+			return openErr
+		}
+		defer func() {
+			if closeErr := journal.Close(); closeErr != nil {
+				a.screen.complain(closeErr)
+				err = errHostsFailed
+			}
+		}()
+		opts = append(opts, runner.WithJournal(journal))
+	}
+
+	v := a.newView()
+	opts = append(opts, runner.WithBetweenWaves(func(_ context.Context, w runner.Wave) error {
+		v.beginWave(w)
+		return nil
+	}))
+	visit := func(ctx context.Context, h inventory.Host) (report, error) { return a.visit(ctx, v, h, do) }
+	for o := range runner.Each(ctx, a.hosts, visit, opts...) {
+		v.show(o)
+	}
+	v.finish()
+	a.warnings.report(a.screen)
+	if len(a.hosts) > 1 && (!a.json || a.screen.err.terminal) {
+		a.screen.printErr(summarize(a.screen.err, summary, time.Since(v.progress.start)))
+	}
+	if !summary.OK() {
+		return errHostsFailed
+	}
+	return nil
+}
+
+func (a *app) visit(ctx context.Context, v *view, h inventory.Host, do task) (report, error) {
+	// Only the warnings matter: the dial reports the error.
+	var resolving sync.WaitGroup
+	resolving.Go(func() { _, _ = a.resolve(ctx, h) })
+	defer resolving.Wait()
+
+	t := v.begin(h)
+	defer v.end(t)
+	r, err := do(ctx, t)
+	r.streamed = t.streamed
+	return r, err
+}
+
+func (a *app) openJournal() (*runner.Journal, error) {
+	work := fmt.Sprintf("%q become=%v %q", a.work, a.become, a.becomeUser)
+	journal, err := runner.OpenJournal(a.journal, work)
+	if err != nil || !a.rerun {
+		return journal, err
+	}
+	if err := journal.Forget(a.hosts...); err != nil {
+		return nil, errors.Join(err, journal.Close())
+	}
+	return journal, nil
+}

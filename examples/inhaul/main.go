@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// The exit statuses.
+const (
+	exitOK          = 0
+	exitFailed      = 1 // some host did not succeed
+	exitUsage       = 2 // nothing was tried
+	exitInterrupted = 130
+)
+
+var (
+	errInterrupted = errors.New("interrupted")
+	// errHostsFailed says that hosts have failed, and were reported already.
+	errHostsFailed = errors.New("some hosts failed")
+)
+
+func main() {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	screen := newScreen(os.Stdout, os.Stderr, cancel)
+	handleSignals(screen, cancel)
+	os.Exit(exitStatus(ctx, screen, execute(ctx, screen, os.Args[1:])))
+}
+
+func execute(ctx context.Context, screen *screen, args []string) error {
+	call, err := parseArgs(args)
+	if err != nil {
+		return err
+	}
+	if call.help {
+		screen.print(help)
+		return nil
+	}
+	a, err := newApp(ctx, screen, call)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	return call.command.run(a, ctx, call.words)
+}
+
+// exitStatus reports err, if that remains to be done, and says how to exit.
+func exitStatus(ctx context.Context, screen *screen, err error) int {
+	cause := context.Cause(ctx)
+	switch {
+	case errors.Is(cause, errInterrupted):
+		return exitInterrupted
+	case errors.Is(cause, syscall.EPIPE): // the reader has had enough
+		return exitFailed
+	case cause != nil:
+		screen.complain(cause)
+		return exitFailed
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errHostsFailed):
+		return exitFailed
+	}
+	screen.complain(err)
+	return exitUsage
+}
+
+// handleSignals makes the first signal cancel the run, and a further Ctrl-C end
+// the program. The hosts then end their commands by themselves.
+func handleSignals(screen *screen, cancel context.CancelCauseFunc) {
+	// A closed pipe then fails the write, which cancels the run in good order.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		<-signals
+		cancel(errInterrupted)
+		briefly(func() { screen.note("interrupted: stopping the hosts; Ctrl-C again quits at once") })
+		for s := range signals {
+			if s == os.Interrupt {
+				briefly(screen.endStatus)
+				os.Exit(exitInterrupted)
+			}
+		}
+	}()
+}
+
+// briefly calls write, but does not wait on output that nobody reads.
+func briefly(write func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		write()
+	}()
+	select {
+	case <-done:
+	case <-time.After(200 * time.Millisecond):
+	}
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// oneLine makes any text safe to print within a line.
+func oneLine(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(runner.Printable(text), "\n", `\n`), "\t", `\t`)
+}
+
+// clip shortens text to width characters.
+func clip(text string, width int) string {
+	if utf8.RuneCountInString(text) <= width {
+		return text
+	}
+	if width < 1 {
+		return ""
+	}
+	return string([]rune(text)[:width-1]) + "…"
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// brief rounds d to what a person cares about.
+func brief(d time.Duration) string {
+	switch {
+	case d < 10*time.Millisecond:
+		return d.Round(100 * time.Microsecond).String()
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+func byteSize(n int64) string {
+	if n < 1024 {
+		return fmt.Sprintf("%d B", n)
+	}
+	size, unit := float64(n)/1024, 0
+	for ; size >= 1024; unit++ {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+}
+
+// explain returns err's message for a reader who knows the host, and has flags
+// where a program has options.
+func explain(err error) string {
+	e, ok := errors.AsType[*transport.Error](err)
+	if !ok {
+		return oneLine(err.Error())
+	}
+	text := oneLine(strings.TrimPrefix(err.Error(), oneLine(e.Host)+": "))
+	if e.Kind == transport.ErrExit {
+		return text // the rest is the command's own words
+	}
+	return inFlags(text)
+}
+
+// reason returns the cause of err alone, without the step or the outcome.
+func reason(err error) string {
+	if e, ok := errors.AsType[*transport.Error](err); ok && e.Err != nil {
+		err = e.Err
+	}
+	return inFlags(oneLine(err.Error()))
+}
+
+// inFlags replaces the names of the library's options in a message.
+func inFlags(message string) string {
+	if !strings.Contains(message, "With") {
+		return message
+	}
+	return regexp.MustCompile(`\b(sshtransport\.|inventory\.|runner\.)?With[A-Za-z]+`).ReplaceAllStringFunc(message, func(option string) string {
+		if flag := flagOf(option[strings.Index(option, "With"):]); flag != "" {
+			return flag
+		}
+		return option
+	})
+}
+
+// flagOf returns the flag that stands for one of the library's options, if any does.
+func flagOf(option string) string {
+	return map[string]string{
+		"WithConnectTimeout":    "--connect-timeout",
+		"WithWaitForHost":       "--wait-for-host",
+		"WithStartTimeout":      "--start-timeout",
+		"WithCommandTimeout":    "--timeout",
+		"WithQueueTimeout":      "--timeout",
+		"WithIdleTimeout":       "--idle-timeout",
+		"WithStallTimeout":      "--stall-timeout",
+		"WithLostAfter":         "--lost-after",
+		"WithMaxFailures":       "--max-failures",
+		"WithGrace":             "--grace",
+		"WithAcceptNewHostKeys": "--host-keys accept-new",
+		"WithLegacyAlgorithms":  "--legacy-algorithms",
+		"WithPassphrases":       "--passphrase-file",
+		"WithoutLocalPrograms":  "--untrusted",
+		"WithUntrustedSources":  "--untrusted",
+		"WithVaultPassword":     "--vault-password-file",
+	}[option]
+}
