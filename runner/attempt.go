@@ -39,19 +39,34 @@ func (op *operation) attempts(ctx context.Context, w work) error {
 
 		err = op.try(ctx, slot, w)
 		verdict := verdictOn(err)
+		relieved := exhausted(err) && op.client.pool.evictIdle()
 		crowded := slot.release(verdict)
-		if verdict == healthy || ctx.Err() != nil || effectOf(err) != transport.NotStarted || !op.repeatable() {
+		if verdict == healthy && !relieved || ctx.Err() != nil || effectOf(err) != transport.NotStarted || !op.repeatable() {
 			return err
 		}
-		if !slot.reused && !crowded {
+		// A connection that was full, or had died in the pool, says nothing of the host.
+		counts := !relieved && !slot.reused && !crowded
+		if counts {
 			if failures++; failures >= freshTries && !op.awaitsHost(err) {
 				return err
 			}
-			op.enter(transport.PhaseSession, "")
-			waiting.sleep(ctx, 50*time.Millisecond, 10*time.Second)
 		}
 		op.failedAttempt(err)
+		if crowded {
+			op.crowdedOut()
+		} else if counts || relieved {
+			op.enter(op.phaseOfWaiting(err), "")
+			waiting.sleep(ctx, 50*time.Millisecond, 10*time.Second)
+		}
 	}
+}
+
+// phaseOfWaiting returns the phase that pays for the pause after a session's failure.
+func (op *operation) phaseOfWaiting(err error) transport.Phase {
+	if op.awaitsHost(err) {
+		return transport.PhaseDial
+	}
+	return transport.PhaseSession
 }
 
 // awaitsHost reports whether err is one that the wait for a host rides out.
@@ -64,7 +79,9 @@ func (op *operation) awaitsHost(err error) bool {
 func (op *operation) try(ctx context.Context, slot *slot, w work) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	op.handOver(slot)
+	if !op.handOver(slot) {
+		return transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
+	}
 	if slot.reused {
 		defer op.watchForStale(slot, cancel).Stop()
 	}
@@ -72,14 +89,24 @@ func (op *operation) try(ctx context.Context, slot *slot, w work) error {
 	if err != nil {
 		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: transport.NotStarted, Err: err}
 	} else {
-		err = w(transport.WithTrace(ctx, op.trace()), slot.conn)
+		err = driversError(ctx, w(transport.WithTrace(ctx, op.trace()), slot.conn))
 	}
 	if err != nil && errors.Is(context.Cause(ctx), errStale) {
 		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: effectOf(err), Err: errStale}
 	}
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	op.slot, op.look = nil, nil
+	op.slot, op.look, op.mayHaveRun = nil, nil, effectOf(err) != transport.NotStarted
+	return err
+}
+
+// driversError returns err, which a driver returned under ctx. The cause of ctx may
+// be another operation's error, as under errgroup; what that says of its own
+// command must not be taken for news of this one.
+func driversError(ctx context.Context, err error) error {
+	if e, ok := errors.AsType[*transport.Error](err); ok && errors.Is(context.Cause(ctx), e) {
+		return transport.Interrupted(ctx, "", transport.Unknown)
+	}
 	return err
 }
 
@@ -118,10 +145,10 @@ func verdictOn(err error) verdict {
 	switch {
 	case err == nil:
 		return healthy
-	case errors.Is(err, transport.ErrBusy):
-		return full
 	case !ok:
 		return broken
+	case e.Effect == transport.NotStarted && errors.Is(err, transport.ErrBusy):
+		return full
 	case e.Kind == transport.ErrLost:
 		return dead
 	case e.Effect == transport.Unknown, e.Kind == transport.ErrTimeout && e.Phase == transport.PhaseSession:

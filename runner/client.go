@@ -29,7 +29,8 @@ type Client struct {
 
 	closed    context.Context
 	markClose context.CancelCauseFunc
-	closeOnce func() error
+	closeDone chan struct{} // not a sync.Once, whose lock would stop fake time
+	closeErr  error
 
 	mu         sync.Mutex
 	operations map[*operation]struct{}
@@ -57,7 +58,7 @@ func New(opts ...Option) (*Client, error) {
 	c.pool = newPool(s.transport, s.multiplex.withDefaults(), c.work)
 	c.closed, c.markClose = context.WithCancelCause(context.Background())
 	c.events.start(s.hooks, s.quietAfter, c.work)
-	c.closeOnce = sync.OnceValue(c.close)
+	c.closeDone = make(chan struct{})
 	return c, nil
 }
 
@@ -78,17 +79,27 @@ func (c *Client) Stats() Stats {
 // limit among them plus 2 seconds. Its error names the goroutines that are stuck
 // in the caller's own reader, writer, hook or transport, and a hook that has
 // panicked; nothing else is left. Further calls return the same.
-func (c *Client) Close() error { return c.closeOnce() }
-
-func (c *Client) close() error {
+func (c *Client) Close() error {
 	c.mu.Lock()
+	first := c.closed.Err() == nil
 	c.markClose(ErrClosed)
 	var grace time.Duration
 	for op := range c.operations {
-		grace = max(grace, op.limits.Grace)
+		op.abort(ErrClosed)
+		if op.own.Validate() == nil {
+			grace = max(grace, op.limits.Grace)
+		}
 	}
 	c.mu.Unlock()
+	if first {
+		c.closeErr = c.close(grace)
+		close(c.closeDone)
+	}
+	<-c.closeDone
+	return c.closeErr
+}
 
+func (c *Client) close(grace time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), grace+closeWithin)
 	defer cancel()
 	c.pool.close()
@@ -119,9 +130,7 @@ func (c *Client) admit(op *operation) (done func(), ok bool) {
 	op.id = c.lastID
 	c.operations[op] = struct{}{}
 	c.work.calls.add(1)
-	stop := context.AfterFunc(c.closed, func() { op.abort(ErrClosed) })
 	return func() {
-		stop()
 		c.mu.Lock()
 		delete(c.operations, op)
 		c.mu.Unlock()

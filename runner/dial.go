@@ -24,14 +24,18 @@ type dial struct {
 	pool   *pool
 	host   *hostPool
 	limit  time.Duration
+	alone  bool // the pool had no other connection when it began
+	ctx    context.Context
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 
 	// Under the pool's lock.
 	steps    []step
-	outdated bool  // it began before a Reset
-	finished bool  // a connection that arrives now is too late
-	err      error // for whoever waits on done
+	watched  context.Context // the watchdog's child of ctx
+	result   error           // the driver's, once that has returned
+	outdated bool            // it began before a Reset
+	finished bool            // a connection that arrives now is too late
+	err      error           // for whoever waits on done
 }
 
 // A step is one piece of news from a dial.
@@ -40,11 +44,15 @@ type step struct {
 	via       string
 	failed    error // an attempt that is being repeated
 	connected bool
+	took      time.Duration // to connect
 }
 
 func (p *pool) startDial(h *hostPool) {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	d := &dial{pool: p, host: h, limit: h.waiters.Front().Value.(*waiter).connect, cancel: cancel, done: make(chan struct{})}
+	d := &dial{
+		pool: p, host: h, limit: h.waiters.Front().Value.(*waiter).connect, alone: p.size() == 0,
+		ctx: ctx, cancel: cancel, done: make(chan struct{}),
+	}
 	d.steps = append(make([]step, 0, 8), step{phase: transport.PhaseDial})
 	h.dial = d
 	h.notifyAll()
@@ -52,11 +60,31 @@ func (p *pool) startDial(h *hostPool) {
 	p.work.background(func() {
 		defer cancel(nil)
 		limits := watchdog.Limits{Total: watchdog.Never, Grace: transport.Settle}
-		d.finish(nil, 0, p.work.do(ctx, p.work.watchdog, d.task(), limits, d.run))
+		d.finish(nil, 0, p.work.do(ctx, p.work.watchdog, task{host: h.host.Name, name: "connect"}, limits, d.watch))
 	})
 }
 
-func (d *dial) task() task { return task{host: d.host.host.Name, name: "connect"} }
+// watch is run, with a record of what the watchdog's own error would blur.
+func (d *dial) watch(ctx context.Context, progress watchdog.Progress) error {
+	d.pool.mu.Lock()
+	d.watched = ctx
+	d.pool.mu.Unlock()
+	err := driversError(ctx, d.run(ctx, progress))
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	d.result = err
+	return err
+}
+
+// wanted reports whether anyone still waits for the dial, and disowns it if not.
+func (d *dial) wanted() bool {
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	if d.host.dial == d && d.host.waiters.Len() == 0 {
+		d.host.dial = nil
+	}
+	return d.host.dial == d
+}
 
 func (d *dial) announce(s step) {
 	d.pool.mu.Lock()
@@ -108,7 +136,7 @@ func (d *dial) run(ctx context.Context, progress watchdog.Progress) error {
 			enter(transport.PhaseDial, "")
 		}
 		again, err := d.handshake(ctx, gate)
-		if !again {
+		if !again || !d.wanted() {
 			return err
 		}
 		d.announce(step{failed: err})
@@ -134,6 +162,7 @@ func (d *dial) handshake(ctx context.Context, gate *gate) (again bool, err error
 		err = &transport.Error{Kind: transport.ErrProtocol, Err: errors.New("the transport returned no connection and no error")}
 	}
 	if err == nil {
+		gate.passed()
 		release()
 		if !d.finish(conn, time.Since(start), nil) {
 			_ = conn.Close()
@@ -171,13 +200,19 @@ func (d *dial) finish(made transport.Conn, took time.Duration, err error) bool {
 		c := &conn{Conn: made, host: h, opened: time.Now(), dialTime: took}
 		h.conns = append(h.conns, c)
 		p.counts.Conns++
-		d.steps = append(d.steps, step{connected: true})
+		d.steps = append(d.steps, step{connected: true, took: took})
 		if d.outdated || !current {
 			p.retire(c)
 		}
 	} else {
 		var expired bool
-		if d.err, expired = d.explain(err); current {
+		d.err, expired = d.explain(err)
+		switch {
+		case !current:
+		case exhausted(d.err) && (!d.alone || p.size() > 0):
+			p.shrink()
+			d.steps = append(d.steps, step{failed: d.err})
+		default:
 			d.fail(expired)
 		}
 	}
@@ -200,21 +235,27 @@ func (d *dial) fail(expired bool) {
 
 // explain turns what the dial's watchdog returned into a driver's sort of error.
 func (d *dial) explain(err error) (_ *transport.Error, expired bool) {
-	e := transport.Error{Kind: transport.ErrUnreachable, Err: unwrapWatchdog(err)}
-	if known, ok := errors.AsType[*transport.Error](err); ok {
+	var e transport.Error
+	switch known, ok := errors.AsType[*transport.Error](d.result); {
+	case ok:
 		e = *known
-	} else if _, ok := errors.AsType[*watchdog.PanicError](err); ok {
-		e.Kind = transport.ErrLocal
-	} else if errors.Is(err, watchdog.ErrAbandoned) {
-		e.Kind = ""
+	case d.ctx.Err() != nil: // the kind is for its waiter to say
+		e.Err = cmp.Or(d.result, context.Cause(d.ctx))
+		if errors.Is(err, watchdog.ErrAbandoned) {
+			e.Err = watchdog.ErrAbandoned
+		}
+	case d.result == nil, exhausted(d.result):
+		e.Kind, e.Err = transport.ErrLocal, cmp.Or(d.result, unwrapWatchdog(err))
+	default:
+		e.Kind, e.Err = transport.ErrUnreachable, d.result
 	}
 	e.Effect = transport.NotStarted
-	limit, ok := errors.AsType[*watchdog.LimitError](err)
-	if expired = ok && limit.Op == d.task().String(); expired {
+	limit := firedLimit(d.ctx, d.watched)
+	if limit != nil {
 		e.Kind, e.Phase = transport.ErrTimeout, transport.Phase(limit.Phase)
 		e.Err = errors.New(overdue(e.Phase, d.limit))
 	}
-	return &e, expired
+	return &e, limit != nil
 }
 
 func endpointOf(ctx context.Context, t transport.Transport, h inventory.Host) (string, error) {
@@ -222,39 +263,4 @@ func endpointOf(ctx context.Context, t transport.Transport, h inventory.Host) (s
 		return r.Endpoint(ctx, h)
 	}
 	return net.JoinHostPort(cmp.Or(h.Address, h.Name), strconv.Itoa(h.Port)), nil
-}
-
-// A follower keeps an operation in step with its host's dials.
-type follower struct {
-	op   *operation
-	dial *dial
-	seen int // of its steps
-}
-
-// catchUp returns the steps that are new. The caller holds the pool's lock.
-func (f *follower) catchUp(current *dial) []step {
-	var news []step
-	if f.dial != nil {
-		news = f.dial.steps[f.seen:len(f.dial.steps):len(f.dial.steps)]
-	}
-	if current != f.dial && current != nil {
-		news = append(news, current.steps...)
-	}
-	if f.dial = current; current != nil {
-		f.seen = len(current.steps)
-	}
-	return news
-}
-
-func (f *follower) report(news []step) {
-	for _, s := range news {
-		switch {
-		case s.connected:
-			f.op.connected()
-		case s.failed != nil:
-			f.op.failedAttempt(s.failed)
-		default:
-			f.op.enter(s.phase, s.via)
-		}
-	}
 }

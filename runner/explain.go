@@ -35,14 +35,19 @@ func causeOf(ctx context.Context) error {
 func (op *operation) explain(cause, result error) *transport.Error {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	if op.assumed {
+	if op.fired != nil && op.fired.Phase != "" {
+		op.phase = transport.Phase(op.fired.Phase) // the next may have begun just as it fired
+	} else if op.assumed {
 		op.phase = op.phaseOfWork
 	}
 	e := transport.Error{Effect: transport.NotStarted}
 	if known, ok := errors.AsType[*transport.Error](result); ok {
 		e = *known
 	} else if result != nil {
-		e = transport.Error{Kind: transport.ErrProtocol, Err: result}
+		e = transport.Error{Err: result}
+		if cause == nil && !exhausted(result) {
+			e.Kind = transport.ErrProtocol
+		}
 	}
 	// A failure of the driver's own, just as the context ended, is the better news.
 	interrupted := e.Kind == "" || errors.Is(result, cause) || errors.Is(result, errCutOff) ||
@@ -69,6 +74,9 @@ func (op *operation) explain(cause, result error) *transport.Error {
 		default:
 		}
 	}
+	if e.Limit > 0 && budgetOf(e.Phase) == workBudget && (e.Kind == transport.ErrIdle || e.Kind == transport.ErrTimeout) {
+		op.blameStreams(&e)
+	}
 	e.Diagnosis = op.finishDiagnosis(e.Diagnosis)
 	return &e
 }
@@ -77,35 +85,42 @@ func (op *operation) explain(cause, result error) *transport.Error {
 func (op *operation) blame(e *transport.Error, cause error) {
 	message := cause.Error()
 	e.Phase, e.Via = op.phase, cmp.Or(op.via, e.Via)
-	limit, _ := errors.AsType[*watchdog.LimitError](cause)
-	failed, _ := errors.AsType[*streamError](cause)
+	// Only the cause itself counts: what it wraps may be another operation's story.
+	_, failed := cause.(*streamError) //nolint:errorlint // see above
+	_, foreign := errors.AsType[*transport.Error](cause)
+	e.Limit, e.Option = 0, ""
 	switch {
-	case limit != nil && limit.Op == op.label() && limit.Limit == watchdog.IdleLimit:
+	case op.fired != nil && op.fired.Limit == watchdog.IdleLimit:
 		e.Kind = transport.ErrIdle
 		e.Limit, e.Option = op.idleLimit()
 		message = fmt.Sprintf("no output for %v", e.Limit)
 		if op.phaseOfWork == transport.PhaseTransfer {
 			message = fmt.Sprintf("no bytes moved for %v", e.Limit)
 		}
-	case limit != nil && limit.Op == op.label():
+	case op.fired != nil:
 		e.Kind = transport.ErrTimeout
 		e.Limit, e.Option = op.limit(budgetOf(op.phase))
 		message = overdue(op.phase, e.Limit)
 		if op.limits.WaitForHost > 0 && budgetOf(op.phase) == connectBudget {
 			message = fmt.Sprintf("not reached within %v", e.Limit)
 		}
-	case failed != nil:
+		if op.phase == transport.PhaseQueue && exhausted(op.lastError) {
+			e.Kind = transport.ErrLocal
+		}
+	case failed:
 		e.Kind = transport.ErrLocal
-	case errors.Is(cause, context.DeadlineExceeded):
+	case !foreign && errors.Is(cause, context.DeadlineExceeded):
 		e.Kind = transport.ErrTimeout
 	default:
 		e.Kind = transport.ErrCanceled
 	}
 
 	causes := []error{cause}
-	if e.Err != nil && failed == nil {
+	if e.Err != nil && !failed {
 		causes = append(causes, e.Err)
 		switch detail := e.Err.Error(); {
+		case strings.HasPrefix(detail, task{host: op.host.Name, name: op.name}.String()+": ") && errors.Is(e.Err, cause):
+			// The watchdog's own words, as the work was never begun.
 		case strings.Contains(detail, cause.Error()):
 			message = strings.Replace(detail, cause.Error(), message, 1)
 		case errors.Is(e.Err, watchdog.ErrAbandoned):
@@ -114,8 +129,26 @@ func (op *operation) blame(e *transport.Error, cause error) {
 	}
 	if op.lastError != nil && budgetOf(op.phase) != workBudget {
 		message += "; last attempt: " + reason(op.lastError)
+		if under := errors.Unwrap(op.lastError); under != nil {
+			causes = append(causes, under)
+		}
 	}
 	e.Err = &reworded{message, causes}
+}
+
+// blameStreams adds to e, about a limit on the work, that a good part of the time
+// went in the caller's own code. The caller holds mu.
+func (op *operation) blameStreams(e *transport.Error) {
+	for _, g := range op.guards {
+		held := time.Duration(g.heldInAll.Load())
+		if e.Kind == transport.ErrIdle {
+			held = time.Duration(g.heldAtEnd.Load())
+		}
+		if held = min(held, e.Limit); held > 0 && held >= e.Limit/10 {
+			message := fmt.Sprintf("%s; the caller's %s was blocked for %v", reason(e), g.name, held.Round(time.Millisecond))
+			e.Err = &reworded{message, []error{cmp.Or(e.Err, error(e.Kind))}}
+		}
+	}
 }
 
 // overdue says what had not happened when a phase's limit ran out.
@@ -147,8 +180,8 @@ func overdue(phase transport.Phase, limit time.Duration) string {
 
 // reason returns err's message without the host, the operation and the outcome.
 func reason(err error) string {
-	if e, ok := errors.AsType[*transport.Error](err); ok && e.Err != nil {
-		return e.Err.Error()
+	if e, ok := errors.AsType[*transport.Error](err); ok {
+		return cmp.Or(e.Err, error(e.Kind)).Error()
 	}
 	return err.Error()
 }

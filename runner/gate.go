@@ -6,8 +6,12 @@ import (
 	"sync"
 )
 
-// handshakesPerEndpoint stays under OpenSSH's default MaxStartups of 10.
-const handshakesPerEndpoint = 8
+const (
+	// handshakesPerEndpoint stays under OpenSSH's default MaxStartups of 10.
+	handshakesPerEndpoint = 8
+	// widenAfter is how many handshakes in a row win back one place at a narrowed gate.
+	widenAfter = 32
+)
 
 // gates caps the handshakes in flight to each endpoint.
 type gates struct {
@@ -22,6 +26,7 @@ type gate struct {
 	users    int
 	width    int
 	inside   int
+	streak   int       // handshakes since the width last changed
 	queue    list.List // of chan struct{}
 }
 
@@ -103,5 +108,15 @@ func (g *gate) inFlight() int {
 func (g *gate) narrow(refused int) {
 	g.all.mu.Lock()
 	defer g.all.mu.Unlock()
-	g.width = max(1, min(g.width, refused)-1)
+	g.width, g.streak = max(1, min(g.width, refused)-1), 0
+}
+
+// passed counts a handshake that succeeded, so that a moment's trouble does not
+// slow a whole fleet for good.
+func (g *gate) passed() {
+	g.all.mu.Lock()
+	defer g.all.mu.Unlock()
+	if g.streak++; g.streak >= widenAfter {
+		g.width, g.streak = min(g.width+1, handshakesPerEndpoint), 0
+	}
 }

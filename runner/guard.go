@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
@@ -38,7 +39,10 @@ type guard struct {
 
 	open   context.Context // ends when the stream may no longer be called
 	cutOff context.CancelFunc
-	used   atomic.Bool
+
+	// How long the operation waited for the stream: in all, and in the call that was
+	// under way when it began to end.
+	heldInAll, heldAtEnd atomic.Int64
 
 	turn     chan struct{} // held during a call, and for the rest; a mutex would stop fake time
 	buf      []byte
@@ -49,6 +53,12 @@ type guard struct {
 func (op *operation) guard(name string, patience time.Duration) *guard {
 	g := &guard{op: op, name: name, turn: make(chan struct{}, 1), patience: patience}
 	g.open, g.cutOff = context.WithCancel(context.Background())
+	// A command goes on while its Stdin has nothing to say.
+	if patience > 0 || op.phaseOfWork != transport.PhaseCommand {
+		op.mu.Lock()
+		defer op.mu.Unlock()
+		op.guards = append(op.guards, g)
+	}
 	return g
 }
 
@@ -57,7 +67,6 @@ func (g *guard) call(fn func() error) error {
 	if g.failed != nil {
 		return g.failed
 	}
-	g.used.Store(true)
 	defer g.spendPatience()()
 	work := g.op.client.work
 	limits := watchdog.Limits{Total: watchdog.Never, Grace: returnWithin}
@@ -82,10 +91,15 @@ func (g *guard) call(fn func() error) error {
 // began to end. The clock runs until the function that it returns is called.
 func (g *guard) spendPatience() func() {
 	returned, charged := make(chan struct{}), make(chan struct{})
+	began, late := time.Now(), g.op.ctx.Err() != nil
 	stop := context.AfterFunc(g.op.ctx, func() {
 		defer close(charged)
 		start, limit := time.Now(), time.NewTimer(g.patience)
 		defer limit.Stop()
+		if held := int64(start.Sub(began)); !late {
+			g.heldAtEnd.Store(held)
+			g.heldInAll.Add(held)
+		}
 		select {
 		case <-returned:
 			g.patience -= time.Since(start)
@@ -94,7 +108,9 @@ func (g *guard) spendPatience() func() {
 		}
 	})
 	return func() {
-		if close(returned); !stop() {
+		if close(returned); stop() {
+			g.heldInAll.Add(int64(time.Since(began)))
+		} else {
 			<-charged
 		}
 	}

@@ -13,30 +13,6 @@ import (
 	"github.com/inhaul/inhaul/watchdog"
 )
 
-// A budget is a limit that several phases, and their retries, spend from.
-type budget int
-
-const (
-	queueBudget budget = iota
-	connectBudget
-	startBudget
-	workBudget
-	budgets
-)
-
-func budgetOf(phase transport.Phase) budget {
-	switch phase {
-	case transport.PhaseQueue:
-		return queueBudget
-	case transport.PhaseDial, transport.PhaseBanner, transport.PhaseHandshake, transport.PhaseAuth:
-		return connectBudget
-	case transport.PhaseSession, transport.PhaseShell, transport.PhaseBecome:
-		return startBudget
-	default:
-		return workBudget
-	}
-}
-
 // An operation is one call on one host, from the queue to its result.
 type operation struct {
 	client *Client
@@ -63,20 +39,23 @@ type operation struct {
 	ctx      context.Context // ends when a limit fires; set before any work
 	progress watchdog.Progress
 
-	mu        sync.Mutex
-	phase     transport.Phase
-	via       string
-	since     time.Time // when the phase began
-	spent     [budgets]time.Duration
-	slot      *slot // while the driver has the work
-	result    error // the last attempt's, once that has returned
-	lastError error // why the attempt before this one failed
-	attempt   int   // counted from 1
-	look      transport.Look
-	history   []PhaseTime // only if there are hooks
-	assumed   bool        // the driver has reported no phase yet
-	killing   bool
-	over      bool
+	mu         sync.Mutex
+	phase      transport.Phase
+	via        string
+	since      time.Time // when the phase began
+	spent      [budgets]time.Duration
+	slot       *slot // while the driver has the work
+	result     error // the last attempt's, once that has returned
+	lastError  error // why the attempt before this one failed
+	attempt    int   // counted from 1
+	look       transport.Look
+	history    []PhaseTime // only if there are hooks
+	assumed    bool        // the driver has reported no phase yet
+	killing    bool
+	guards     []*guard
+	mayHaveRun bool                 // a driver has had the work, and has not said that it never started
+	fired      *watchdog.LimitError // the limit that ended it, once it is concluded
+	over       bool
 }
 
 // work is what an operation does with a connection.
@@ -166,120 +145,39 @@ func (op *operation) beat() {
 // conclude returns the error of an operation whose watchdog returned err.
 func (op *operation) conclude(ctx context.Context, err, unsettled error) error {
 	op.mu.Lock()
-	slot, result := op.slot, op.result
+	op.fired = firedLimit(ctx, op.ctx)
+	slot, result, mayHaveRun, fired := op.slot, op.result, op.mayHaveRun, op.fired
 	op.mu.Unlock()
 	var cause error
-	if limit, ok := errors.AsType[*watchdog.LimitError](err); ok && limit.Op == op.label() {
-		cause = limit
+	if fired != nil {
+		cause = fired
 	} else if ctx.Err() != nil {
 		cause = causeOf(ctx)
 	}
 	switch {
 	case err == nil:
-		return op.explain(unsettled, &transport.Error{Effect: transport.Exited})
-	case slot != nil: // the driver panicked, or still has the work
-		slot.release(broken)
+		result = &transport.Error{Kind: transport.ErrLocal, Effect: transport.Exited, Err: unsettled}
+	case result != nil:
+	case mayHaveRun: // the driver panicked, or did not return in time
 		result = &transport.Error{Effect: transport.Unknown, Err: unwrapWatchdog(err)}
-	case result == nil:
+	default:
 		result = &transport.Error{Effect: transport.NotStarted, Err: unwrapWatchdog(err)}
+	}
+	if slot != nil {
+		slot.release(broken)
 	}
 	return op.explain(cause, result)
 }
 
-func (op *operation) label() string { return task{host: op.host.Name, name: op.name}.String() }
-
-// enter begins a phase, with what is left of its budget.
-func (op *operation) enter(phase transport.Phase, via string) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.enterLocked(phase, via)
-}
-
-func (op *operation) enterLocked(phase transport.Phase, via string) {
-	if op.ctx.Err() != nil {
-		return // keep the phase in which it ended
+// firedLimit returns the limit with which a watchdog ended watched, a child of
+// outer. One that came down from outer is another operation's.
+func firedLimit(outer, watched context.Context) *watchdog.LimitError {
+	if watched == nil {
+		return nil
 	}
-	now := time.Now()
-	op.assumed = false
-	if op.phase != "" {
-		op.spent[budgetOf(op.phase)] += now.Sub(op.since)
+	limit, ok := errors.AsType[*watchdog.LimitError](context.Cause(watched))
+	if !ok || errors.Is(context.Cause(outer), limit) {
+		return nil
 	}
-	op.since = now
-	if phase != op.phase || via != op.via {
-		op.phase, op.via = phase, via
-		op.moved.Store(int64(now.Sub(op.start)))
-		op.announcePhase(now)
-		op.share.enter(phase)
-	}
-	op.arm(phase)
-}
-
-// handOver begins the driver's part. It is timed as the work itself until the
-// driver reports a phase, for one that reports none must not be cut short.
-func (op *operation) handOver(s *slot) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.slot = s
-	op.enterLocked(transport.PhaseSession, "")
-	op.assumed = true
-	op.arm(op.phaseOfWork)
-}
-
-// arm sets the watchdog's limits for a phase. The caller holds mu.
-func (op *operation) arm(phase transport.Phase) {
-	b := budgetOf(phase)
-	limit, _ := op.limit(b)
-	limits := watchdog.Limits{Total: max(limit-op.spent[b], time.Nanosecond)}
-	if b == workBudget {
-		limits.Idle, _ = op.idleLimit()
-	}
-	op.progress.Enter(string(phase), limits)
-}
-
-// connected refills the connect budget: a host that has answered may need another
-// connection later, or be replaced.
-func (op *operation) connected() {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.spent[connectBudget], op.since, op.lastError = 0, time.Now(), nil
-}
-
-// failedAttempt records why the operation is about to try again.
-func (op *operation) failedAttempt(err error) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.lastError = err
-	op.announceRetry(err)
-	op.attempt++
-}
-
-// limit returns a budget's size, and the setting that changes it.
-func (op *operation) limit(b budget) (time.Duration, string) {
-	switch {
-	case b == queueBudget:
-		return op.limits.Queue, setting(op.own.Queue, "Queue", "WithQueueTimeout")
-	case b == connectBudget && op.limits.WaitForHost > 0:
-		return op.limits.WaitForHost, setting(op.own.WaitForHost, "WaitForHost", "WithWaitForHost")
-	case b == connectBudget:
-		return op.limits.Connect, setting(op.own.Connect, "Connect", "WithConnectTimeout")
-	case b == startBudget:
-		return op.limits.Start, setting(op.own.Start, "Start", "WithStartTimeout")
-	default:
-		return op.limits.Command, setting(op.own.Command, "Command", "WithCommandTimeout")
-	}
-}
-
-func (op *operation) idleLimit() (time.Duration, string) {
-	if op.phaseOfWork == transport.PhaseTransfer {
-		return op.limits.Stall, setting(op.own.Stall, "Stall", "WithStallTimeout")
-	}
-	return op.limits.Idle, setting(op.own.Idle, "Idle", "WithIdleTimeout")
-}
-
-// setting names where a limit came from: the command's field, or the option.
-func setting(own time.Duration, field, option string) string {
-	if own != 0 {
-		return "Limits." + field
-	}
-	return option
+	return limit
 }

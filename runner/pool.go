@@ -39,6 +39,9 @@ type pool struct {
 	starved list.List                    // of *hostPool, waiting for room under MaxConns
 	closing int                          // connections on their way out, which still count
 	counts  Stats
+
+	ceiling int         // MaxConns, or less for a while after descriptors ran out
+	lift    *time.Timer // restores it
 }
 
 // A hostPool is the part of the pool for one host. It has one dial at a time,
@@ -59,6 +62,7 @@ type conn struct {
 	dialTime time.Duration
 
 	active  int  // slots
+	grants  int  // slots so far
 	pins    int  // tunnels, which keep it open but take no slot
 	served  bool // an operation has finished on it
 	retired bool // takes no more work, and closes when unused
@@ -69,7 +73,7 @@ type conn struct {
 func (c *conn) unused() bool { return c.active == 0 && c.pins == 0 }
 
 func newPool(t transport.Transport, policy Multiplex, work *tracker) *pool {
-	return &pool{transport: t, policy: policy, work: work, hosts: map[inventory.Host]*hostPool{}}
+	return &pool{transport: t, policy: policy, work: work, ceiling: policy.MaxConns, hosts: map[inventory.Host]*hostPool{}}
 }
 
 // dispatch does whatever h's state calls for: it gives slots to waiters, starts a
@@ -112,7 +116,7 @@ func (h *hostPool) hasRoom(policy Multiplex) bool {
 // balance starts the dials that there is room for, and closes idle connections to
 // make room for the rest.
 func (p *pool) balance() {
-	for p.starved.Len() > 0 && p.counts.Conns+p.counts.Dialing < p.policy.MaxConns {
+	for !p.closed && p.starved.Len() > 0 && p.size() < p.ceiling {
 		h := p.starved.Remove(p.starved.Front()).(*hostPool)
 		h.starved = nil
 		p.startDial(h)
@@ -121,6 +125,9 @@ func (p *pool) balance() {
 		p.retire(p.idle.Front().Value.(*conn))
 	}
 }
+
+// size counts the connections that hold descriptors.
+func (p *pool) size() int { return p.counts.Conns + p.counts.Dialing }
 
 // rest puts an unused connection on the idle list, until it expires.
 func (p *pool) rest(c *conn) {
@@ -193,12 +200,19 @@ func (p *pool) reset(hosts []inventory.Host) {
 	}
 }
 
-// close retires every connection. Those in use close as their operations end.
+// close ends every dial, and retires every connection. Those in use close as their
+// operations end.
 func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
+	if p.lift != nil {
+		p.lift.Stop()
+	}
 	for _, h := range p.hosts {
+		if h.dial != nil { // it may have no waiter left to end it
+			h.dial.cancel(ErrClosed)
+		}
 		for _, c := range h.conns {
 			p.retire(c)
 		}

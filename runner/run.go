@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +22,7 @@ func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Res
 	r.status.Store(-1)
 	if cmd.Stdin != nil {
 		r.in = op.guardReader("Stdin reader", cmd.Stdin)
-		op.repeatable = func() bool { return !r.in.used.Load() }
+		op.repeatable = func() bool { return r.lent == nil || r.lent.recall() }
 	}
 	_, err := supervisor.Become(host.Become, cmd)
 	err = op.perform(ctx, plan{invalid: cmp.Or(cmd.Validate(), err), work: r.work, settle: r.settle, judge: r.judge})
@@ -33,6 +34,7 @@ func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Res
 type run struct {
 	op     *operation
 	in     *guardedReader // nil without Stdin
+	lent   *lentReader    // to the latest attempt
 	out    *output
 	status atomic.Int64 // for a driver that was abandoned may still return
 	res    Result
@@ -43,7 +45,8 @@ func (r *run) work(ctx context.Context, conn transport.Conn) error {
 	cmd.Limits, cmd.KeepSession = r.op.limits, r.op.client.pool.policy.keepSession()
 	cmd.Stdout, cmd.Stderr = outputStream{r.out, 0}, outputStream{r.out, 1}
 	if r.in != nil {
-		cmd.Stdin = r.in
+		r.lent = &lentReader{r: r.in}
+		cmd.Stdin = r.lent
 	}
 	run := conn.Run
 	if len(cmd.Prompts) > 0 {
@@ -83,4 +86,30 @@ func (r *run) judge(err error) error {
 		Host: r.op.host.Name, Op: r.op.name, Kind: transport.ErrExit, Phase: transport.PhaseCommand, Effect: transport.Exited,
 		ExitCode: r.res.ExitCode, Err: errors.New(message),
 	}
+}
+
+// A lentReader is Stdin for one attempt. A driver may leave a goroutine about to
+// read it, which must not take bytes from the next attempt.
+type lentReader struct {
+	r     io.Reader
+	state atomic.Int32
+}
+
+const (
+	stdinUnread int32 = iota
+	stdinRead
+	stdinRecalled
+)
+
+func (l *lentReader) Read(p []byte) (int, error) {
+	if l.state.CompareAndSwap(stdinUnread, stdinRead); l.state.Load() == stdinRecalled {
+		return 0, errCutOff
+	}
+	return l.r.Read(p)
+}
+
+// recall takes the reader back, unless it has been read.
+func (l *lentReader) recall() bool {
+	l.state.CompareAndSwap(stdinUnread, stdinRecalled)
+	return l.state.Load() == stdinRecalled
 }

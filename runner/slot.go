@@ -14,6 +14,8 @@ type slot struct {
 	conn     *conn
 	dialTime time.Duration
 	reused   bool // the connection is not known to be alive
+	alone    bool // it was the only one on its connection, when granted
+	serial   int  // among the connection's grants
 	released bool
 }
 
@@ -54,14 +56,17 @@ func (p *pool) acquire(ctx context.Context, op *operation) (*slot, error) {
 	p.dispatch(h)
 	watch := follower{op: op}
 	for {
-		news := watch.catchUp(h.dial)
-		slot, err, dialing := w.slot, w.err, h.dial != nil
+		slot, err, dial := w.slot, w.err, h.dial
+		if slot != nil || err != nil {
+			dial = nil // that one is for others
+		}
+		news := watch.catchUp(dial)
 		p.mu.Unlock()
-		watch.report(news)
+		watch.report(news, slot != nil)
 		if slot != nil || err != nil {
 			return slot, err
 		}
-		if !dialing {
+		if dial == nil {
 			op.enter(transport.PhaseQueue, "")
 		}
 		select {
@@ -84,7 +89,11 @@ func (p *pool) grant(c *conn, w *waiter) {
 	p.wake(c)
 	c.active++
 	p.counts.Active++
-	w.slot = &slot{pool: p, conn: c, dialTime: c.dialTime, reused: c.served || c.opened.Before(w.since)}
+	c.grants++
+	w.slot = &slot{
+		pool: p, conn: c, dialTime: c.dialTime, reused: c.served || c.opened.Before(w.since),
+		alone: c.active == 1, serial: c.grants,
+	}
 	if w.slot.reused {
 		p.counts.Reuses++
 	}
@@ -131,11 +140,13 @@ func (s *slot) release(v verdict) (crowded bool) {
 		return false
 	}
 	s.released = true
-	switch crowded = v == full && c.active > 1; {
+	switch crowded = v == full && (!s.alone || s.serial != c.grants); {
 	case v == healthy:
 		c.served = true
 	case crowded:
-		h.sessions = min(h.sessions, c.active-1)
+		if c.active > 1 { // or else the others have finished since, and left no count
+			h.sessions = min(h.sessions, c.active-1)
+		}
 	case v == dead:
 		for _, other := range h.conns {
 			if other.unused() || other == c {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 
@@ -15,7 +16,7 @@ func (c *Client) Tunnel(ctx context.Context, host inventory.Host, network, addre
 	op := c.newOperation("tunnel", host, Limits{})
 	op.phaseOfWork = transport.PhaseSession
 	opened := make(chan net.Conn, 1)
-	err := op.perform(ctx, plan{work: func(ctx context.Context, conn transport.Conn) error {
+	err := op.perform(ctx, plan{invalid: validateTunnel(network, address), work: func(ctx context.Context, conn transport.Conn) error {
 		t, ok := conn.(transport.Tunneler)
 		if !ok {
 			return op.refuse(errors.New("the transport cannot dial through a host"))
@@ -38,6 +39,20 @@ func (c *Client) Tunnel(ctx context.Context, host inventory.Host, network, addre
 	return <-opened, nil
 }
 
+func validateTunnel(network, address string) error {
+	switch network {
+	case "tcp", "tcp4", "tcp6":
+		_, _, err := net.SplitHostPort(address)
+		return err
+	case "unix":
+		if address == "" {
+			return errors.New("the socket's path is empty")
+		}
+		return nil
+	}
+	return fmt.Errorf("network %q cannot be tunneled: use tcp or unix", network)
+}
+
 // A tunnel keeps its host's connection open until it is closed.
 type tunnel struct {
 	net.Conn
@@ -50,7 +65,10 @@ func (c *Client) hold(op *operation, nc net.Conn) net.Conn {
 	op.mu.Unlock()
 	c.work.calls.add(1) // so that Close waits for the connection to go
 	release := sync.OnceFunc(func() { unpin(); c.work.calls.add(-1) })
-	stop := context.AfterFunc(c.closed, release)
+	stop := context.AfterFunc(c.closed, func() {
+		c.work.spawn(task{host: op.host.Name, name: "close the tunnel"}, func() { _ = nc.Close() }, nil)
+		release()
+	})
 	return &tunnel{Conn: nc, release: func() { stop(); release() }}
 }
 

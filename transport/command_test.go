@@ -73,10 +73,10 @@ func TestValidate(t *testing.T) {
 }
 
 func TestLimitsOr(t *testing.T) {
-	own := transport.Limits{Queue: 1, Connect: 2, Start: 3, Command: 4, Idle: 5, LostAfter: 6, Grace: 7}
+	own := transport.Limits{Queue: 1, Connect: 2, Start: 3, Command: 4, Idle: 5, LostAfter: 6, Grace: 7, Stall: 8, WaitForHost: 9, Capture: 10}
 	defaults := transport.Limits{
 		Queue: 30 * time.Minute, Connect: 15 * time.Second, Start: 30 * time.Second, Command: 30 * time.Minute,
-		Idle: watchdog.Never, LostAfter: 3 * time.Minute, Grace: 5 * time.Second,
+		Idle: watchdog.Never, LostAfter: 3 * time.Minute, Grace: 5 * time.Second, Stall: time.Minute, Capture: 1 << 20,
 	}
 	hour := defaults
 	hour.Queue, hour.Command = time.Hour, time.Hour

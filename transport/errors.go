@@ -107,14 +107,7 @@ func (e *Error) Error() string {
 	} else if e.Op != "" {
 		b.WriteString(e.Op + ": ")
 	}
-	if e.Err != nil {
-		b.WriteString(e.Err.Error())
-	} else {
-		b.WriteString(string(e.Kind))
-	}
-	if e.Option != "" {
-		b.WriteString(" (" + e.Option + ")")
-	}
+	b.WriteString(e.reason())
 	if e.Diagnosis != nil && e.Diagnosis.Detail != "" {
 		b.WriteString("; " + e.Diagnosis.Detail)
 	}
@@ -122,6 +115,22 @@ func (e *Error) Error() string {
 		b.WriteString("; " + outcome)
 	}
 	return hosttext.Line(b.String())
+}
+
+// reason returns the cause, with the option beside the limit that it changes.
+func (e *Error) reason() string {
+	text := string(e.Kind)
+	if e.Err != nil {
+		text = e.Err.Error()
+	}
+	if e.Option == "" {
+		return text
+	}
+	limit, option := " "+e.Limit.String(), " ("+e.Option+")"
+	if before, after, ok := strings.Cut(text, limit+"; "); ok {
+		return before + limit + option + "; " + after
+	}
+	return text + option
 }
 
 func (e *Error) outcome() string {

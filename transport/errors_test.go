@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -28,6 +29,10 @@ func TestErrorMessage(t *testing.T) {
 		},
 		"app9: run: link silent for 3m0s (WithLostAfter); outcome unknown": {
 			Host: "app9", Op: "run", Kind: transport.ErrLost, Option: "WithLostAfter", Err: errors.New("link silent for 3m0s"),
+		},
+		"not reached within 1m0s (WithWaitForHost); last attempt: no banner within 15s; command not started": {
+			Kind: transport.ErrTimeout, Effect: transport.NotStarted, Limit: time.Minute,
+			Option: "WithWaitForHost", Err: errors.New("not reached within 1m0s; last attempt: no banner within 15s"),
 		},
 		"via gate: auth; command not started":    {Via: "gate", Kind: transport.ErrAuth, Effect: transport.NotStarted},
 		"canceled; command stopped":              {Kind: transport.ErrCanceled, Effect: transport.Stopped},
