@@ -89,7 +89,7 @@ func (op *operation) try(ctx context.Context, slot *slot, w work) error {
 	if err != nil {
 		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: transport.NotStarted, Err: err}
 	} else {
-		err = driversError(ctx, w(transport.WithTrace(ctx, op.trace()), slot.conn))
+		err = driversError(ctx, w(transport.WithTrace(ctx, op.trace()), slot.conn.Conn))
 	}
 	if err != nil && errors.Is(context.Cause(ctx), errStale) {
 		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: effectOf(err), Err: errStale}

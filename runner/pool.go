@@ -53,6 +53,7 @@ type hostPool struct {
 	waiters  list.List
 	dial     *dial
 	starved  *list.Element
+	owed     bool // a connection has given way to it, since it was starved
 }
 
 type conn struct {
@@ -81,11 +82,13 @@ func newPool(t transport.Transport, policy Multiplex, work *tracker) *pool {
 func (p *pool) dispatch(h *hostPool) {
 	for _, c := range h.conns {
 		for !c.retired && c.active < h.sessions && h.waiters.Len() > 0 {
-			p.grant(c, h.waiters.Front().Value.(*waiter))
+			if w := h.firstWaiter(); !p.giveWay(c, w) {
+				p.grant(c, w)
+			}
 		}
 	}
 	if h.waiters.Len() > 0 && h.dial == nil && h.starved == nil && h.hasRoom(p.policy) {
-		h.starved = p.starved.PushBack(h)
+		h.starved, h.owed = p.starved.PushBack(h), false
 	} else if h.waiters.Len() == 0 && h.starved != nil {
 		p.starved.Remove(h.starved)
 		h.starved = nil
@@ -99,6 +102,23 @@ func (p *pool) dispatch(h *hostPool) {
 		delete(p.hosts, h.host.Bare())
 	}
 	p.balance()
+}
+
+func (h *hostPool) firstWaiter() *waiter { return h.waiters.Front().Value.(*waiter) }
+
+// giveWay retires c in place of giving it to w, if the pool is full and a host with
+// no connection has waited longer. A busy host would otherwise keep it out for good.
+func (p *pool) giveWay(c *conn, w *waiter) bool {
+	if p.starved.Len() == 0 || p.closing > 0 {
+		return false
+	}
+	next := p.starved.Front().Value.(*hostPool)
+	if next.owed || len(next.conns) > 0 || !next.firstWaiter().since.Before(w.since) || !c.opened.Before(w.since) {
+		return false
+	}
+	next.owed = true
+	p.retire(c)
+	return true
 }
 
 // hasRoom reports whether h may have another connection. One that was retired in
