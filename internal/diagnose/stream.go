@@ -104,7 +104,7 @@ func onTerminal(name string) finding {
 // onPoll explains a wait on count descriptors, or -1 if that is unknown. Which
 // they are does not show, so it answers only where there is one likely choice.
 func (s *scene) onPoll(p *process, count int) (finding, bool) {
-	others := p.targets(func(d descriptor) bool { return d.number > 2 && !path.IsAbs(d.target) })
+	others := p.targets(func(d descriptor) bool { return d.number > 2 && d.reads && !path.IsAbs(d.target) })
 	switch stdin := p.file(0); {
 	case count == 0:
 		return s.asleep(p), true

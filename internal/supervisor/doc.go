@@ -16,6 +16,7 @@
 //	run JOB, feed JOB       start it, without or with stdin
 //	input FORMAT, eof       bytes for its stdin, as a printf format; their end
 //	cancel GRACE            end its tree
+//	look SCRIPT             gather facts about its tree, in the background
 //	probe                   answer "ready"
 //	guard PID TAG           the command is the terminal session PID; "exit" releases it
 //
@@ -32,6 +33,7 @@
 //	feeder PID, taken       who holds the command's stdin; one input line was passed on
 //	nodir WHY               the directory could not be entered
 //	killed PID, survivor PID, stopped WHY [unsure]
+//	fact N TEXT, looked N   one line from the session's Nth look; its end
 //	terminal PID            a terminal session is waiting for its command
 //
 // # Stdin

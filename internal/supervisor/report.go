@@ -35,6 +35,8 @@ type progress struct {
 	killed    []int
 	survivors []int
 
+	findings findings
+
 	garbled bool // part of a marker was passed on as output
 }
 
@@ -66,6 +68,8 @@ func (p *progress) note(body string) {
 		p.killed = append(p.killed, n)
 	case verb == "survivor" && number && len(p.survivors) < maxPids:
 		p.survivors = append(p.survivors, n)
+	case verb == "fact", verb == "looked":
+		p.findings.note(rest, verb == "looked")
 	case verb == "stopped":
 		p.stopped, p.unsure = strings.CutSuffix(rest, " unsure")
 	}

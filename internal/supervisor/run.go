@@ -30,6 +30,8 @@ type run struct {
 	output  *session // the command's: the same, unless it has a terminal
 	lease   lease
 	renewal *time.Timer
+
+	observer *observer
 }
 
 // An Adopter is a [Channel] whose processes may become children of this program.
@@ -128,6 +130,7 @@ func linkLost(ctx context.Context) bool {
 func (r *run) finish(ctx context.Context) (int, error) {
 	defer r.renewal.Stop()
 	defer r.output.detach()
+	defer r.observe(ctx)()
 	done := ctx.Done()
 	released := false
 	for {
@@ -160,10 +163,12 @@ func (r *run) finish(ctx context.Context) (int, error) {
 			if len(lines) > 0 {
 				r.control.send(lines...)
 			}
+		case answer := <-r.observer.wanted(ctx, out):
+			answer <- r.observer.share(out.pid)
 		case <-done:
 			done = nil
 			if !linkLost(ctx) {
-				r.control.send("cancel " + seconds(r.cmd.Limits.Grace))
+				r.control.send("cancel " + seconds(r.observer.beforeKill(ctx)))
 			}
 		}
 	}
@@ -204,7 +209,7 @@ func (r *run) stopped(ctx context.Context, ctl report) error {
 	case ctl.stopped == "lease":
 		e.Limit, e.Err = r.cmd.Limits.LostAfter, fmt.Errorf("the host heard nothing for %v", r.cmd.Limits.LostAfter)
 	}
-	e.Phase = transport.PhaseCommand
+	e.Phase, e.Diagnosis = transport.PhaseCommand, r.observer.diagnosis()
 	switch {
 	case len(ctl.survivors) > 0:
 		e.Effect, e.Survivors = transport.Survivors, ctl.survivors
@@ -217,7 +222,9 @@ func (r *run) stopped(ctx context.Context, ctl report) error {
 // broken explains a session that ended while its command had not.
 func (r *run) broken(ctx context.Context) error {
 	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errTerminalClosed) {
-		return interrupted(ctx, transport.PhaseCommand, transport.Unknown)
+		e := interrupted(ctx, transport.PhaseCommand, transport.Unknown)
+		e.Diagnosis = r.observer.diagnosis()
+		return e
 	}
 	status, err := r.control.exitStatus()
 	if err == nil {

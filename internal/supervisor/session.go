@@ -27,6 +27,7 @@ type session struct {
 	// These belong to whoever is using the session.
 	preamble string    // lines still to be sent, ahead of the next ones
 	commands int       // how many it has been given
+	looks    int       // how many it has been asked for
 	expires  time.Time // when its lease runs out, at the earliest
 
 	sending sync.Mutex

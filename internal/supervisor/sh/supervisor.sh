@@ -9,11 +9,16 @@
 # input than the pipe to serve can hold.
 listen() {
 	trap '' HUP
-	timers=0
+	timers=0 looks=0
 	while read -r verb rest; do
 		case $verb in
 		run | feed | guard | probe | input | eof) printf '%s %s\n' "$verb" "$rest" ;;
 		lease) timers=$((timers + 1)); lease $timers $rest >&5 & ;;
+		look)
+			looks=$((looks + 1))
+			{ eval "$rest"; gather; } </dev/null 3>&- 4>&- 5>&- | { eval "$rest"; tell $looks; } >/dev/null 3>&- &
+			echo "looker $looks $!" >&5
+			;;
 		*) echo "$verb $rest" >&5 ;;
 		esac
 	done
@@ -101,7 +106,7 @@ launch() {
 monitor() {
 	trap : HUP INT TERM
 	trap '' PIPE
-	state=ready stop='' closed='' timer='' newest=0
+	state=ready stop='' closed='' timer='' newest=0 looker='' looking='' looked=''
 	while read -r event a b c; do
 		case $event in
 		begin) state=starting mark=$a grace=$b leave=$c root='' tag='' ;;
@@ -110,6 +115,8 @@ monitor() {
 		ready) case $state in starting | running) stop=failure; break ;; *) state=ready ;; esac ;;
 		cancel) case $state in starting | running) stop=cancel grace=$a ;; esac ;;
 		hangup) closed=yes ;;
+		looker) end_look; [ $a = "$looked" ] || looking=$a looker=$b ;;
+		looked) looked=$a; [ $a != "$looking" ] || looker= ;;
 		expired) [ $a -lt $newest ] || stop=lease timer='' ;;
 		timer)
 			if [ $a -gt $newest ]; then old=$timer timer=$b newest=$a; else old=$b; fi
@@ -131,7 +138,13 @@ monitor() {
 	esac
 }
 
+end_look() {
+	[ -z "$looker" ] || kill -KILL $looker
+	looker=
+}
+
 stop_command() {
+	end_look
 	[ -z "$timer" ] || kill -KILL $timer
 	# A guarded terminal is not our child: its pid may have gone to a stranger.
 	[ "$tag" ] && [ -d "/proc/$root" ] && ! is_session $root $tag && root=
