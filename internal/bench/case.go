@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/inhaul/inhaul/internal/lab"
 )
 
 // The contenders that several cases have.
@@ -81,9 +79,6 @@ func (s settings) measure(ctx context.Context, c benchCase) (res result) {
 	defer r.close()
 	var contenders []contender
 	if err := r.try(func() { contenders = c.stage(r) }); err != nil {
-		if errors.Is(err, lab.ErrUnavailable) {
-			err = fmt.Errorf("%w: %w", errLeftOut, err)
-		}
 		res.contenders, res.errs[inhaul] = []string{inhaul}, err
 		return res
 	}
@@ -111,7 +106,7 @@ func (s settings) measure(ctx context.Context, c benchCase) (res result) {
 
 // admit says why a contender is left out, if it is.
 func (s settings) admit(name string, t task) error {
-	if s.alone && !isOurs(name) {
+	if !s.only.MatchString(name) {
 		return errLeftOut
 	}
 	return installed(t)

@@ -29,7 +29,8 @@ type task interface {
 
 func registerTasks() {
 	for _, t := range []task{
-		toolTask{}, commandTask{}, streamTask{}, floodTask{},
+		toolTask{}, commandTask{}, streamTask{}, floodTask{}, hangTask{},
+		simulatedTask{}, idleTask{}, inventoryTask{}, lookupTask{}, eventsTask{},
 	} {
 		gob.Register(t)
 	}
@@ -42,7 +43,20 @@ type request struct {
 
 type outcome struct {
 	Figures figures
+	Ending  ending // of a hangTask
 	Err     string
+
+	heapProfile string // the file to write, if one is wanted and not yet written
+}
+
+// profileHeap writes the heap profile now, and not at the task's end.
+func (o *outcome) profileHeap() error {
+	file := o.heapProfile
+	if o.heapProfile = ""; file == "" {
+		return nil
+	}
+	var profile bytes.Buffer
+	return errors.Join(pprof.WriteHeapProfile(&profile), os.WriteFile(file, profile.Bytes(), 0o644))
 }
 
 // runChild runs a task in a copy of this program. As root, that is process 1 of
@@ -108,7 +122,7 @@ func childMain() int {
 
 func (req request) run(out *outcome) (err error) {
 	if req.Profile != "" {
-		stop, startErr := startProfiles(req.Profile)
+		stop, startErr := out.startProfiles(req.Profile)
 		if startErr != nil {
 			return startErr
 		}
@@ -126,15 +140,15 @@ func (req request) run(out *outcome) (err error) {
 }
 
 // startProfiles writes name.cpu until stop is called, and then name.heap.
-func startProfiles(name string) (stop func() error, err error) {
+func (o *outcome) startProfiles(name string) (stop func() error, err error) {
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return nil, err
 	}
 	runtime.MemProfileRate = 16 * kib
-	var cpuProfile, heapProfile bytes.Buffer
+	o.heapProfile = name + ".heap"
+	var profile bytes.Buffer
 	return func() error {
 		pprof.StopCPUProfile()
-		return errors.Join(pprof.WriteHeapProfile(&heapProfile),
-			os.WriteFile(name+".cpu", cpuProfile.Bytes(), 0o644), os.WriteFile(name+".heap", heapProfile.Bytes(), 0o644))
-	}, pprof.StartCPUProfile(&cpuProfile)
+		return errors.Join(o.profileHeap(), os.WriteFile(name+".cpu", profile.Bytes(), 0o644))
+	}, pprof.StartCPUProfile(&profile)
 }

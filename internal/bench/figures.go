@@ -44,8 +44,11 @@ func (m measure) format(v float64) string {
 
 // number writes v with three significant digits, or more before the point.
 func number(v float64) string {
-	if math.Abs(v) >= 100 {
+	switch {
+	case math.Abs(v) >= 100:
 		return thousands(int(math.Round(v)))
+	case math.Abs(v) < 1e-3:
+		return "0"
 	}
 	return strconv.FormatFloat(v, 'g', 3, 64)
 }

@@ -2,7 +2,7 @@
 // of them on the ways in which a command can hang. docs/performance.md is its
 // manual, and holds the figures of one run.
 //
-//	go run ./internal/bench [-run REGEXP] [-quick] [-alone] [-profile DIR] [-write FILE]
+//	go run ./internal/bench [-run REGEXP] [-quick] [-only REGEXP] [-profile DIR] [-write FILE]
 //
 // This process holds the servers and the proxies. Every measurement is a [task]
 // that runs in a child process, so that they are not counted as the client.
@@ -18,7 +18,6 @@ import (
 	"os/signal"
 	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -39,8 +38,8 @@ func main() {
 // settings are what the flags say about how to measure.
 type settings struct {
 	scale
-	alone   bool   // leave the peers out
-	profile string // a directory, if profiles are wanted
+	only    regexp.Regexp // chooses the contenders
+	profile string        // a directory, if profiles are wanted
 }
 
 // A scale chooses between the published sizes and small ones.
@@ -54,7 +53,9 @@ func (s scale) of(full, quick int) int {
 }
 
 func allCases(s scale) []benchCase {
-	return slices.Concat(commandCases(s), streamCases(s))
+	return slices.Concat(commandCases(s), streamCases(s), []benchCase{
+		simulatedCase(s), idleCase(s), inventoryCase(s), knownHostsCase(s), eventsCase(s),
+	})
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
@@ -64,7 +65,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	list := flags.Bool("list", false, "list the cases and run none")
 	page := flags.String("write", "", "put the tables in this Markdown `file`, between its markers, and the chart beside it")
 	flags.BoolVar(&s.quick, "quick", false, "use small sizes and one round, to try things out")
-	flags.BoolVar(&s.alone, "alone", false, "measure inhaul alone")
+	flags.TextVar(&s.only, "only", regexp.MustCompile(""), "measure only the contenders whose names match this `regexp`")
 	flags.StringVar(&s.profile, "profile", "", "write CPU and heap profiles of inhaul's client to this `directory`")
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -77,24 +78,54 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return fmt.Errorf("-run: %w", err)
 	}
 	cases := slices.DeleteFunc(allCases(s.scale), func(c benchCase) bool { return !chosen.MatchString(c.name) })
-	if len(cases) == 0 {
+	hangs := chosen.MatchString(hangsName)
+	switch {
+	case len(cases) == 0 && !hangs:
 		return fmt.Errorf("-run %q matches no case: see -list", *pattern)
-	}
-	if *list {
-		for _, c := range cases {
-			fmt.Fprintf(out, "%-18s %s\n", c.name, c.work)
-		}
+	case *list:
+		printList(out, cases, hangs)
 		return nil
+	case *page != "":
+		// A page that cannot be filled should not cost a whole run.
+		if _, err := (report{}).filled(*page); err != nil {
+			return fmt.Errorf("-write: %w", err)
+		}
 	}
-	_, _, _ = page, strings.Join, time.Now
-	var failures []error
+	start := time.Now()
+	r := s.runCases(ctx, cases, hangs, out)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	r.machine = describeRun(ctx, args, start)
+	fmt.Fprintln(out, r.machine)
+	if *page != "" {
+		err = r.write(*page)
+	}
+	return errors.Join(err, r.failure())
+}
+
+func printList(out io.Writer, cases []benchCase, hangs bool) {
+	for _, c := range cases {
+		fmt.Fprintf(out, "%-18s %s\n", c.name, c.work)
+	}
+	if hangs {
+		fmt.Fprintf(out, "%-18s %d ways to hang\n", hangsName, len(allFaults()))
+	}
+}
+
+// runCases prints each result as it comes.
+func (s settings) runCases(ctx context.Context, cases []benchCase, hangs bool, out io.Writer) (r report) {
 	for _, c := range cases {
 		res := s.measure(ctx, c)
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			return r
 		}
 		res.print(out)
-		failures = append(failures, res.failure())
+		r.results = append(r.results, res)
 	}
-	return errors.Join(failures...)
+	if hangs {
+		r.hangs = s.compareHangs(ctx, allFaults())
+		r.hangs.print(out)
+	}
+	return r
 }

@@ -47,3 +47,21 @@ func children() ([]string, error) {
 	}
 	return names, err
 }
+
+// weighChildren returns the mean proportional set size of exactly n live children.
+func weighChildren(n int) (float64, error) {
+	names, err := children()
+	if err != nil {
+		return 0, err
+	}
+	sum, live := 0.0, 0
+	for _, name := range names {
+		if pss, err := procSize(name+"/smaps_rollup", "Pss"); err == nil { // The others wait to be reaped.
+			sum, live = sum+pss, live+1
+		}
+	}
+	if live != n {
+		return 0, fmt.Errorf("%d processes are running, not %d", live, n)
+	}
+	return sum / float64(n), nil
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/inhaul/inhaul/internal/lab"
 )
@@ -47,6 +49,9 @@ func (r *rig) try(stage func()) (err error) {
 }
 
 func (r *rig) check(err error) {
+	if errors.Is(err, lab.ErrUnavailable) {
+		err = fmt.Errorf("%w: %w", errLeftOut, err)
+	}
 	if err != nil {
 		panic(rigFailure{err})
 	}
@@ -109,11 +114,20 @@ func (r *rig) proxy(target string, roundTrip time.Duration) *lab.Proxy {
 
 // site describes the server e, as reached at addrs.
 func (r *rig) site(e *lab.Endpoint, addrs ...string) site {
-	s := site{User: e.User, KeyFile: e.KeyFile, HostKey: e.HostKeys[0].Marshal()}
-	s.KnownHosts = r.file(r.dir(), "known_hosts", e.KnownHostsLines(addrs...))
+	return r.reroute(site{User: e.User, KeyFile: e.KeyFile, HostKey: e.HostKeys[0].Marshal()}, addrs...)
+}
+
+// reroute returns s as reached at other addresses.
+func (r *rig) reroute(s site, addrs ...string) site {
+	key, err := ssh.ParsePublicKey(s.HostKey)
+	r.check(err)
+	s.Addrs = nil
+	var known []string
 	for _, addr := range addrs {
 		s.Addrs = append(s.Addrs, netip.MustParseAddrPort(addr))
+		known = append(known, knownhosts.Line([]string{addr}, key))
 	}
+	s.KnownHosts = r.file(r.dir(), "known_hosts", lines(known...))
 	return s
 }
 

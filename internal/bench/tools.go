@@ -94,6 +94,8 @@ type toolTask struct {
 	Steps  [][]string
 	// Hosts and Commands, if set, say how many greetings the output must hold.
 	Hosts, Commands int
+	// Weigh asks for the memory of the masters that the steps leave, one a host.
+	Weigh bool
 }
 
 func (t toolTask) greeting(hosts, commands int) toolTask {
@@ -103,11 +105,14 @@ func (t toolTask) greeting(hosts, commands int) toolTask {
 
 func (t toolTask) outputFile() string { return filepath.Join(t.Home, "output") }
 
+func (t toolTask) environment() []string {
+	return append([]string{"HOME=" + t.Home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, t.Env...)
+}
+
 // command appends its output to a file, which a lingering process cannot hold up.
 func (t toolTask) command(ctx context.Context, argv []string, output *os.File) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env = append([]string{"HOME=" + t.Home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, t.Env...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = t.Home, output, output
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = t.environment(), t.Home, output, output
 	return cmd
 }
 
@@ -117,7 +122,10 @@ func (t toolTask) run(ctx context.Context, out *outcome) error {
 		return err
 	}
 	defer output.Close()
-	err = errors.Join(t.runSteps(ctx, output, out), t.stopMasters(ctx, output))
+	if err = t.runSteps(ctx, output, out); err == nil && t.Weigh {
+		out.Figures[held], err = weighChildren(t.Hosts)
+	}
+	err = errors.Join(err, t.stopMasters(ctx, output))
 	out.Figures[cpu], out.Figures[peak] = childrenUsage()
 	text, readErr := os.ReadFile(t.outputFile())
 	if err = errors.Join(err, readErr); err == nil && t.Hosts > 0 {
