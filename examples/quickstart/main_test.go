@@ -50,7 +50,7 @@ func TestEachOutcomeIsShown(t *testing.T) {
 		`(?s)(web\d +ok: \w+ is up\n.*){3}kind`,
 		`mute +kind timeout, phase banner, effect not-started\n.*no SSH banner within 3s`,
 		`cutoff +kind lost, phase command, effect unknown\n.*restarting the firewall\n.*silent for 3s`,
-		`stuck +kind idle, phase command, effect stopped\n.*draining the queue\n.*no output for 5s`,
+		`stuck +kind idle, phase command, effect stopped\n.*draining the queue\n.*no output for 5s.*; cat \(pid \d+\).*FIFO`,
 		`no process is left`,
 	} {
 		if !regexp.MustCompile(want).MatchString(out.String()) {
