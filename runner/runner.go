@@ -25,6 +25,11 @@ type Runner interface {
 	// needs. ctx and the start limit bound the connecting alone. The connection's
 	// deadlines work, and it lasts until it or the Client is closed.
 	Tunnel(ctx context.Context, host inventory.Host, network, address string) (net.Conn, error)
+
+	// Job makes one exchange with host about its jobs. It is what the methods of a
+	// [JobHandle] are made of, and those are the ones to call. The error is about
+	// the exchange: a job that has failed is a reply like any other.
+	Job(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error)
 }
 
 // A Command is something to run. [Shell] and [Exec] make the usual ones.

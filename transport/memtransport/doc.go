@@ -15,6 +15,12 @@
 // no rule matches fails with an error that names it, except that "true"
 // succeeds.
 //
+// # Jobs
+//
+// A job follows the same rules as a command, and is one of [Fleet.Calls] if and
+// when it starts. Its record and output stay in the fleet, so a second runner on
+// the same fleet finds them, as a restarted program would.
+//
 // # Patterns
 //
 // Hosts are matched by their Name, and commands by [transport.Command.String].

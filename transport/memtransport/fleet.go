@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/hostjob"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -34,27 +35,35 @@ type Fleet struct {
 	dials      int
 	records    []*record
 	unrecorded bool
+
+	jobs        map[shelf]map[string]*job // by id
+	jobsStarted int
 }
 
 type outage struct {
 	start  time.Time
 	length time.Duration
+	serial int // the boot id that follows it
 }
 
-// New returns a fleet of healthy hosts that know only the command "true".
+// New returns a fleet of healthy hosts that know only the command "true", and the
+// one with which the runner reboots them, which is [GoDown] for 30 seconds.
 func New() *Fleet {
 	f := &Fleet{handshakes: map[string]int{}, conns: map[*conn]struct{}{}, running: map[*process]struct{}{}}
+	f.jobs = map[shelf]map[string]*job{}
 	f.On("*", "true")
+	f.On("*", hostjob.RebootCommand, GoDown(30*time.Second))
 	return f
 }
 
 // Down takes the matching hosts down for d, as a reboot does: their connections
-// and commands die, and dials fail with [transport.ErrUnreachable] until they are
-// back. It replaces any earlier outage, so a zero d brings a host back at once.
+// and commands die, their running jobs are lost, and dials fail with
+// [transport.ErrUnreachable] until they are back, with a new boot id. It replaces
+// any earlier outage, so a zero d brings a host back at once.
 func (f *Fleet) Down(hosts string, d time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.outages.add(hosts, outage{time.Now(), d})
+	f.outages.add(hosts, outage{time.Now(), d, f.outages.count + 1})
 	for c := range f.conns {
 		if match(hosts, c.host.Name) {
 			c.drop(errDown)
@@ -62,7 +71,9 @@ func (f *Fleet) Down(hosts string, d time.Duration) {
 	}
 	for p := range f.running {
 		if match(hosts, p.conn.host.Name) {
-			p.kill(errDown)
+			if p.kill(errDown); p.job != nil {
+				p.job.lose(hostjob.Rebooted)
+			}
 		}
 	}
 }

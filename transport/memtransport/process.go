@@ -25,6 +25,7 @@ type process struct {
 	limits transport.Limits
 	record *record
 	stdin  io.Reader
+	job    *job // if it is one
 
 	ctx  context.Context // ends when the script has to
 	kill context.CancelCauseFunc
@@ -50,7 +51,7 @@ type process struct {
 // spawn starts steps for r. The caller holds the fleet's mu.
 func spawn(r *run, steps []Step) *process {
 	p := &process{
-		conn: r.conn, limits: r.limits, record: r.record, steps: steps,
+		conn: r.conn, limits: r.limits, record: r.record, job: r.job, steps: steps,
 		output: make(chan chunk), detached: make(chan struct{}),
 		done: make(chan struct{}), reported: make(chan struct{}),
 	}
@@ -122,6 +123,9 @@ func (p *process) finish() {
 	p.wasEnded = p.why != nil || p.ctx.Err() != nil
 	if p.conn.carries() {
 		close(p.reported)
+	}
+	if p.job != nil {
+		p.job.finish()
 	}
 	close(p.done)
 	p.kill(p.why)

@@ -17,6 +17,7 @@ type run struct {
 	limits transport.Limits
 	record *record
 	link   context.Context // ends when the client gives the link up, and says why
+	job    *job            // if the command is one
 }
 
 func (c *conn) Run(ctx context.Context, cmd transport.Command) (status int, err error) {
@@ -92,6 +93,18 @@ func (r *run) closeSession() {
 
 // start goes from the session phase, which has been entered, to a running script.
 func (r *run) start(ctx context.Context) (*process, error) {
+	if err := r.approach(ctx); err != nil {
+		return nil, err
+	}
+	p, err := r.launch()
+	if p == nil && err == nil {
+		err = r.unanswered(ctx, transport.PhaseCommand)
+	}
+	return p, err
+}
+
+// approach goes from the session phase into the command phase.
+func (r *run) approach(ctx context.Context) error {
 	phases := []transport.Phase{transport.PhaseSession}
 	if !r.cmd.Raw {
 		phases = append(phases, transport.PhaseShell)
@@ -113,17 +126,13 @@ func (r *run) start(ctx context.Context) (*process, error) {
 			err = r.conn.fleet.pass(either, r.conn.host.Name, phase)
 		}
 		if !r.conn.carries() {
-			return nil, r.unanswered(ctx, phase)
+			return r.unanswered(ctx, phase)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	p, err := r.launch()
-	if p == nil && err == nil {
-		err = r.unanswered(ctx, transport.PhaseCommand)
-	}
-	return p, err
+	return nil
 }
 
 // unanswered waits for a host that will never answer.
@@ -139,19 +148,29 @@ func (r *run) unanswered(ctx context.Context, phase transport.Phase) error {
 // launch starts the command's script. It returns neither that nor an error if
 // the link has just gone.
 func (r *run) launch() (*process, error) {
-	f, host, text := r.conn.fleet, r.conn.host.Name, r.cmd.String()
+	f := r.conn.fleet
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !r.conn.carries() {
 		return nil, nil
 	}
+	rule, err := f.script(r.conn.host.Name, r.cmd)
+	if err != nil {
+		return nil, err
+	}
+	r.record.started = true
+	return spawn(r, rule.steps), nil
+}
+
+// script spends one use of the rule for cmd on host. The caller holds mu.
+func (f *Fleet) script(host string, cmd transport.Command) (*Rule, error) {
+	text := cmd.String()
 	rule, ok := f.scripts.find(host, func(rule *Rule) bool { return match(rule.command, text) && rule.use(host) })
 	if !ok {
 		return nil, notStarted(transport.ErrConfig, transport.PhaseCommand,
 			fmt.Errorf("memtransport: the command is not scripted; add fleet.On(%q, %q, …)", host, text))
 	}
-	r.record.started = true
-	return spawn(r, rule.steps), nil
+	return rule, nil
 }
 
 // attend delivers p's output until its end is known, or cannot be. All writes

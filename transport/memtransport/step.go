@@ -73,12 +73,21 @@ func LeaveSurvivors(pid int, more ...int) Step {
 
 // DropLink closes the connection from the host's side. Every command on it fails
 // at once with [transport.ErrLost], and the host ends those that are neither Raw
-// nor LeaveRunning.
-func DropLink() Step { return change(func(p *process) { p.conn.drop(errDropped) }) }
+// nor LeaveRunning. In a job it closes every connection to the host.
+func DropLink() Step { return breakLinks(func(c *conn) { c.drop(errDropped) }) }
 
 // GoSilent does to the command's connection what [Fleet.Silence] does. The later
-// steps still happen, but nothing of them arrives.
-func GoSilent() Step { return change(func(p *process) { p.conn.silence() }) }
+// steps still happen, but nothing of them arrives. In a job it silences every
+// connection to the host.
+func GoSilent() Step { return breakLinks((*conn).silence) }
+
+func breakLinks(fn func(*conn)) Step {
+	return change(func(p *process) {
+		for _, c := range p.links() {
+			fn(c)
+		}
+	})
+}
 
 // GoDown does to the command's host what [Fleet.Down] does.
 func GoDown(d time.Duration) Step {

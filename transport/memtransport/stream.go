@@ -23,6 +23,12 @@ func (o output) Write(data []byte) (int, error) {
 	if p.ctx.Err() != nil {
 		return 0, io.ErrClosedPipe
 	}
+	if p.job != nil {
+		p.conn.fleet.mu.Lock()
+		defer p.conn.fleet.mu.Unlock()
+		p.job.write(data, o.stderr)
+		return len(data), nil
+	}
 	if len(data) == 0 || !p.conn.carries() {
 		return len(data), nil
 	}

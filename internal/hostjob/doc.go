@@ -1,0 +1,26 @@
+// Package hostjob keeps jobs on any host that has a POSIX sh, by running the
+// scripts in sh/ as ordinary commands. It also holds what every keeper of jobs has
+// to agree on. docs/jobs.md describes the records.
+//
+// Each request is one script, which reports records as they are; what they mean is
+// decided here. Starting a job leaves sh/wrapper.sh behind, which shares nothing
+// with the session that started it. The job's command and environment reach it on
+// stdin, and so are in no file and in no argument list of ours.
+//
+// # Lines from a script
+//
+//	job ID                   what follows is about this job
+//	sign S                   its wrapper is alive, dead, of an earlier boot (rebooted), or has ended
+//	claim L, outcome L, facts L   one line of that file
+//	size OUT ERR             of the logs, while there is no outcome
+//	gone, removed            the record was removed: meanwhile, or as asked
+//	data LOG N               N bytes follow, then the byte 0xF9 and the nonce
+//	wrapper created SID PID  the job was started; the sessions of the wrapper and the job
+//	wrapper refused SID      another wrapper was first, or there is no room
+//	watched                  the job has only just ended
+//	orphans PID…             what outlived KILL, of a job whose wrapper is dead
+//	now SECONDS, boot ID     the host's clock and boot id
+//	beat                     the host is still at it
+//	error CODE TEXT          the request has failed
+//	done                     the script has reached its end
+package hostjob
