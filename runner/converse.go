@@ -24,6 +24,7 @@ func converse(ctx context.Context, conn transport.Conn, cmd Command) (int, error
 		ctx: ctx, end: end, typed: make(chan struct{}, 1),
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c, io.MultiWriter(cmd.Stdout, c), io.MultiWriter(cmd.Stderr, c)
+	cmd.Prompts = nil
 	status, err := conn.Run(ctx, cmd)
 	if !errors.Is(context.Cause(ctx), errFinalPrompt) {
 		return status, err

@@ -40,9 +40,8 @@ type Command struct {
 	Stdout, Stderr io.Writer `json:"-"`
 
 	// Prompts answers questions that the command asks, and can end it on one, for
-	// switches and management controllers. It excludes Stdin. A Raw command with
-	// Prompts may be empty: that asks for the device's own shell. The runner sees
-	// to them, not the driver.
+	// switches and management controllers. It excludes Stdin. The runner sees to
+	// them: a driver gets a Stdin in their place.
 	Prompts []Prompt
 
 	// BecomeUser runs the command as this user, by sudo and with the host's
@@ -55,7 +54,8 @@ type Command struct {
 	// Raw hands the command straight to the server, with no supervisor, for
 	// devices without sh and for forced commands. The call still returns on
 	// time, but nothing ends the command on the host. It excludes Env, Dir,
-	// become and LeaveRunning.
+	// become and LeaveRunning. With Prompts or Stdin it may be empty, which asks
+	// for the device's own shell.
 	Raw bool
 	// LeaveRunning lets the command run on, up to its Command limit, if the
 	// link or the calling program dies. Its further output is discarded. A
@@ -83,7 +83,7 @@ func (c Command) Validate() error {
 	switch {
 	case c.Shell != "" && len(c.Args) > 0:
 		return errors.New("the command has both Shell and Args")
-	case len(c.Args) == 0 && strings.TrimSpace(c.Shell) == "" && (!c.Raw || len(c.Prompts) == 0), len(c.Args) > 0 && c.Args[0] == "":
+	case len(c.Args) == 0 && strings.TrimSpace(c.Shell) == "" && (!c.Raw || len(c.Prompts) == 0 && c.Stdin == nil), len(c.Args) > 0 && c.Args[0] == "":
 		return errors.New("the command is empty")
 	case len(c.Args) > 0 && c.Args[0][0] == '-':
 		return fmt.Errorf("the program name %q starts with a dash; give it as a path", c.Args[0])

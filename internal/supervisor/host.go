@@ -35,7 +35,6 @@ func New(open Opener, become inventory.Become) *Host {
 // kind [transport.ErrLost] as its cause, Run does not wait for the host.
 func (h *Host) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	become, err := Become(h.become, cmd)
-	cmd.Prompts = nil // the runner has turned them into Stdin
 	if err = errors.Join(err, cmd.Validate()); err != nil {
 		return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}

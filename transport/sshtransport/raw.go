@@ -71,9 +71,6 @@ func (c *conn) validateRaw(cmd transport.Command) error {
 	if c.host.Become.Enabled {
 		return errors.New("a Raw command cannot run on a host with become enabled: it needs the supervisor")
 	}
-	if cmd.String() == "" {
-		cmd.Shell = "sh" // no text asks for a shell
-	}
 	return cmd.Validate()
 }
 

@@ -147,7 +147,8 @@ stop_command() {
 	end_look
 	[ -z "$timer" ] || kill -KILL $timer
 	# A guarded terminal is not our child: its pid may have gone to a stranger.
-	[ "$tag" ] && [ -d "/proc/$root" ] && ! is_session $root $tag && root=
+	# A zombie has no arguments, and still names the session.
+	[ "$tag" ] && ! is_session $root $tag && grep -q . "/proc/$root/cmdline" && root=
 	sure=
 	[ -r /proc/self/stat ] || kill -0 -${root:-x} || sure=unsure
 	end_tree $grace
