@@ -20,13 +20,11 @@ import (
 
 func TestAHungLoginShellNeverRunsTheCommand(t *testing.T) {
 	t.Parallel()
-	onEachServer(t, lab.Options{LoginScript: "[ -e woken ] || { sleep 1000; touch woken; }"}, func(t *testing.T, s site) {
+	onEachServer(t, lab.Options{LoginScript: "until [ -e woken ]; do sleep 0.1; done"}, func(t *testing.T, s site) {
 		call := s.start(t, limited("touch ran", runner.Limits{Start: 3 * time.Second}))
-		hung := s.WaitProcess(t, "sleep 1000")
+		s.WaitProcess(t, "sleep 0.1")
 		wantError(t, call.wait(t, 3*time.Second), "timeout/shell/not-started", "Limits.Start")
-		if err := s.Signal(hung.PID, syscall.SIGKILL); err != nil {
-			t.Fatal(err)
-		}
+		s.server.MustRun(t, "touch /home/lab/woken")
 		s.WaitNoProcesses(t)
 		if got := s.output(t, "ls"); got != "woken" {
 			t.Errorf("the home directory holds %q", got)

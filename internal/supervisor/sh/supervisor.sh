@@ -149,7 +149,7 @@ stop_command() {
 	# A guarded terminal is not our child: its pid may have gone to a stranger.
 	# A zombie has no arguments, and still names the session.
 	[ "$tag" ] && ! is_session $root $tag && grep -q . "/proc/$root/cmdline" && root=
-	sure=
+	sure='' awake=${tag:+$root}
 	[ -r /proc/self/stat ] || kill -0 -${root:-x} || sure=unsure
 	end_tree $grace
 	{ sleep 1; sweep KILL; } &

@@ -39,6 +39,12 @@ scan() {
 
 signal() { kill -"$1" ${root:+-$root} $members; }
 
+# freeze stops the tree, but for $awake: sudo would stop along with its child.
+freeze() {
+	[ "${awake-}" ] || { signal STOP; return; }
+	for member in $members; do [ $member = $awake ] || kill -STOP $member; done
+}
+
 # pause sleeps for $1 seconds, rounded up where sleep takes no fractions.
 pause() { sleep "$1" || sleep $((${1%.*} + 1)); }
 
@@ -53,7 +59,7 @@ end_tree() {
 	pause "$1" &
 	clock=$!
 	# Stopped first, so that no child is orphaned before it has been seen.
-	signal STOP
+	freeze
 	scan
 	signal TERM
 	signal CONT
@@ -62,7 +68,7 @@ end_tree() {
 	if [ "$members" ]; then
 		pause 0.5 &
 		clock=$!
-		while signal STOP; scan; signal KILL; pause 0.02; scan && kill -0 $clock; do :; done
+		while freeze; scan; signal KILL; pause 0.02; scan && kill -0 $clock; do :; done
 		[ -z "$members" ] || signal KILL
 	fi
 	trap - EXIT
