@@ -76,7 +76,9 @@ func (s stuckCase) check(t *testing.T, c *runner.Client, host inventory.Host) tr
 	if !s.matches(e.Diagnosis) {
 		t.Fatalf("the error has %+v, want %+v", e.Diagnosis, live)
 	}
-	if !slices.ContainsFunc(e.Diagnosis.Processes, func(p transport.Process) bool { return p.PID == e.Diagnosis.PID && p.Name == s.process && p.State != "" }) {
+	if !slices.ContainsFunc(e.Diagnosis.Processes, func(p transport.Process) bool {
+		return p.PID == e.Diagnosis.PID && p.Name == s.process && p.State != ""
+	}) {
 		t.Errorf("the cause is not among the raw facts: %+v", e.Diagnosis)
 	}
 	t.Log(&e)

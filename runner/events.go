@@ -2,16 +2,20 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/hosttext"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
 const (
+	// maxWaitingEvents is for starts and phases, which a result repeats. The other
+	// events have twice the room.
 	maxWaitingEvents = 16 << 10
 	// flushWithin is how long Close lets hooks catch up.
 	flushWithin = time.Second
@@ -24,13 +28,14 @@ type events struct {
 	queues     []*queue
 	quietAfter time.Duration
 	wantKills  bool
+	wantQuiet  bool
 	dropped    atomic.Int64
 	panicked   atomic.Pointer[streamError] // the first
 }
 
 // A notice is an event in the small form in which it waits.
 type notice struct {
-	op      *operation
+	story   *story
 	hook    hookName
 	attempt int32
 	age     time.Duration
@@ -49,8 +54,8 @@ type remark struct {
 
 func (n notice) event() Event {
 	e := Event{
-		Time: n.op.start.Add(n.age), ID: n.op.id, Host: n.op.host.Name, Op: n.op.name,
-		Phase: n.phase, Via: n.via, Attempt: int(n.attempt), Age: n.age, Context: n.op.caller,
+		Time: n.story.start.Add(n.age), ID: n.story.id, Host: n.story.host, Op: n.story.name,
+		Phase: n.phase, Via: hosttext.Line(n.via), Attempt: int(n.attempt), Age: n.age, Context: n.story.caller,
 	}
 	if r := n.remark; r != nil {
 		e.Err, e.Quiet, e.LastLine, e.Phases = r.err, r.quiet, r.lastLine, r.phases
@@ -81,21 +86,29 @@ func (e *events) start(sets []Hooks, quietAfter time.Duration, work *tracker) {
 		}
 		e.queues = append(e.queues, q)
 		e.wantKills = e.wantKills || hooks.Kill != nil
+		e.wantQuiet = e.wantQuiet || hooks.Quiet != nil && quietAfter > 0
 		go func() {
 			defer close(q.done)
-			_ = work.do(ctx, work.chores, task{name: "event hook"}, watchdog.Limits{Total: watchdog.Never, Grace: returnWithin}, q.run)
+			err := work.do(ctx, work.chores, task{name: "event hook"}, watchdog.Limits{Total: watchdog.Never, Grace: returnWithin}, q.run)
+			if exit, ok := errors.AsType[*watchdog.PanicError](err); ok { // by runtime.Goexit
+				e.panicked.CompareAndSwap(nil, &streamError{"event hook", exit})
+			}
 		}()
 	}
 }
 
 func (e *events) send(n notice) {
+	room := maxWaitingEvents
+	if n.hook != startHook && n.hook != phaseHook {
+		room *= 2
+	}
 	for _, q := range e.queues {
 		if q.hooks[n.hook] == nil {
 			continue
 		}
 		q.mu.Lock()
 		length := len(q.waiting)
-		if length < maxWaitingEvents {
+		if length < room {
 			q.waiting = append(q.waiting, n)
 		} else {
 			e.dropped.Add(1)
@@ -139,7 +152,7 @@ func (q *queue) deliver(n notice) {
 		if v := recover(); v != nil {
 			failure := &streamError{"event hook", &watchdog.PanicError{Value: v, Stack: debug.Stack()}}
 			q.events.panicked.CompareAndSwap(nil, failure)
-			n.op.abort(failure)
+			n.story.abort(failure)
 		}
 	}()
 	q.hooks[n.hook](n.event())
@@ -158,7 +171,13 @@ func (e *events) close(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 		q.stop()
+	}
+	for _, q := range e.queues {
 		<-q.done
+		q.mu.Lock()
+		e.dropped.Add(int64(len(q.waiting)))
+		q.waiting = nil
+		q.mu.Unlock()
 	}
 	if failure := e.panicked.Load(); failure != nil {
 		return failure

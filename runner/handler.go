@@ -2,6 +2,7 @@ package runner
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,7 +29,12 @@ func DebugHandler(c *Client) http.Handler {
 			return
 		}
 		query := r.URL.Query()
-		asJSON := query.Get("format") == "json" || strings.Contains(r.Header.Get("Accept"), "application/json")
+		format := query.Get("format")
+		if format != "" && format != "json" && format != "text" {
+			http.Error(w, "format is json or text", http.StatusBadRequest)
+			return
+		}
+		asJSON := format == "json" || format == "" && strings.Contains(r.Header.Get("Accept"), "application/json")
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -54,13 +60,28 @@ func serveDiagnosis(w http.ResponseWriter, r *http.Request, c *Client, asJSON bo
 	}
 	d, err := c.Diagnose(r.Context(), id)
 	switch {
+	case errors.Is(err, transport.ErrTimeout):
+		http.Error(w, err.Error(), http.StatusGatewayTimeout)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusConflict)
 	case asJSON:
 		_ = json.NewEncoder(w).Encode(d)
 	default:
-		_, _ = fmt.Fprintf(w, "%s: %s\n", d.Kind, d.Detail)
+		writeDiagnosis(w, d)
 	}
+}
+
+func writeDiagnosis(w io.Writer, d *transport.Diagnosis) {
+	_, _ = fmt.Fprintf(w, "%s: %s\n", d.Kind, d.Detail)
+	if len(d.Processes) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "\nPID\tPARENT\tNAME\tSTATE\tWCHAN\tFILE")
+	for _, p := range d.Processes {
+		_, _ = fmt.Fprintf(table, "%d\t%d\t%s\t%s\t%s\t%s\n", p.PID, p.Parent, p.Name, p.State, p.Wchan, p.File)
+	}
+	_ = table.Flush()
 }
 
 func writeActivities(w io.Writer, all []Activity) {
@@ -71,12 +92,12 @@ func writeActivities(w io.Writer, all []Activity) {
 		if a.Abandoned {
 			phase = "abandoned"
 		} else if a.Via != "" {
-			phase += " via " + hosttext.Line(a.Via)
+			phase += " via " + a.Via
 		}
 		if last == "" && a.LastError != nil {
 			last = hosttext.Line(reason(a.LastError))
 		}
-		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%v\t%v\t%d\t%s\n", a.ID, hosttext.Line(a.Host), a.Op, phase,
+		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%v\t%v\t%d\t%s\n", a.ID, a.Host, a.Op, phase,
 			a.Age.Round(100*time.Millisecond), a.Quiet.Round(100*time.Millisecond), a.Attempt, last)
 	}
 	_ = table.Flush()

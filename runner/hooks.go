@@ -2,18 +2,20 @@ package runner
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
 
 // Hooks is a set of optional functions that are told what a [Client] does.
 //
 // They are called one at a time, in order, from a goroutine of their own, so a
-// slow one never stalls an operation. When 16,384 events are waiting, further ones
-// are dropped and counted in [Stats]. A hook that panics fails the event's
-// operation if that is still under way, and [Client.Close] reports it. Close
-// delivers what is waiting, within its bound.
+// slow one never stalls an operation. When 16,384 events are waiting, further
+// starts and phases are dropped, and at twice that any event; [Stats] counts them.
+// A hook that panics fails the event's operation if that is still under way, and
+// [Client.Close] reports it. Close gives hooks a second to catch up.
 type Hooks struct {
 	// Start and Result are an operation's first and last events.
 	Start, Result func(Event)
@@ -43,7 +45,7 @@ type Event struct {
 	Quiet    time.Duration // for Quiet
 	LastLine string        // for Quiet
 	// Phases is the whole course of the operation, for Result, so that it can be
-	// traced even if earlier events were dropped.
+	// traced even if earlier events were dropped. Past 256, the middle is left out.
 	Phases []PhaseTime
 
 	// Context is the one that the operation was called with, for its values. It
@@ -77,77 +79,109 @@ func (h Hooks) table() [hookCount]func(Event) {
 	return [...]func(Event){h.Start, h.Result, h.Phase, h.Retry, h.Kill, h.Quiet}
 }
 
-// observe announces the operation's start, and returns a function that announces
-// its result.
-func (op *operation) observe() func(*error) {
+// A story is what events need of an operation. They do not point to the operation
+// itself, or a slow hook would keep its output in memory.
+type story struct {
+	id         uint64
+	host, name string
+	start      time.Time
+	caller     context.Context
+	abort      context.CancelCauseFunc
+
+	// The operation's mu guards these until its result is announced.
+	phases []PhaseTime
+	quiet  *time.Timer
+	killed bool
+	result remark
+}
+
+func (op *operation) announceStart() {
 	events := &op.client.events
 	if len(events.queues) == 0 {
-		return func(*error) {}
+		return
 	}
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	op.history = make([]PhaseTime, 0, 8)
-	op.announce(startHook, op.start, nil)
-	var quiet *time.Timer
-	if events.quietAfter > 0 {
-		quiet = time.AfterFunc(events.quietAfter, func() {
-			op.mu.Lock()
-			defer op.mu.Unlock()
-			if !op.over {
-				quiet.Reset(op.announceQuiet())
-			}
-		})
+	op.story = &story{
+		id: op.id, host: hosttext.Line(op.host.Name), name: op.name, start: op.start, caller: op.caller, abort: op.abort,
+		phases: make([]PhaseTime, 0, 8),
 	}
-	return func(err *error) {
-		if effect := effectOf(*err); effect == transport.Stopped || effect == transport.Survivors {
-			op.announceKill() // in case the call came back before that had its turn
-		}
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		op.announce(resultHook, time.Now(), &remark{err: *err, phases: op.history})
-		if op.over = true; quiet != nil {
-			quiet.Stop()
+	op.announce(startHook, 0, nil)
+	if events.wantQuiet {
+		op.story.quiet = time.AfterFunc(events.quietAfter, op.announceQuiet)
+	}
+}
+
+func (op *operation) announceResult(err error) {
+	if effect := effectOf(err); effect == transport.Stopped || effect == transport.Survivors {
+		op.announceKill(err) // in case the host did it, or the call came back first
+	}
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if s := op.story; s != nil {
+		s.result = remark{err: err, phases: s.phases}
+		op.announce(resultHook, time.Since(op.start), &s.result)
+		if s.quiet != nil {
+			s.quiet.Stop()
 		}
 	}
+	op.over, op.story = true, nil
 }
 
 // announce queues an event. The caller holds mu, which keeps events in order.
-func (op *operation) announce(hook hookName, now time.Time, r *remark) {
-	if !op.over {
-		op.client.events.send(notice{op: op, hook: hook, attempt: int32(op.attempt), age: now.Sub(op.start), phase: op.phase, via: op.via, remark: r})
-	}
+func (op *operation) announce(hook hookName, age time.Duration, r *remark) {
+	op.client.events.send(notice{story: op.story, hook: hook, attempt: int32(op.attempt), age: age, phase: op.shownPhase(), via: op.via, remark: r})
 }
 
+// shownPhase returns the phase that the operation is taken to be in. The caller holds mu.
+func (op *operation) shownPhase() transport.Phase {
+	if op.assumed {
+		return op.phaseOfWork
+	}
+	return op.phase
+}
+
+// announcePhase is called with mu held.
 func (op *operation) announcePhase(now time.Time) {
-	if op.history == nil {
+	s := op.story
+	if s == nil {
 		return
 	}
-	if len(op.history) < maxHistory && !op.over {
-		op.history = append(op.history, PhaseTime{op.phase, op.via, now})
+	if len(s.phases) == maxHistory { // the first and the latest say most
+		s.phases = slices.Delete(s.phases, maxHistory/2, maxHistory/2+1)
 	}
-	op.announce(phaseHook, now, nil)
+	s.phases = append(s.phases, PhaseTime{op.phase, hosttext.Line(op.via), now})
+	op.announce(phaseHook, now.Sub(op.start), nil)
 }
 
+// announceRetry is called with mu held.
 func (op *operation) announceRetry(err error) {
-	op.announce(retryHook, time.Now(), &remark{err: op.attemptError(err)})
+	if op.story != nil {
+		op.announce(retryHook, time.Since(op.start), &remark{err: op.attemptError(err)})
+	}
 }
 
-func (op *operation) announceKill() {
+func (op *operation) announceKill(why error) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	if op.phase == transport.PhaseCommand && !op.killing && op.ctx.Err() != nil {
-		op.killing = true
-		op.announce(killHook, time.Now(), &remark{err: context.Cause(op.ctx)})
+	if s := op.story; s != nil && !s.killed && op.shownPhase() == transport.PhaseCommand && op.command != nil && !op.command.Raw {
+		s.killed = true
+		op.announce(killHook, time.Since(op.start), &remark{err: why})
 	}
 }
 
-// announceQuiet reports the operation if it is due, and returns when to look again.
-func (op *operation) announceQuiet() time.Duration {
-	after, now := op.client.events.quietAfter, time.Now()
-	quiet := op.quiet(now)
-	if quiet < after {
-		return after - quiet
+// announceQuiet reports the operation if that is due, and sets when to look again.
+func (op *operation) announceQuiet() {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.story == nil {
+		return
 	}
-	op.announce(quietHook, now, &remark{err: op.attemptError(op.lastError), quiet: quiet, lastLine: op.lastLine()})
-	return after
+	after, now := op.client.events.quietAfter, time.Now()
+	if quiet := op.quiet(now); quiet < after {
+		after -= quiet
+	} else {
+		op.announce(quietHook, now.Sub(op.start), &remark{err: op.attemptError(op.lastError), quiet: quiet, lastLine: op.lastLine()})
+	}
+	op.story.quiet.Reset(after)
 }

@@ -49,13 +49,12 @@ type operation struct {
 	lastError  error // why the attempt before this one failed
 	attempt    int   // counted from 1
 	look       transport.Look
-	history    []PhaseTime // only if there are hooks
-	assumed    bool        // the driver has reported no phase yet
-	killing    bool
+	story      *story // only if there are hooks
+	assumed    bool   // the driver has reported no phase yet
 	guards     []*guard
 	mayHaveRun bool                 // a driver has had the work, and has not said that it never started
 	fired      *watchdog.LimitError // the limit that ended it, once it is concluded
-	over       bool
+	over       bool                 // the call has returned, and its command is the caller's again
 }
 
 // work is what an operation does with a connection.
@@ -96,7 +95,8 @@ func (op *operation) perform(ctx context.Context, p plan) (err error) {
 		return op.explain(ErrClosed, nil)
 	}
 	defer done()
-	defer op.observe()(&err)
+	op.announceStart()
+	defer func() { op.announceResult(err) }()
 	if err := cmp.Or(p.invalid, op.host.Validate(), op.own.Validate()); err != nil {
 		return op.refuse(err)
 	}
@@ -126,7 +126,7 @@ func (op *operation) watch(ctx context.Context, w work) error {
 		op.ctx, op.progress = ctx, p
 		op.mu.Unlock()
 		if op.client.events.wantKills {
-			defer context.AfterFunc(ctx, op.announceKill)()
+			defer context.AfterFunc(ctx, func() { op.announceKill(context.Cause(ctx)) })()
 		}
 		err := op.attempts(ctx, w)
 		op.mu.Lock()

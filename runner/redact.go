@@ -7,46 +7,108 @@ import (
 	"github.com/inhaul/inhaul/internal/hosttext"
 )
 
-const maxLine = 200
+const (
+	maxLine = 200
+	// shortest is the least that is hidden of what is not known to be a password,
+	// and of a secret that was cut. Hiding every "1" would say more than it hid.
+	shortest = 4
+)
 
-// A redactor holds the text that a command may print but a message must not
-// repeat, longest first.
+// A redactor holds the text that a command may print but a message must not repeat.
 type redactor []string
 
 func (op *operation) redactor() redactor {
-	secrets := redactor{op.host.Password.Reveal(), op.host.Become.Password.Reveal()}
+	var r redactor
+	r.add(op.host.Password.Reveal(), 1)
+	r.add(op.host.Become.Password.Reveal(), 1)
 	if op.command != nil {
 		for _, value := range op.command.Env {
-			if len(value) >= 4 { // hiding every "1" would say more than it hid
-				secrets = append(secrets, value)
-			}
+			r.add(value, shortest)
 		}
 		for _, p := range op.command.Prompts {
-			secrets = append(secrets, p.Secret.Reveal())
+			r.add(p.Secret.Reveal(), 1)
+			r.add(p.Answer, shortest)
 		}
 	}
-	secrets = slices.DeleteFunc(secrets, func(s string) bool { return s == "" })
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	return secrets
+	return r
 }
 
+// add takes in a secret of at least so many bytes. Each of its lines counts by
+// itself, for a terminal changes their ends; so does its form in a message.
+func (r *redactor) add(secret string, least int) {
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimRight(line, "\r\n"); len(line) >= least {
+			*r = append(*r, line)
+			if escaped := hosttext.Line(line); escaped != line {
+				*r = append(*r, escaped)
+			}
+		}
+	}
+}
+
+// hide replaces the secrets in text, even where they overlap, or run off its ends.
 func (r redactor) hide(text string) string {
-	for _, secret := range r {
-		text = strings.ReplaceAll(text, secret, "<redacted>")
+	if len(r) == 0 {
+		return text
 	}
-	return text
+	hidden := make([]bool, len(text))
+	cover := func(from, to int) {
+		for i := from; i < to; i++ {
+			hidden[i] = true
+		}
+	}
+	for _, secret := range r {
+		for from := 0; ; from++ {
+			i := strings.Index(text[from:], secret)
+			if i < 0 {
+				break
+			}
+			from += i
+			cover(from, from+len(secret))
+		}
+		for n := shortest; n < len(secret) && n <= len(text); n++ {
+			if text[:n] == secret[len(secret)-n:] {
+				cover(0, n)
+			}
+			if text[len(text)-n:] == secret[:n] {
+				cover(len(text)-n, len(text))
+			}
+		}
+		if len(text) >= r.window() && strings.Contains(secret, text) {
+			cover(0, len(text))
+		}
+	}
+	var b strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			b.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			b.WriteString("<redacted>")
+		}
+	}
+	return b.String()
 }
 
-// window is how much output lastLine needs, so that no secret is cut in two.
-func (r redactor) window() int {
-	if len(r) == 0 {
-		return 4 * maxLine
-	}
-	return 4*maxLine + 2*len(r[0])
-}
+// window is how much output lastLine looks at.
+func (redactor) window() int { return 4 * maxLine }
 
 // lastLine returns the last line of output that is not blank, fit for a message.
 func (r redactor) lastLine(output []byte) string {
 	text := strings.TrimSpace(r.hide(string(output[max(0, len(output)-r.window()):])))
 	return hosttext.Excerpt(text[strings.LastIndexAny(text, "\r\n")+1:], maxLine)
+}
+
+// command returns the start of cmd, fit for a message.
+func (r redactor) command(cmd Command) string {
+	start := func(word string) string { return r.hide(word[:min(len(word), r.window())]) }
+	// Word by word, for quoting changes a secret's look.
+	cmd.Shell, cmd.Args = start(cmd.Shell), slices.Clone(cmd.Args[:min(len(cmd.Args), maxLine)])
+	for i, arg := range cmd.Args {
+		cmd.Args[i] = start(arg)
+	}
+	text := cmd.String()
+	if len(text) > maxLine {
+		text = strings.ToValidUTF8(text[:maxLine], "") + "…"
+	}
+	return hosttext.Line(text)
 }

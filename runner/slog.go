@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 
@@ -9,8 +11,9 @@ import (
 
 // LogHooks returns hooks that write to logger: starts and phases at the debug
 // level, successes at info, retries, kills and silences at warn, and failures at
-// error.
+// error. Nil means [slog.Default].
 func LogHooks(logger *slog.Logger) Hooks {
+	logger = cmp.Or(logger, slog.Default())
 	at := func(level slog.Level, message string) func(Event) {
 		return func(e Event) { logEvent(logger, level, message, e) }
 	}
@@ -32,7 +35,8 @@ func LogHooks(logger *slog.Logger) Hooks {
 }
 
 func logEvent(logger *slog.Logger, level slog.Level, message string, e Event) {
-	if !logger.Enabled(e.Context, level) {
+	ctx := cmp.Or(e.Context, context.Background())
+	if !logger.Enabled(ctx, level) {
 		return
 	}
 	r := slog.NewRecord(e.Time, level, message, 0) // the event's time, not the delivery's
@@ -61,5 +65,5 @@ func logEvent(logger *slog.Logger, level slog.Level, message string, e Event) {
 			text("diagnosis", string(known.Diagnosis.Kind))
 		}
 	}
-	_ = logger.Handler().Handle(e.Context, r)
+	_ = logger.Handler().Handle(ctx, r)
 }
