@@ -135,7 +135,7 @@ func (e *Error) reason() string {
 
 func (e *Error) outcome() string {
 	switch {
-	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped || e.Op == "close":
+	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped || e.Op == "close" || e.Op == "diagnose":
 		return ""
 	case e.Phase == PhaseTransfer && e.Effect != Unknown:
 		return ""
