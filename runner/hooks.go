@@ -164,11 +164,15 @@ func (op *operation) announceRetry(err error) {
 func (op *operation) announceKill(why error) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	if s := op.story; s != nil && !s.killed && op.shownPhase() == transport.PhaseCommand && op.command != nil && !op.command.Raw {
+	if s := op.story; s != nil && !s.killed && op.shownPhase() == transport.PhaseCommand && op.kills() {
 		s.killed = true
 		op.announce(killHook, time.Since(op.start), &remark{err: why})
 	}
 }
+
+// kills reports whether to end the operation is to end a command. It is not for a
+// job, which runs on, or for a Raw command, which nothing can end.
+func (op *operation) kills() bool { return op.name == "run" && !op.command.Raw }
 
 // announceQuiet reports the operation if that is due, and sets when to look again.
 func (op *operation) announceQuiet() {

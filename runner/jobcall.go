@@ -26,7 +26,6 @@ func (c *Client) Job(ctx context.Context, host inventory.Host, req transport.Job
 
 	op := c.newOperation("job "+string(req.Verb), host, req.Limits)
 	inForce := op.limits
-	op.killing = true // ending the exchange kills no job, so it is no event
 	if req.Verb == transport.JobStart {
 		req.Command.Limits.Command = cmp.Or(req.Command.Limits.Command, c.limits.Command, hostjob.DefaultLimit)
 		req.Command.Limits = req.Command.Limits.Or(c.limits)
