@@ -166,9 +166,9 @@ func TestJobOutcomesAreThoseOfARun(t *testing.T) {
 	}{
 		"exit":      {[]mem.Step{mem.Exit(2)}, runner.Limits{}, "exit/command/exited", transport.JobExited, "exit status 2"},
 		"default":   {[]mem.Step{mem.Hang()}, runner.Limits{}, "timeout/command/stopped", transport.JobTimedOut, "still running after 24h0m0s"},
-		"idle":      {[]mem.Step{mem.Reply("x"), mem.Hang()}, runner.Limits{Idle: time.Hour}, "idle/command/stopped", transport.JobTimedOut, "no output for 1h0m0s"},
+		"idle":      {[]mem.Step{mem.Reply("x"), mem.Hang()}, runner.Limits{Idle: time.Minute}, "idle/command/stopped", transport.JobTimedOut, "no output for 1m0s"},
 		"survivors": {[]mem.Step{mem.LeaveSurvivors(812), mem.Hang()}, runner.Limits{Command: time.Hour}, "timeout/command/survivors", transport.JobTimedOut, "1 process survived"},
-		"reboot":    {[]mem.Step{mem.Sleep(time.Hour), mem.GoDown(time.Minute)}, runner.Limits{}, "lost/command/unknown", transport.JobLost, "rebooted"},
+		"reboot":    {[]mem.Step{mem.Sleep(time.Minute), mem.GoDown(time.Minute)}, runner.Limits{}, "lost/command/unknown", transport.JobLost, "rebooted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			jobsInFakeTime(t, func(t *testing.T, fleet *mem.Fleet, r *runner.Client) {
