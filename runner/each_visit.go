@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -61,7 +62,8 @@ func (f *fanout[T]) timedOut(host inventory.Host, err error) error {
 	e := transport.ErrorOf(err)
 	if _, says := errors.AsType[*turnOver](err); !says {
 		cause := &turnOver{f.hostTimeout}
-		e.Err = &reworded{cause.Error(), []error{cause}}
+		// The function saw only ctx.Err, which would have this pass for a cancel.
+		e.Err = &reworded{strings.Replace(reason(e), context.Canceled.Error(), cause.Error(), 1), []error{cause}}
 	}
 	e.Host, e.Kind, e.Limit, e.Option = host.Name, transport.ErrTimeout, f.hostTimeout, "WithHostTimeout"
 	return e
