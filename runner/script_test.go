@@ -46,7 +46,7 @@ func tryScripts(t *testing.T, r runner.Runner, host inventory.Host, where string
 		"path":         {script: runner.Script{Source: `case $0 in ` + where + `*) ;; *) echo $0; esac`}},
 		"#! options":   {script: runner.Script{Source: "#! /bin/bash -e -u\necho ${BASH_VERSION:+bash}; false; echo on"}, stdout: "bash\n", status: 1},
 		"env -S":       {script: runner.Script{Source: "#!/usr/bin/env -S X='a b' sh\necho \"$X\""}, stdout: "a b\n"},
-		"interpreter":  {script: runner.Script{Source: "#!/bin/false\nprint 6*7", Interpreter: []string{"perl", "-l"}}, stdout: "42\n"},
+		"interpreter":  {script: runner.Script{Source: "#!/bin/false\nBEGIN { print 6*7 }", Interpreter: []string{"awk", "-f"}}, stdout: "42\n"},
 		"from Notepad": {script: runner.Script{Source: "\ufeff#!/bin/sh\r\necho ok\r\n"}, stdout: "ok\n"},
 		"killed":       {script: runner.Script{Source: "kill -KILL $$"}, status: 137},
 		"in parts":     {script: runner.Script{Source: "printf %s '" + strings.Repeat("é%\\\n", 26000) + "'"}, stdout: strings.Repeat("é%\\\n", 26000)},
