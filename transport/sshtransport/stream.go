@@ -18,6 +18,14 @@ const (
 	largeBuffer = 128 << 10
 )
 
+// x/crypto keeps two buffers as large as the largest packet sent. A channel's
+// first bytes are the supervisor's script, and often all that it ever sends in
+// one piece, so they go in small packets.
+const (
+	openingBytes  = 16 << 10
+	openingPacket = 1500
+)
+
 type ioResult struct {
 	n   int
 	err error
@@ -120,10 +128,24 @@ func (r *reader) buffer() []byte {
 type writer struct {
 	to ssh.Channel
 
-	mu  sync.Mutex
-	op  operation
-	buf []byte
-	err error
+	mu   sync.Mutex
+	op   operation
+	buf  []byte
+	err  error
+	sent int64 // belongs to the call in flight
+}
+
+func (w *writer) send(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		piece := p[n:]
+		if w.sent < openingBytes {
+			piece = piece[:min(len(piece), openingPacket)]
+		}
+		var sent int
+		sent, err = w.to.Write(piece)
+		n, w.sent = n+sent, w.sent+int64(sent)
+	}
+	return n, err
 }
 
 func (w *writer) write(p []byte, expired <-chan struct{}) (n int, err error) {
@@ -138,7 +160,7 @@ func (w *writer) write(p []byte, expired <-chan struct{}) (n int, err error) {
 	for n < len(p) {
 		w.buf = append(w.buf[:0], p[n:min(len(p), n+largeBuffer)]...)
 		piece := w.buf
-		w.op.start(func() (int, error) { return w.to.Write(piece) })
+		w.op.start(func() (int, error) { return w.send(piece) })
 		got, err := w.op.wait(expired)
 		if err != nil {
 			return n + len(piece), err
