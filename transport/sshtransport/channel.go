@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -23,6 +24,10 @@ type channel struct {
 	closed  chan struct{} // Close was called
 	gone    chan struct{} // the server closed it, or the connection ended
 	release func()        // if set, called by Close; must not block
+
+	// loggingIn holds from the request for a supervisor until the first Write.
+	// Until then no command can be running, only the login shell and its scripts.
+	loggingIn atomic.Bool
 
 	exiting  sync.Once
 	exited   chan struct{}
@@ -75,11 +80,15 @@ func (s *channel) exit(status int, signaled bool, err error) {
 	})
 }
 
-func (s *channel) Write(p []byte) (int, error) { return s.stdin.write(p, nil) }
-func (s *channel) CloseWrite() error           { return s.stdin.closeWrite(nil) }
-func (s *channel) Stdout() io.Reader           { return &s.stdout }
-func (s *channel) Stderr() io.Reader           { return &s.stderr }
-func (s *channel) Exited() <-chan struct{}     { return s.exited }
+func (s *channel) Write(p []byte) (int, error) {
+	s.loggingIn.Store(false)
+	return s.stdin.write(p, nil)
+}
+
+func (s *channel) CloseWrite() error       { return s.stdin.closeWrite(nil) }
+func (s *channel) Stdout() io.Reader       { return &s.stdout }
+func (s *channel) Stderr() io.Reader       { return &s.stderr }
+func (s *channel) Exited() <-chan struct{} { return s.exited }
 
 func (s *channel) Status() (int, error) {
 	<-s.exited
@@ -88,9 +97,14 @@ func (s *channel) Status() (int, error) {
 
 func (s *channel) Close() error {
 	s.closing.Do(func() {
+		stuck := s.loggingIn.Load() && !isClosed(s.exited)
 		close(s.closed)
 		s.exit(0, false, &transport.Error{Kind: transport.ErrLost, Err: errors.New("the session was closed before its exit status")})
-		if !isClosed(s.gone) {
+		switch {
+		case isClosed(s.gone):
+		case stuck:
+			s.endLogin()
+		default:
 			s.conn.tasks.spawn(func() { _ = s.ssh.Close() })
 		}
 		if s.release != nil {
@@ -100,11 +114,22 @@ func (s *channel) Close() error {
 	return nil
 }
 
-// signal asks the server to signal the program, without waiting for anything.
-func (s *channel) signal(name ssh.Signal) {
+// endLogin closes a session whose login script may be hung. Closing ends no
+// process, and there is no supervisor yet, so the server is asked to do it.
+func (s *channel) endLogin() {
+	s.conn.farewells.add()
 	s.conn.tasks.spawn(func() {
-		_, _ = s.ssh.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{string(name)}))
+		s.sendSignal(ssh.SIGTERM)
+		s.conn.farewells.done()
+		_ = s.ssh.Close()
 	})
+}
+
+// signal asks the server to signal the program, without waiting for anything.
+func (s *channel) signal(name ssh.Signal) { s.conn.tasks.spawn(func() { s.sendSignal(name) }) }
+
+func (s *channel) sendSignal(name ssh.Signal) {
+	_, _ = s.ssh.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{string(name)}))
 }
 
 // parseExit reads the payload of an exit-status or exit-signal request.

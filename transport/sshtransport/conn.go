@@ -33,6 +33,7 @@ type conn struct {
 	forwards   atomic.Int32
 	keepalive  keepalive
 	tasks      group
+	farewells  group // signals that should be sent before the wire closes
 
 	dialing    chan struct{} // set on dropbear alone, where sessions cannot share; see openAlone
 	sessions   atomic.Int32  // those whose program may yet end
@@ -179,7 +180,10 @@ func (c *conn) Close() error {
 		closing.spawn(func() { _ = p.Close() })
 	}
 	// x/crypto closes the wire too, but only once a Read has failed.
-	c.tasks.spawn(func() { _ = c.wire.Close() })
+	c.tasks.spawn(func() {
+		c.farewells.wait(closeLimit / 10)
+		_ = c.wire.Close()
+	})
 	c.supervisor.Close()
 	if own := c.tasks.wait(closeLimit); !closing.wait(closeLimit/2) || !own {
 		return &transport.Error{

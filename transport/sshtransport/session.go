@@ -38,6 +38,7 @@ func (c *conn) openSupervised(ctx context.Context, req supervisor.Request) (supe
 	if err != nil {
 		return nil, err
 	}
+	ch.loggingIn.Store(true)
 	return ch, nil
 }
 

@@ -202,3 +202,23 @@ func TestTheEndOfAConnectionIsTheCause(t *testing.T) {
 		wantError(t, err, "lost/session/not-started", says)
 	}
 }
+
+func TestHungLoginScriptIsEnded(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{LoginScript: "sleep 600"})
+	c := connect(t, trusting(t, &s.Endpoint), s.Host("web"))
+	ctx, cancel := context.WithCancel(within(t, patience))
+	defer cancel()
+	ctx, seen := phases(ctx)
+	failed := make(chan error)
+	go func() {
+		_, err := c.Run(ctx, transport.Command{Shell: "true"})
+		failed <- err
+	}()
+	s.WaitProcess(t, "sleep 600")
+	eventually(t, "the shell is awaited", func() bool { return strings.HasSuffix(seen(), "shell") })
+	cancel()
+	wantError(t, <-failed, "canceled/shell/not-started")
+	check(t, c.Close())
+	s.WaitNoProcesses(t)
+}
