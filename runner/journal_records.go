@@ -100,11 +100,13 @@ func replay[T any](ctx context.Context, j *Journal, host inventory.Host, entry j
 	return o
 }
 
-// convert calls fn, which may run the JSON methods of the caller's type.
+// convert calls fn, which may run the JSON methods of the caller's type. It calls it
+// even if ctx has ended, but then does not wait long.
 func convert[V any](ctx context.Context, j *Journal, fn func() (V, error)) (zero V, _ error) {
 	result := make(chan V, 1)
 	limits := watchdog.Limits{Total: journalWithin, Grace: time.Nanosecond}
-	err := j.dog.Do(context.WithoutCancel(ctx), "JSON", limits, func(context.Context, watchdog.Progress) error {
+	err := j.dog.Do(context.WithoutCancel(ctx), "JSON", limits, func(_ context.Context, p watchdog.Progress) error {
+		defer context.AfterFunc(ctx, func() { p.Enter("canceled", watchdog.Limits{Total: closeWithin}) })()
 		v, err := fn()
 		result <- v
 		return err

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -216,4 +217,26 @@ func TestJournalOfValuesThatAreNotJSON(t *testing.T) {
 	if calls.Load() != 3 {
 		t.Errorf("%d calls for 3 hosts", calls.Load())
 	}
+}
+
+type blocksAsJSON chan struct{}
+
+func (b blocksAsJSON) MarshalJSON() ([]byte, error) {
+	<-b
+	return []byte("0"), nil
+}
+
+func TestJournalDoesNotWaitForAValueThatBlocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		value := make(blocksAsJSON)
+		defer close(value)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		start := time.Now()
+		work := func(context.Context, inventory.Host) (blocksAsJSON, error) { return value, nil }
+		got := wantOutcomes(t, runner.Each(ctx, fleetHosts(1), work, runner.WithJournal(newJournal(t))), "local")
+		if wantError(t, got[0].Err, "local//exited", "abandoned"); time.Since(start) > 3*time.Second {
+			t.Errorf("took %v", time.Since(start))
+		}
+	})
 }
