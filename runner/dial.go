@@ -30,21 +30,12 @@ type dial struct {
 	done   chan struct{}
 
 	// Under the pool's lock.
-	steps    []step
+	phases   []step          // of the attempt under way, for a waiter that joins it
 	watched  context.Context // the watchdog's child of ctx
 	result   error           // the driver's, once that has returned
 	outdated bool            // it began before a Reset
 	finished bool            // a connection that arrives now is too late
 	err      error           // for whoever waits on done
-}
-
-// A step is one piece of news from a dial.
-type step struct {
-	phase     transport.Phase
-	via       string
-	failed    error // an attempt that is being repeated
-	connected bool
-	took      time.Duration // to connect
 }
 
 func (p *pool) startDial(h *hostPool) {
@@ -53,9 +44,8 @@ func (p *pool) startDial(h *hostPool) {
 		pool: p, host: h, limit: h.waiters.Front().Value.(*waiter).connect, alone: p.size() == 0,
 		ctx: ctx, cancel: cancel, done: make(chan struct{}),
 	}
-	d.steps = append(make([]step, 0, 8), step{phase: transport.PhaseDial})
 	h.dial = d
-	h.notifyAll()
+	d.tell(step{phase: transport.PhaseDial})
 	p.counts.Dialing++
 	p.work.background(func() {
 		defer cancel(nil)
@@ -84,19 +74,6 @@ func (d *dial) wanted() bool {
 		d.host.dial = nil
 	}
 	return d.host.dial == d
-}
-
-func (d *dial) announce(s step) {
-	d.pool.mu.Lock()
-	defer d.pool.mu.Unlock()
-	d.steps = append(d.steps, s)
-	d.host.notifyAll()
-}
-
-func (h *hostPool) notifyAll() {
-	for e := h.waiters.Front(); e != nil; e = e.Next() {
-		e.Value.(*waiter).notify()
-	}
 }
 
 // run connects, and tries again only while the server says that it is busy.
@@ -193,14 +170,11 @@ func (d *dial) finish(made transport.Conn, took time.Duration, err error) bool {
 	defer close(d.done)
 	p.counts.Dialing--
 	current := h.dial == d
-	if current {
-		h.dial = nil
-	}
 	if made != nil {
 		c := &conn{Conn: made, host: h, opened: time.Now(), dialTime: took}
 		h.conns = append(h.conns, c)
 		p.counts.Conns++
-		d.steps = append(d.steps, step{connected: true, took: took})
+		d.tell(step{connected: true, took: took})
 		if d.outdated || !current {
 			p.retire(c)
 		}
@@ -211,12 +185,14 @@ func (d *dial) finish(made transport.Conn, took time.Duration, err error) bool {
 		case !current:
 		case exhausted(d.err) && (!d.alone || p.size() > 0):
 			p.shrink()
-			d.steps = append(d.steps, step{failed: d.err})
+			d.tell(step{failed: d.err})
 		default:
 			d.fail(expired)
 		}
 	}
-	h.notifyAll()
+	if current {
+		h.dial = nil
+	}
 	p.dispatch(h)
 	return true
 }
@@ -230,6 +206,7 @@ func (d *dial) fail(expired bool) {
 			w.err = d.err
 			d.pool.dequeue(d.host, w)
 		}
+		w.notify()
 	}
 }
 

@@ -3,6 +3,7 @@ package runner
 import (
 	"container/list"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/inhaul/inhaul/transport"
@@ -27,6 +28,7 @@ type waiter struct {
 	patient bool          // it waits for the host, and wants to hear of each attempt
 	wake    chan struct{} // signalled when anything below, or its dial, changes
 
+	news []step // not yet acted on
 	slot *slot
 	err  error
 }
@@ -53,20 +55,19 @@ func (p *pool) acquire(ctx context.Context, op *operation) (*slot, error) {
 	}
 	w.place = h.waiters.PushBack(w)
 	p.counts.Waiting++
-	p.dispatch(h)
-	watch := follower{op: op}
+	joined := h.dial
+	if p.dispatch(h); joined != nil && w.slot == nil {
+		w.news = slices.Clone(joined.phases)
+	}
 	for {
-		slot, err, dial := w.slot, w.err, h.dial
-		if slot != nil || err != nil {
-			dial = nil // that one is for others
-		}
-		news := watch.catchUp(dial)
+		news, slot, err, dialing := w.news, w.slot, w.err, h.dial != nil
+		w.news = nil
 		p.mu.Unlock()
-		watch.report(news, slot != nil)
+		op.follow(news, slot != nil)
 		if slot != nil || err != nil {
 			return slot, err
 		}
-		if dial == nil {
+		if !dialing {
 			op.enter(transport.PhaseQueue, "")
 		}
 		select {
