@@ -89,13 +89,18 @@ func (op *operation) arm(phase transport.Phase) {
 }
 
 // passedOver accounts for a dial that took so long, and whose connection went to
-// others. That was time in the queue, and the next dial gets the whole budget.
+// others. That was time in the queue, unlike the wait for the host before it.
 func (op *operation) passedOver(took time.Duration) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	op.charge(time.Now())
-	op.spent[queueBudget] += min(took, op.spent[connectBudget])
-	op.spent[connectBudget], op.lastError = 0, nil
+	queued := op.spent[connectBudget]
+	if op.limits.WaitForHost > 0 {
+		queued = min(queued, took)
+	}
+	op.spent[connectBudget] -= queued
+	op.spent[queueBudget] += queued
+	op.lastError = nil
 	if op.spent[queueBudget] >= op.limits.Queue {
 		op.enterLocked(transport.PhaseQueue, "")
 	}
