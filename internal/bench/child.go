@@ -31,6 +31,7 @@ func registerTasks() {
 	for _, t := range []task{
 		toolTask{}, commandTask{}, streamTask{}, floodTask{}, hangTask{},
 		simulatedTask{}, idleTask{}, inventoryTask{}, lookupTask{}, eventsTask{},
+		controllerTask{}, raceTask{}, statusTask{},
 	} {
 		gob.Register(t)
 	}

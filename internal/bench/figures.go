@@ -17,7 +17,8 @@ const (
 	cpuPerHost                // the same, divided by the hosts
 	peak                      // the client's largest resident size
 	held                      // memory for one connection
-	count                     // what the case says
+	killed                    // controllers
+	notOnce                   // jobs that did not run exactly once
 )
 
 const (
@@ -35,8 +36,10 @@ func (m measure) format(v float64) string {
 		return seconds(v) + " CPU a host"
 	case peak, held:
 		return size(v)
-	case count:
-		return number(v)
+	case killed:
+		return number(v) + " killed"
+	case notOnce:
+		return number(v) + " jobs not run exactly once"
 	default:
 		return seconds(v)
 	}
@@ -152,9 +155,16 @@ func atMost(bound float64, unit string, value formula) target {
 	return target{"at most " + number(bound) + " " + unit, value, func(v float64) bool { return v <= bound }, true}
 }
 
-// within bounds one of inhaul's own figures.
-func within(m measure, bound float64) target {
-	return target{"at most " + m.format(bound), figure(m, inhaul), func(v float64) bool { return v <= bound }, false}
+// within bounds a figure of inhaul's, and of each of the given variants.
+func within(m measure, bound float64, variants ...string) target {
+	worst := func(t table) float64 {
+		v := t.least(m, inhaul)
+		for _, name := range variants {
+			v = max(v, t.least(m, name))
+		}
+		return v
+	}
+	return target{"at most " + m.format(bound), worst, func(v float64) bool { return v <= bound }, false}
 }
 
 // judge says whether the figures reach the target.

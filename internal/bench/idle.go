@@ -12,24 +12,34 @@ import (
 )
 
 func idleCase(s scale) benchCase {
+	const kept = inhaul + ", with a session kept"
 	hosts := s.of(100, 40)
+	withSession := within(held, 64*kib, kept)
+	withSession.text = "the same with a session kept"
 	return benchCase{
 		name: "idle", work: "An idle pooled connection", show: []measure{held}, rounds: 1,
-		method: fmt.Sprintf("The mean of %d connections that have each run two commands, so that inhaul also keeps a session ready. "+
+		method: fmt.Sprintf("The mean of %d connections that have each run two commands. inhaul then keeps a session ready, "+
+			"which it does not for a host that got one command, or with `FreshSessions`, as in its first figure. "+
 			"For Go it is the growth of the live heap and the stacks; for ssh, a master's proportional set size.", hosts),
-		targets: []target{within(held, 64*kib)},
+		targets: []target{within(held, 64*kib), withSession},
 		stage: func(r *rig) []contender {
 			site := r.manyHosts(hosts)
 			b := r.toolbox(site, shared()...)
 			masters := b.task(b.pdsh(fanout, greet), b.pdsh(fanout, greet)).greeting(hosts, 2)
 			masters.Weigh = true
-			return []contender{{name: inhaul, task: idleTask{Site: site}}, {name: xcrypto, task: idleTask{Site: site, Plain: true}}, {name: controlMaster, task: masters}}
+			return []contender{
+				{name: inhaul, task: idleTask{Site: site, Fresh: true}},
+				{name: kept, task: idleTask{Site: site}},
+				{name: xcrypto, task: idleTask{Site: site, Plain: true}},
+				{name: controlMaster, task: masters},
+			}
 		},
 	}
 }
 
 type idleTask struct {
 	Site  site
+	Fresh bool // keep no session
 	Plain bool // by x/crypto, not inhaul
 }
 
@@ -72,7 +82,7 @@ func (t idleTask) run(ctx context.Context, out *outcome) error {
 			err = fmt.Errorf("%d connections are idle, not %d", idle, n)
 		}
 		return errors.Join(err, out.profileHeap())
-	})
+	}, runner.WithMultiplex(runner.Multiplex{FreshSessions: t.Fresh}))
 }
 
 func (t idleTask) byXCrypto(weigh func(use func(int) error) error) error {

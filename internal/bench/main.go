@@ -55,6 +55,7 @@ func (s scale) of(full, quick int) int {
 func allCases(s scale) []benchCase {
 	return slices.Concat(commandCases(s), streamCases(s), []benchCase{
 		simulatedCase(s), idleCase(s), inventoryCase(s), knownHostsCase(s), eventsCase(s),
+		jobRaceCase(s), jobStatusCase(s),
 	})
 }
 

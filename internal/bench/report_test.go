@@ -24,6 +24,7 @@ func TestTargets(t *testing.T) {
 		{"a cost over its bound", atMost(0.5, "", cost(wall, pssh)), "MISSED (0.667)"},
 		{"a missing peer decides nothing", atLeast(1, "", speedup(wall, pdsh, clush)), "not measured"},
 		{"a missing figure decides nothing", within(cpu, 1), "not measured"},
+		{"a variant can miss it", within(wall, 4, pdsh), "MISSED"},
 		{"a figure is not repeated", within(peak, 50*mib), "MISSED"},
 	} {
 		if got := tt.target.judge(figs); got != tt.want {
