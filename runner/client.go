@@ -100,7 +100,9 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) close(grace time.Duration) error {
-	ctx, cancel := context.WithTimeout(context.Background(), grace+closeWithin)
+	by := time.Now().Add(grace + closeWithin)
+	c.work.closeBy.Store(&by)
+	ctx, cancel := context.WithDeadline(context.Background(), by)
 	defer cancel()
 	c.pool.close()
 	c.work.calls.awaitZero(ctx)

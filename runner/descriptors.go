@@ -2,11 +2,12 @@ package runner
 
 import (
 	"errors"
+	"net"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/inhaul/inhaul/transport"
-	"github.com/inhaul/inhaul/watchdog"
 )
 
 const (
@@ -23,15 +24,16 @@ const (
 // hostsThatFit returns how many hosts the descriptor limit has room for.
 func hostsThatFit(each int) int { return max(1, (descriptorLimit()-descriptorReserve)/each) }
 
-// exhausted reports whether a driver could not begin because this machine ran out
-// of something, of which closing connections may free some.
+// exhausted reports whether a driver could not begin for want of a descriptor. Other
+// shortages, such as that of a source address, may concern one host alone.
 func exhausted(err error) bool {
-	e, ok := errors.AsType[*transport.Error](err)
-	if !ok {
-		return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+	if e, ok := errors.AsType[*transport.Error](err); ok && (e.Kind != transport.ErrLocal || e.Effect != transport.NotStarted) {
+		return false
 	}
-	_, panicked := errors.AsType[*watchdog.PanicError](err)
-	return e.Kind == transport.ErrLocal && e.Effect == transport.NotStarted && !panicked
+	const winsockEMFILE = syscall.Errno(10024)
+	lookup, _ := errors.AsType[*net.DNSError](err) // which keeps only its cause's text
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, winsockEMFILE) ||
+		lookup != nil && strings.Contains(lookup.Err, syscall.EMFILE.Error())
 }
 
 // evictIdle closes the unused connections, and reports whether any is on its way out.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inhaul/inhaul/transport"
@@ -18,6 +19,9 @@ const (
 
 	// cleanupWithin bounds the closing of a connection or a transport.
 	cleanupWithin = transport.Settle
+	// lastMoment is what Close keeps back from its bound, and the least that a piece
+	// of cleanup gets.
+	lastMoment = 50 * time.Millisecond
 )
 
 // A tracker owns a Client's goroutines. All code that is not this package's runs
@@ -28,6 +32,8 @@ type tracker struct {
 
 	calls     counter // operations and background work, all bounded
 	functions counter // what they ran, which may have been abandoned
+
+	closeBy atomic.Pointer[time.Time] // when Close has to return, once it is called
 
 	mu    sync.Mutex
 	tasks map[*task]struct{} // those functions
@@ -91,6 +97,9 @@ func (t *tracker) background(fn func()) {
 func (t *tracker) spawn(k task, fn, then func()) {
 	t.background(func() {
 		limits := watchdog.Limits{Total: cleanupWithin, Grace: time.Nanosecond}
+		if by := t.closeBy.Load(); by != nil {
+			limits.Total = min(max(time.Until(*by)-2*lastMoment, lastMoment), cleanupWithin)
+		}
 		_ = t.do(context.Background(), t.chores, k, limits, func(context.Context, watchdog.Progress) error {
 			fn()
 			return nil
