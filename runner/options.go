@@ -132,10 +132,15 @@ type Multiplex struct {
 	// command may follow another in its session, which saves two round trips but
 	// does not read the login scripts, or ask sudo, again.
 	FreshSessions bool
+	// TransferChannels is the most channels that carry one large file to or from a
+	// distant host, since each carries only 2 MiB a round trip. The extra ones are
+	// opened only if the server has room, and closed when other work needs it. The
+	// default is 6, which is also the most that helps; 1 turns them off.
+	TransferChannels int
 }
 
 func (m Multiplex) validate() error {
-	if min(m.SessionsPerConn, m.ConnsPerHost, m.MaxIdle, m.MaxConns) < 0 || m.KeepIdle < 0 {
+	if min(m.SessionsPerConn, m.ConnsPerHost, m.MaxIdle, m.MaxConns, m.TransferChannels) < 0 || m.KeepIdle < 0 {
 		return fmt.Errorf("the multiplexing policy has a negative value: %+v", m)
 	}
 	return nil

@@ -21,6 +21,17 @@ type Runner interface {
 	// The Result is filled as far as known, error or not.
 	Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error)
 
+	// Upload puts a file or a tree on host. Each file there is as it was or whole,
+	// and one that has the right content already is left alone. A path that is
+	// missing, denied or of the wrong sort gives [transport.ErrFile].
+	//
+	// It returns within the same bound as Run. The command limit covers the whole
+	// transfer, and the stall limit any time in which nothing moves.
+	Upload(ctx context.Context, host inventory.Host, up Upload) (TransferResult, error)
+
+	// Download fetches a file or a tree from host, on the same terms as Upload.
+	Download(ctx context.Context, host inventory.Host, down Download) (TransferResult, error)
+
 	// Tunnel connects to address ("tcp" or "unix") from host, as a database client
 	// needs. ctx and the start limit bound the connecting alone. The connection's
 	// deadlines work, and it lasts until it or the Client is closed.

@@ -32,7 +32,7 @@ func (t *Transport) Dial(ctx context.Context, host inventory.Host) (transport.Co
 	if transport.Enter(ctx, transport.PhaseDial, ""); ctx.Err() != nil {
 		return nil, transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
 	}
-	c := &conn{reaper: &t.reaper}
+	c := &conn{reaper: &t.reaper, becomes: host.Become.Enabled}
 	c.supervisor = supervisor.New(c.open, host.Become)
 	return c, nil
 }
@@ -47,6 +47,7 @@ func (t *Transport) Close() error {
 type conn struct {
 	supervisor *supervisor.Host
 	reaper     *proctree.Reaper
+	becomes    bool
 	closed     atomic.Bool
 
 	mu       sync.Mutex // orders the start of a child against Close

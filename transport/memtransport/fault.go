@@ -10,8 +10,8 @@ import (
 )
 
 // A Fault is trouble on the way to a command, for [Fleet.Inject]. Its phase is
-// one of a dial's (dial, banner, handshake, auth) or one before a command starts
-// (session, shell, become); the functions that make a Fault panic on any other.
+// one of a dial's (dial, banner, handshake, auth), one before a command starts
+// (session, shell, become), or transfer; the functions that make a Fault panic on any other.
 // A call that it ends has the effect [transport.NotStarted].
 type Fault struct {
 	phase transport.Phase
@@ -36,7 +36,7 @@ func FailAt(phase transport.Phase, kind transport.Kind) Fault {
 func faultPhase(phase transport.Phase) transport.Phase {
 	switch phase {
 	case transport.PhaseDial, transport.PhaseBanner, transport.PhaseHandshake, transport.PhaseAuth,
-		transport.PhaseSession, transport.PhaseShell, transport.PhaseBecome:
+		transport.PhaseSession, transport.PhaseShell, transport.PhaseBecome, transport.PhaseTransfer:
 		return phase
 	default:
 		panic(fmt.Sprintf("memtransport: a Fault cannot be at the phase %q; script a command's trouble with On", phase))

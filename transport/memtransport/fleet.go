@@ -36,6 +36,8 @@ type Fleet struct {
 	records    []*record
 	unrecorded bool
 
+	files fileTable // has a lock of its own
+
 	jobs        map[shelf]map[string]*job // by id
 	jobsStarted int
 }
@@ -52,6 +54,7 @@ func New() *Fleet {
 	f := &Fleet{handshakes: map[string]int{}, conns: map[*conn]struct{}{}, running: map[*process]struct{}{}}
 	f.jobs = map[shelf]map[string]*job{}
 	f.On("*", "true")
+	f.files.init()
 	f.On("*", hostjob.RebootCommand, GoDown(30*time.Second))
 	return f
 }

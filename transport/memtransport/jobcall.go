@@ -30,7 +30,7 @@ func (c *conn) Job(ctx context.Context, req transport.JobRequest) (transport.Job
 		return transport.JobReply{}, err
 	}
 	defer r.closeSession()
-	if err := r.approach(ctx); err != nil {
+	if err := r.approach(ctx, transport.PhaseCommand); err != nil {
 		return transport.JobReply{}, err
 	}
 

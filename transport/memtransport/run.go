@@ -93,7 +93,7 @@ func (r *run) closeSession() {
 
 // start goes from the session phase, which has been entered, to a running script.
 func (r *run) start(ctx context.Context) (*process, error) {
-	if err := r.approach(ctx); err != nil {
+	if err := r.approach(ctx, transport.PhaseCommand); err != nil {
 		return nil, err
 	}
 	p, err := r.launch()
@@ -103,8 +103,8 @@ func (r *run) start(ctx context.Context) (*process, error) {
 	return p, err
 }
 
-// approach goes from the session phase into the command phase.
-func (r *run) approach(ctx context.Context) error {
+// approach goes from the session phase into that of the work.
+func (r *run) approach(ctx context.Context, work transport.Phase) error {
 	phases := []transport.Phase{transport.PhaseSession}
 	if !r.cmd.Raw {
 		phases = append(phases, transport.PhaseShell)
@@ -112,7 +112,7 @@ func (r *run) approach(ctx context.Context) error {
 			phases = append(phases, transport.PhaseBecome)
 		}
 	}
-	phases = append(phases, transport.PhaseCommand)
+	phases = append(phases, work)
 
 	either, cancel := context.WithCancel(ctx)
 	defer cancel()

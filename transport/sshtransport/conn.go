@@ -33,6 +33,7 @@ type conn struct {
 	forwards   atomic.Int32
 	keepalive  keepalive
 	tasks      group
+	files      files
 	farewells  group // signals that should be sent before the wire closes
 
 	dialing    chan struct{} // set on dropbear alone, where sessions cannot share; see openAlone

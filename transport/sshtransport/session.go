@@ -30,6 +30,8 @@ type request struct {
 	supervisor.Request
 	// raw means that Line is the user's command, so asking for it twice could run it twice.
 	raw bool
+	// subsystem, if set, is asked for in place of Line.
+	subsystem string
 }
 
 // openSupervised implements [supervisor.Opener].
@@ -61,7 +63,7 @@ func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Erro
 		case !errors.Is(err, transport.ErrBusy):
 			return nil, err
 		}
-		if c.supervisor.Yield() {
+		if c.supervisor.Yield() || c.files.yield() {
 			refusals, delay = 0, firstRetry
 		}
 		switch refusals++; {
@@ -98,9 +100,12 @@ func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.
 		if req.raw {
 			effect = transport.Unknown
 		}
-		if req.Line == "" {
+		switch {
+		case req.subsystem != "":
+			err = ch.ask(ctx, "subsystem", ssh.Marshal(struct{ Name string }{req.subsystem}), "the "+req.subsystem+" subsystem")
+		case req.Line == "":
 			err = ch.ask(ctx, "shell", nil, "a shell")
-		} else {
+		default:
 			err = ch.ask(ctx, "exec", ssh.Marshal(struct{ Line string }{req.Line}), "the command")
 		}
 	}

@@ -1,0 +1,167 @@
+package transfer
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// compare looks at the destination, and marks the items that are there already.
+func (j *job) compare(ctx context.Context) error {
+	if err := j.findRoot(ctx); err != nil {
+		return err
+	}
+	// Level by level, so that nothing is ever looked up through a link.
+	present := map[string]bool{j.items[0].to: j.items[0].old.Exists}
+	for _, level := range levels(j.items[1:]) {
+		level = slices.DeleteFunc(level, func(it *item) bool { dir, _ := Split(it.to); return !present[dir] })
+		found, err := j.dst.Stat(ctx, each(level, func(it *item) string { return it.to }), false)
+		if err != nil {
+			return err
+		}
+		for i, it := range level {
+			it.old, present[it.to] = found[i], found[i].isDir()
+			if err := it.fits(); err != nil {
+				return err
+			}
+			it.same = it.isLink() && it.old.isLink() && it.Target == it.old.Target
+		}
+	}
+	if j.reader != nil {
+		return nil
+	}
+	return j.compareContent(ctx)
+}
+
+// fits reports why the item cannot take the place of what is at its destination.
+func (it *item) fits() error {
+	switch {
+	case !it.old.Exists:
+	case it.isDir() && !it.old.isDir():
+		return pathError("write", it.to, syscall.ENOTDIR)
+	case !it.isDir() && !it.old.isFile() && !it.old.isLink():
+		return pathError("write", it.to, wrongSort(it.old))
+	}
+	return nil
+}
+
+// findRoot looks at the path that the caller named, and at what leads to it.
+func (j *job) findRoot(ctx context.Context) error {
+	root := j.items[0]
+	found, err := j.dst.Stat(ctx, []string{root.to, partialDir(root.to)}, false)
+	if err != nil {
+		return err
+	}
+	root.old, j.leftover, j.missing = found[0], found[1].Exists, nil
+	if root.old.isLink() {
+		if found, err = j.dst.Stat(ctx, []string{root.to}, true); err != nil {
+			return err
+		}
+		if found[0].isDir() {
+			root.old = found[0]
+		}
+	}
+	if root.old.Exists || !j.parents {
+		return root.fits()
+	}
+	var above []string
+	for dir, _ := Split(root.to); dir != "." && dir != "/"; dir, _ = Split(dir) {
+		if _, name := Split(dir); name != "." && name != ".." {
+			above = append(above, dir)
+		}
+	}
+	if found, err = j.dst.Stat(ctx, above, true); err != nil {
+		return err
+	}
+	for i := 0; i < len(above) && !found[i].Exists; i++ {
+		j.missing = slices.Insert(j.missing, 0, above[i])
+	}
+	return nil
+}
+
+// compareContent compares the files that have the same size at both ends.
+func (j *job) compareContent(ctx context.Context) error {
+	var owners []*item
+	var here, there []Span
+	for _, it := range j.items {
+		// A size of zero says nothing of the files in /proc.
+		if it.isFile() && it.old.isFile() && it.Size == it.old.Size && it.Size > 0 {
+			it.same = true
+			for _, span := range pieces(it.from, it.Size, pieceSize) {
+				owners, here = append(owners, it), append(here, span)
+				span.Path = it.to
+				there = append(there, span)
+			}
+		}
+	}
+	equal, err := j.equalSpans(ctx, here, there)
+	if errors.Is(err, fs.ErrPermission) {
+		// What cannot be read may still be replaced. If it is the source, that shows later.
+		equal, err = make([]bool, len(owners)), nil
+	}
+	if err != nil {
+		return err
+	}
+	for i, it := range owners {
+		it.same = it.same && equal[i]
+	}
+	for _, it := range j.items {
+		if it.same && it.isFile() {
+			j.meter.add("", it.Size)
+		}
+	}
+	return nil
+}
+
+// equalSpans compares spans of the source with spans of the destination.
+func (j *job) equalSpans(ctx context.Context, src, dst []Span) ([]bool, error) {
+	var a, b []Sum
+	var g errgroup.Group
+	g.Go(func() (err error) { a, err = sums(ctx, j.src, src); return err })
+	g.Go(func() (err error) { b, err = sums(ctx, j.dst, dst); return err })
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	equal := make([]bool, len(src))
+	for i := range equal {
+		equal[i] = a[i] == b[i]
+	}
+	return equal, nil
+}
+
+// sums has s work out checksums, or reads the spans to do so if it cannot.
+func sums(ctx context.Context, s Store, spans []Span) ([]Sum, error) {
+	if len(spans) == 0 {
+		return nil, nil
+	}
+	if s.CanSum() {
+		return s.Sums(ctx, spans)
+	}
+	return sumsByReading(ctx, s, spans)
+}
+
+func sumsByReading(ctx context.Context, s Store, spans []Span) ([]Sum, error) {
+	out := make([]Sum, len(spans))
+	buf := make([]byte, 32<<10)
+	return out, s.Read(ctx, spans, func(i int, r io.Reader) error {
+		h := sha256.New()
+		_, err := io.CopyBuffer(h, r, buf)
+		h.Sum(out[i][:0])
+		return err
+	})
+}
+
+// pieces cuts the first size bytes of a file into spans.
+func pieces(path string, size, piece int64) []Span {
+	var spans []Span
+	for offset := int64(0); offset < size && len(spans) < MaxEntries; offset += piece {
+		spans = append(spans, Span{Path: path, Offset: offset, Length: min(piece, size-offset), Whole: size <= piece})
+	}
+	return spans
+}

@@ -1,0 +1,164 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"syscall"
+)
+
+// A Disk is files that are near enough to be handled one at a time. Its errors are
+// an [*fs.PathError].
+type Disk interface {
+	Stat(path string, follow bool) (Entry, error)
+	List(dir string) ([]Entry, error)
+	// Open and Create start at an offset. Create makes the file if that is zero.
+	Open(path string, offset int64) (io.ReadCloser, error)
+	Create(path string, offset int64) (io.WriteCloser, error)
+	Do(Change) error
+	// Stage is as in [Store], and returns the function that removes the directory.
+	Stage(dir, key string) (path string, remove func(), err error)
+}
+
+// Direct returns a Store on d, which calls alive at each step.
+func Direct(d Disk, alive func()) Store { return &direct{disk: d, alive: alive} }
+
+type direct struct {
+	disk    Disk
+	alive   func()
+	unstage []func()
+	buf     []byte
+}
+
+// step reports progress, and whether there may be more.
+func (d *direct) step(ctx context.Context) error {
+	d.alive()
+	return ctx.Err()
+}
+
+// forEach returns f's result for each of list.
+func forEach[T, U any](ctx context.Context, d *direct, list []T, f func(T) (U, error)) ([]U, error) {
+	out := make([]U, len(list))
+	for i, v := range list {
+		err := d.step(ctx)
+		if err == nil {
+			out[i], err = f(v)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func (d *direct) Stat(ctx context.Context, paths []string, follow bool) ([]Entry, error) {
+	return forEach(ctx, d, paths, func(path string) (Entry, error) {
+		e, err := d.disk.Stat(path, follow)
+		if IsAbsent(err) {
+			return Entry{}, nil
+		}
+		return e, err
+	})
+}
+
+func (d *direct) List(ctx context.Context, dirs []string) ([][]Entry, error) {
+	return forEach(ctx, d, dirs, d.disk.List)
+}
+
+func (d *direct) CanSum() bool { return true }
+
+func (d *direct) Sums(ctx context.Context, spans []Span) ([]Sum, error) {
+	return sumsByReading(ctx, d, spans)
+}
+
+func (d *direct) Read(ctx context.Context, spans []Span, each func(int, io.Reader) error) error {
+	for i, span := range spans {
+		if err := d.step(ctx); err != nil {
+			return err
+		}
+		f, err := d.disk.Open(span.Path, span.Offset)
+		if err != nil {
+			return err
+		}
+		err = each(i, io.LimitReader(stepReader{ctx, d, f}, span.Length))
+		if _ = f.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type stepReader struct {
+	ctx context.Context
+	d   *direct
+	r   io.Reader
+}
+
+func (s stepReader) Read(p []byte) (int, error) {
+	if err := s.d.step(s.ctx); err != nil {
+		return 0, err
+	}
+	return s.r.Read(p)
+}
+
+func (d *direct) Stage(ctx context.Context, dirs []string, key string) ([]string, error) {
+	return forEach(ctx, d, dirs, func(dir string) (string, error) {
+		path, remove, err := d.disk.Stage(dir, key)
+		if err == nil {
+			d.unstage = append(d.unstage, remove)
+		}
+		return path, err
+	})
+}
+
+func (d *direct) Put(ctx context.Context, to Span, r io.Reader) error {
+	if err := d.step(ctx); err != nil {
+		return err
+	}
+	f, err := d.disk.Create(to.Path, to.Offset)
+	if err != nil {
+		return err
+	}
+	size := int64(256 << 10)
+	if to.Length >= 0 {
+		size = min(max(to.Length, 4<<10), size)
+	} else {
+		size = 32 << 10
+	}
+	if int64(len(d.buf)) < size {
+		d.buf = make([]byte, size)
+	}
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, r, d.buf) // a file's ReadFrom would bring a buffer of its own
+	if closed := f.Close(); err == nil {
+		err = closed
+	}
+	return err
+}
+
+func (d *direct) Flush(context.Context) error { return nil }
+
+func (d *direct) Apply(ctx context.Context, changes []Change) error {
+	_, err := forEach(ctx, d, changes, func(c Change) (struct{}, error) {
+		if err := d.disk.Do(c); err != nil && c.Verb != Remove && c.Verb != Chown {
+			return struct{}{}, err
+		}
+		return struct{}{}, nil
+	})
+	return err
+}
+
+func (d *direct) Unstage(context.Context) error {
+	for _, remove := range d.unstage {
+		remove()
+	}
+	d.unstage = nil
+	return nil
+}
+
+func (d *direct) Close(ctx context.Context) { _ = d.Unstage(ctx) }
+
+// IsAbsent reports whether err says that there is no such file.
+func IsAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}

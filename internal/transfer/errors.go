@@ -1,0 +1,80 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"syscall"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+var (
+	errChecksum       = errors.New("the checksums at the two ends differ: it was damaged, or changed on the way")
+	errPartialSpoiled = errors.New("another transfer took over the partial file")
+)
+
+func pathError(op, path string, cause error) error {
+	return &fs.PathError{Op: op, Path: path, Err: cause}
+}
+
+// wrongSort returns the error for an entry that is not a regular file.
+func wrongSort(e Entry) error {
+	switch t := e.Mode.Type(); {
+	case t&fs.ModeDir != 0:
+		return syscall.EISDIR
+	case t&fs.ModeNamedPipe != 0:
+		return errors.New("is a FIFO, not a regular file")
+	case t&fs.ModeDevice != 0:
+		return errors.New("is a device, not a regular file")
+	case t&fs.ModeSocket != 0:
+		return errors.New("is a socket, not a regular file")
+	}
+	return errors.New("is not a regular file")
+}
+
+func (j *job) tooLarge(path string) error {
+	return pathError("read", path, fmt.Errorf("%w of %d bytes (MaxBytes)", transport.ErrTooLarge, j.maxBytes))
+}
+
+// streamError is the error for the caller's own reader or writer.
+func streamError(doing string, err error) error {
+	return &transport.Error{Kind: transport.ErrLocal, Err: fmt.Errorf("%s: %w", doing, err)}
+}
+
+// explain turns what a step returned into a driver's error.
+func (j *job) explain(ctx context.Context, err error) error {
+	e := transport.Error{Kind: transport.ErrFile, Err: err}
+	if ctx.Err() != nil {
+		e = *transport.Interrupted(ctx, "", j.effect)
+		err = context.Cause(ctx)
+	}
+	if known, ok := errors.AsType[*transport.Error](err); ok && (ctx.Err() == nil || known.Kind == transport.ErrLost) {
+		e = *known
+	} else if path, ok := errors.AsType[*fs.PathError](err); ok && ctx.Err() == nil {
+		e.Err = pathError(path.Op, j.publicName(path.Path), path.Err)
+		if errors.Is(err, syscall.EMFILE) {
+			e.Kind = transport.ErrLocal
+		}
+	}
+	e.Phase, e.Effect = transport.PhaseTransfer, j.effect
+	if e.Kind == transport.ErrFile && e.Effect == transport.Unknown {
+		e.Effect = transport.Stopped // the host has answered, so nothing is still on its way
+	}
+	return &e
+}
+
+// publicName returns the destination that a temporary path stands for.
+func (j *job) publicName(path string) string {
+	dir, name := Split(path)
+	for _, it := range j.items {
+		home, _ := Split(it.to)
+		forStage := home == dir && strings.HasPrefix(name, tempPrefix) && !it.same && !it.isDir()
+		if path == it.staged || path == it.partial || forStage {
+			return it.to
+		}
+	}
+	return path
+}

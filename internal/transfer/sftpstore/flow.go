@@ -1,0 +1,278 @@
+package sftpstore
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/transfer"
+)
+
+const (
+	// laneWindow is a little over what an SSH channel carries in a round trip.
+	laneWindow = 2<<20 + 2*largeChunk
+	// MaxLanes is as many as [transfer.MaxBehind] has room for.
+	MaxLanes = transfer.MaxBehind / laneWindow
+	// distant is the round trip from which one channel's window could be the limit.
+	distant = 3 * time.Millisecond
+)
+
+// A flow is the content that is on its way, in either direction.
+type flow struct {
+	pace    transfer.Pace
+	queue   []*chunk // oldest first
+	flying  int64    // the bytes in queue
+	open    int      // the files in queue
+	moved   int64
+	spare   [][]byte
+	widened bool
+
+	stopWidening func()
+	mu           sync.Mutex
+	lanes        []*Lane // nil once closed
+}
+
+// A chunk is a read or a write, or the closing of a file.
+type chunk struct {
+	buf  []byte
+	last bool // it closes its file
+
+	done chan struct{}
+	n    int
+	took time.Duration
+	err  error
+}
+
+// widen opens further lanes in the background, once it is known that at least so
+// many more bytes are to move, and that this is enough to be worth it.
+func (s *Store) widen(ctx context.Context, coming int64) {
+	if s.widened || s.moved+coming < transfer.Large || time.Duration(s.fastest.Load()) < distant {
+		return
+	}
+	s.widened = true
+	ctx, s.stopWidening = context.WithCancel(context.WithoutCancel(ctx))
+	for range min(s.opts.Lanes, MaxLanes) - 1 {
+		s.goroutines.Go(func() {
+			l, err := s.opts.Widen(ctx)
+			if err != nil {
+				return
+			}
+			s.mu.Lock()
+			closed := s.lanes == nil
+			if !closed {
+				s.lanes = append(s.lanes, l)
+			}
+			s.mu.Unlock()
+			if closed {
+				l.Close()
+			}
+		})
+	}
+}
+
+func (s *Store) closeLanes() {
+	s.mu.Lock()
+	lanes := s.lanes
+	s.lanes = nil
+	s.mu.Unlock()
+	for _, l := range lanes {
+		l.Close()
+	}
+}
+
+// lightest returns the live lane with the least in flight, and how many are live.
+func (s *Store) lightest() (best *Lane, live int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	best, live = s.first, 1
+	for _, l := range s.lanes {
+		if l != s.first && l.in.ended.Load() == nil {
+			if live++; l.load.Load() < best.load.Load() {
+				best = l
+			}
+		}
+	}
+	return best, live
+}
+
+// room returns how long the next chunk may be, and whether it may go now.
+func (s *Store) room() (size int64, now bool) {
+	_, live := s.lightest()
+	window := s.pace.Window(live * laneWindow)
+	size = smallChunk
+	if _, ok := s.first.client.HasExtension("limits@openssh.com"); ok && window >= 8*largeChunk {
+		size = largeChunk
+	}
+	return size, len(s.queue) == 0 || s.flying+size <= window && s.open < maxOpen
+}
+
+func (s *Store) buffer(size int64) []byte {
+	if last := len(s.spare) - 1; last >= 0 && size > smallChunk {
+		buf := s.spare[last]
+		s.spare = s.spare[:last]
+		return buf[:size]
+	}
+	return make([]byte, size)
+}
+
+// launch starts to read or write buf.
+func (s *Store) launch(f *file, buf []byte, offset int64) *chunk {
+	c := &chunk{buf: buf, done: make(chan struct{})}
+	l, _ := s.lightest()
+	size := int64(len(buf))
+	l.load.Add(size)
+	s.flying, s.moved = s.flying+size, s.moved+size
+	f.busy.Add(1)
+	s.goroutines.Go(func() {
+		defer close(c.done)
+		defer f.busy.Done()
+		defer l.load.Add(-size)
+		if c.move(f, l, offset); c.err != nil && l != s.first {
+			c.move(f, s.first, offset) // the lane may have been given up for other work
+		}
+	})
+	return c
+}
+
+func (c *chunk) move(f *file, l *Lane, offset int64) {
+	c.err = safely(func() error {
+		handle, err := f.on(l)
+		start := time.Now()
+		defer func() { c.took = time.Since(start) }()
+		if f.flags != os.O_RDONLY {
+			if err == nil && len(c.buf) > 0 {
+				c.n, err = handle.WriteAt(c.buf, offset)
+			}
+			return l.explainWrite("write", f.path, err)
+		}
+		if err == nil {
+			if c.n, err = handle.ReadAt(c.buf, offset); err == io.EOF { //nolint:errorlint // a lost connection wraps it
+				err = nil
+			}
+		}
+		return l.explain("read", f.path, err)
+	})
+}
+
+// finish starts to close f once its chunks are done.
+func (s *Store) finish(f *file) *chunk {
+	c := &chunk{last: true, done: make(chan struct{})}
+	s.goroutines.Go(func() {
+		defer close(c.done)
+		f.busy.Wait()
+		var closing sync.WaitGroup
+		for l, open := range f.handles {
+			closing.Go(func() {
+				err := safely(func() error {
+					handle, err := open()
+					if err != nil {
+						return nil // its chunks have said so
+					}
+					return l.explainWrite("write", f.path, handle.Close())
+				})
+				if l == s.first {
+					c.err = err
+				}
+			})
+		}
+		closing.Wait()
+	})
+	return c
+}
+
+// land waits for a chunk that was launched.
+func (s *Store) land(ctx context.Context, c *chunk) error {
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if s.flying -= int64(len(c.buf)); c.last {
+		s.open--
+	} else if c.err == nil {
+		s.pace.Done(int64(len(c.buf)), c.took)
+	}
+	return c.err
+}
+
+// next takes the oldest chunk off the queue, once it is done.
+func (s *Store) next(ctx context.Context) (*chunk, error) {
+	c := s.queue[0]
+	s.queue = s.queue[1:]
+	return c, s.land(ctx, c)
+}
+
+func (s *Store) recycle(c *chunk) {
+	if cap(c.buf) == largeChunk {
+		s.spare = append(s.spare, c.buf)
+	}
+}
+
+// Put implements [transfer.Store].
+func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
+	f := newFile(to.Path, os.O_WRONLY)
+	if to.Offset == 0 {
+		f.flags |= os.O_CREATE
+	}
+	defer func() { s.open, s.queue = s.open+1, append(s.queue, s.finish(f)) }()
+	if to.Length >= transfer.Large {
+		s.protect(f)
+	}
+	for sent := int64(0); ; {
+		s.widen(ctx, max(to.Length-sent, 0))
+		size, now := s.room()
+		if !now {
+			c, err := s.next(ctx)
+			if err != nil {
+				return err
+			}
+			s.recycle(c)
+			continue
+		}
+		if to.Length >= sent {
+			size = min(size, to.Length-sent+1) // one more, to see the end
+		}
+		buf := s.buffer(size)
+		n, end, err := transfer.Fill(r, buf)
+		if err != nil {
+			return err
+		}
+		if n > 0 || sent == 0 {
+			s.queue = append(s.queue, s.launch(f, buf[:n], to.Offset+sent))
+		}
+		if sent += int64(n); end {
+			return nil
+		}
+	}
+}
+
+// protect makes a file that may outlast the transfer as private as its directory.
+func (s *Store) protect(f *file) {
+	f.busy.Add(1)
+	s.goroutines.Go(func() {
+		defer f.busy.Done()
+		_ = safely(func() error {
+			handle, err := f.on(s.first)
+			if err != nil {
+				return err
+			}
+			return handle.Chmod(0o600)
+		})
+	})
+}
+
+// Flush implements [transfer.Store].
+func (s *Store) Flush(ctx context.Context) (first error) {
+	for len(s.queue) > 0 && ctx.Err() == nil {
+		if _, err := s.next(ctx); first == nil {
+			first = err
+		}
+	}
+	if first == nil {
+		first = ctx.Err()
+	}
+	s.flying, s.open = 0, 0
+	return first
+}

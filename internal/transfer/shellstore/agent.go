@@ -1,0 +1,260 @@
+// Package shellstore moves files with nothing but a host's sh and its usual tools.
+// It is the way under become and without SFTP, and beside SFTP it works out the
+// checksums and clears up if the client vanishes.
+//
+// One supervised command, agent.sh, serves a whole transfer. Calls are pipelined on
+// its stdin, so a batch costs one round trip.
+package shellstore
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/transport"
+)
+
+//go:embed agent.sh
+var agentScript string
+
+const (
+	// maxOutput bounds an answer that is kept in memory, and maxComplaint its last part.
+	maxOutput    = 128 << 20
+	maxComplaint = 64 << 10
+	// maxCalls is how many calls may wait for their answers.
+	maxCalls = 4096
+	// exitWithin is how long an agent may take to clear up and exit.
+	exitWithin = 5 * time.Second
+)
+
+// A Run is a [transport.Conn]'s Run method.
+type Run func(context.Context, transport.Command) (int, error)
+
+// An agent is the client's side of agent.sh.
+type agent struct {
+	nonce []byte
+	alive func()
+	stop  context.CancelFunc
+
+	stdin   *io.PipeWriter
+	turn    chan struct{} // held while a call is written
+	waiting chan *call
+
+	done    chan struct{} // closed once the command has ended and all its answers are read
+	err     error         // why, from then on
+	unclean bool          // the host did not confirm the end
+}
+
+// A call is one line for the agent, and its answer.
+type call struct {
+	line string
+	data []byte    // follows the line
+	sink io.Writer // takes the output, if that is not to be kept
+
+	answered  chan struct{}
+	sent      time.Time
+	took      time.Duration
+	output    []byte
+	failed    bool
+	complaint string
+}
+
+// startAgent starts the command, and returns at once. It ends when ctx does.
+func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func()) *agent {
+	ctx, stop := context.WithCancel(ctx)
+	stdin, toStdin := io.Pipe()
+	fromStdout, stdout := io.Pipe()
+	a := &agent{
+		nonce: []byte(rand.Text()), alive: alive, stop: stop,
+		stdin: toStdin, turn: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
+	}
+	var said lastWords
+	cmd.Shell = "nonce=" + string(a.nonce) + "\n" + shell.Script(agentScript)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &said
+
+	garbled := make(chan error, 1)
+	go func() {
+		err := a.listen(fromStdout)
+		if garbled <- err; err != nil {
+			stop()
+		}
+		_, _ = io.Copy(io.Discard, fromStdout)
+	}()
+	go func() {
+		defer close(a.done)
+		unblock := context.AfterFunc(ctx, func() { _ = stdin.CloseWithError(context.Canceled) })
+		status, err := run(ctx, cmd)
+		unblock()
+		_, _ = stdout.Close(), stdin.Close()
+		e, _ := errors.AsType[*transport.Error](err)
+		a.unclean = e != nil && e.Effect == transport.Unknown
+		switch protocol := <-garbled; {
+		case protocol != nil:
+			a.err = &transport.Error{Kind: transport.ErrProtocol, Err: protocol}
+		case err != nil:
+			a.err = err
+		default:
+			a.err = &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the shell that moves the files exited with status %d%s", status, said.suffix())}
+		}
+	}()
+	return a
+}
+
+// listen reads answers until the output ends, or makes no sense.
+func (a *agent) listen(stdout io.Reader) error {
+	r := bufio.NewReaderSize(stdout, 32<<10)
+	for {
+		if _, err := r.Peek(1); err != nil {
+			return nil
+		}
+		var c *call
+		select {
+		case c = <-a.waiting:
+		default:
+			text, _ := r.Peek(min(r.Buffered(), 100))
+			return fmt.Errorf("the host's shell said %q unasked", text)
+		}
+		output, verdict := &bounded{limit: maxOutput}, &bounded{limit: maxComplaint}
+		sink := c.sink
+		if sink == nil {
+			sink = output
+		}
+		for _, w := range []io.Writer{sink, verdict} {
+			if err := a.copyToNonce(w, r); errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+		status, complaint, _ := strings.Cut(string(verdict.data), " ")
+		c.output, c.failed, c.complaint, c.took = output.data, status != "0", complaint, time.Since(c.sent)
+		close(c.answered)
+	}
+}
+
+// copyToNonce copies r to w up to the next nonce, and skips that.
+func (a *agent) copyToNonce(w io.Writer, r *bufio.Reader) error {
+	for {
+		if _, err := r.Peek(len(a.nonce)); err != nil {
+			return io.EOF
+		}
+		a.alive()
+		buf, _ := r.Peek(r.Buffered())
+		n, skip := bytes.Index(buf, a.nonce), len(a.nonce)
+		if n < 0 {
+			n, skip = len(buf)-len(a.nonce)+1, 0
+		}
+		if n > 0 {
+			if _, err := w.Write(buf[:n]); err != nil {
+				return err
+			}
+		}
+		if _, _ = r.Discard(n + skip); skip > 0 {
+			return nil
+		}
+	}
+}
+
+// send writes calls to the agent. If that fails, waiting for them says why.
+func (a *agent) send(calls ...*call) {
+	for _, c := range calls {
+		c.answered = make(chan struct{})
+	}
+	select {
+	case a.turn <- struct{}{}:
+		defer func() { <-a.turn }()
+	case <-a.done:
+		return
+	}
+	for _, c := range calls {
+		c.sent = time.Now()
+		select {
+		case a.waiting <- c:
+		case <-a.done:
+			return
+		}
+		if _, err := io.WriteString(a.stdin, c.line+"\n"); err == nil && len(c.data) > 0 {
+			_, _ = a.stdin.Write(c.data)
+		}
+	}
+}
+
+// wait returns nil once c has been answered, well or badly.
+func (a *agent) wait(ctx context.Context, c *call) error {
+	select {
+	case <-c.answered:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-a.done:
+	}
+	select {
+	case <-c.answered:
+		return nil
+	default:
+		return a.err
+	}
+}
+
+// ask sends calls, and waits for all their answers.
+func (a *agent) ask(ctx context.Context, calls ...*call) error {
+	if len(calls) == 0 {
+		return nil
+	}
+	a.send(calls...)
+	return a.wait(ctx, calls[len(calls)-1])
+}
+
+// close lets the agent clear up and exit, or ends it if it does not.
+func (a *agent) close() {
+	defer a.stop()
+	_ = a.stdin.Close()
+	defer time.AfterFunc(exitWithin, a.stop).Stop()
+	<-a.done
+}
+
+type bounded struct {
+	data  []byte
+	limit int
+}
+
+func (b *bounded) Write(p []byte) (int, error) {
+	if len(b.data)+len(p) > b.limit {
+		return 0, fmt.Errorf("an answer of the host's shell is over %d bytes", b.limit)
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
+}
+
+// lastWords keeps the end of the agent's stderr.
+type lastWords struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (w *lastWords) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.text = append(w.text, p...)
+	w.text = w.text[max(0, len(w.text)-1024):]
+	return len(p), nil
+}
+
+func (w *lastWords) suffix() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.text) == 0 {
+		return ""
+	}
+	return ": " + hosttext.Excerpt(string(w.text), 200)
+}
