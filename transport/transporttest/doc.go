@@ -11,6 +11,9 @@
 // ends within two minutes. It does not cover become or a silent link, which
 // depend on the host and the network.
 //
+// Jobs are checked too: through [transport.JobKeeper] if the driver has it, and
+// otherwise through Run, with their records under /tmp.
+//
 // # Commands
 //
 // A driver that has no sh behind it can script the commands, which are few. Two

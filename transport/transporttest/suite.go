@@ -30,7 +30,7 @@ type testCase struct {
 // takes some ten seconds. Run does not close tr.
 func Run(t *testing.T, tr transport.Transport, host inventory.Host) {
 	t.Helper()
-	for _, tc := range slices.Concat(connCases(), commandCases(), streamCases(), stopCases()) {
+	for _, tc := range slices.Concat(connCases(), commandCases(), streamCases(), stopCases(), jobCases()) {
 		t.Run(tc.name, func(t *testing.T) {
 			for _, failure := range runCase(t.Context(), tr, host, tc.run) {
 				t.Error(failure)
