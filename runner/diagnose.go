@@ -33,8 +33,12 @@ func (c *Client) Diagnose(ctx context.Context, id uint64) (*transport.Diagnosis,
 	op.mu.Unlock()
 
 	e := &transport.Error{Host: op.host.Name, Op: "diagnose", Kind: transport.ErrConflict, Phase: phase}
-	if look == nil {
+	switch {
+	case phase != transport.PhaseCommand:
 		e.Err = fmt.Errorf("there is no command to look at in the %s phase of this %s", phase, op.name)
+		return nil, e
+	case look == nil:
+		e.Err = fmt.Errorf("the driver cannot look at this %s", op.name)
 		return nil, e
 	}
 	d, err := op.diagnose(ctx, look)
