@@ -43,6 +43,7 @@ type process struct {
 	// The fleet's mu guards these until done is closed.
 	ignoresTerm bool
 	survivors   []int
+	diagnosis   *transport.Diagnosis
 	why         error // the first reason to end it
 	wasEnded    bool
 	timers      []*time.Timer

@@ -38,6 +38,9 @@ func (c *conn) Run(ctx context.Context, cmd transport.Command) (status int, err 
 		return 0, err
 	}
 	defer close(p.detached)
+	if !cmd.Raw {
+		transport.Running(ctx, p.look)
+	}
 	return r.attend(ctx, p)
 }
 
@@ -218,6 +221,9 @@ func (r *run) attend(ctx context.Context, p *process) (int, error) {
 		if reason != nil && why == nil {
 			if why = reason; r.cmd.Raw {
 				return 0, why
+			}
+			if why.Kind == transport.ErrTimeout {
+				why.Diagnosis = p.diagnose()
 			}
 			patience = time.After(r.limits.Grace + transport.Settle)
 			p.signal(why)
