@@ -26,8 +26,10 @@ func (d *dial) tell(s step) {
 	if d.host.dial != d {
 		return
 	}
-	if d.phases = append(d.phases, s); s.phase == "" {
-		d.phases = nil
+	if s.phase != "" {
+		d.phases = append(d.phases, s)
+	} else { // never none: a waiter's limits run by its phase
+		d.phases = []step{{phase: transport.PhaseDial}}
 	}
 	for e := d.host.waiters.Front(); e != nil; e = e.Next() {
 		w := e.Value.(*waiter)

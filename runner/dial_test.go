@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/memtransport"
@@ -117,5 +118,22 @@ func TestAHangUpInACrowdIsTriedAgain(t *testing.T) {
 		wantSame(s, "the first", waits[0]().err, nil)
 		wantSame(s, "the one turned away once", waits[1]().err, nil)
 		wantError(s.T, waits[2]().err, "unreachable/banner/not-started")
+	})
+}
+
+func TestAWaiterThatJoinsADialBetweenAttemptsKeepsItsLimit(t *testing.T) {
+	inScene(t, func(s scene) {
+		refused := false
+		c := s.client(runner.WithTransport(dialStub(func(ctx context.Context, _ inventory.Host) (transport.Conn, error) {
+			if !refused {
+				refused = true
+				return nil, transport.ErrBusy
+			}
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})))
+		s.begin(s.Context(), c, s.web, runner.Command{Shell: "x", Limits: runner.Limits{Connect: time.Hour}})
+		s.wantEnding(s.run(c, runner.Shell("x")), "timeout/dial/not-started",
+			"web: connect: no connection within 15s (WithConnectTimeout); command not started", 15*time.Second)
 	})
 }
