@@ -26,6 +26,17 @@ func commands() []command {
 		{name: "run", takesShell: true, flags: []string{"raw", "pty", "stdin", "dir", "env"}, run: (*app).run},
 		{name: "ping", flags: []string{"raw", "pty", "c"}, run: (*app).ping},
 		{name: "hosts", run: (*app).describeHosts},
+		{name: "put", operands: []string{"LOCAL", "REMOTE"}, flags: []string{"parents", "mode", "max-bytes"}, run: (*app).put},
+		{name: "get", operands: []string{"REMOTE", "DIR"}, flags: []string{"mode", "max-bytes"}, run: (*app).get},
+		{name: "facts", flags: []string{"only", "probe-timeout"}, run: (*app).facts},
+		{name: "reboot", flags: []string{"reboot-command", "reboot-check"}, run: (*app).reboot},
+		{name: "job start", takesShell: true, flags: []string{"id", "job-dir", "stdin", "dir", "env"}, run: (*app).jobStart},
+		{name: "job status", flags: []string{"id", "job-dir"}, run: (*app).jobStatus},
+		{name: "job wait", flags: []string{"id", "job-dir"}, run: (*app).jobWait},
+		{name: "job logs", flags: []string{"id", "job-dir", "follow"}, run: (*app).jobLogs},
+		{name: "job stop", flags: []string{"id", "job-dir"}, run: (*app).jobStop},
+		{name: "job rm", flags: []string{"id", "job-dir"}, run: (*app).jobRemove},
+		{name: "job list", flags: []string{"job-dir"}, run: (*app).jobList},
 	}
 }
 

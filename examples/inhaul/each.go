@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -34,12 +33,12 @@ func (t *turn) streams() (stdout, stderr io.Writer) {
 }
 
 // each does a task on every host, and shows the outcomes.
-func (a *app) each(ctx context.Context, do task) (err error) {
+func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err error) {
 	if len(a.hosts) == 0 {
 		return errors.New("no host is selected")
 	}
 	var summary runner.Summary
-	opts := []runner.EachOption{runner.WithConcurrency(a.forks), runner.WithWaves(a.waves...), runner.WithSummary(&summary)}
+	opts = append(opts, runner.WithConcurrency(a.forks), runner.WithWaves(a.waves...), runner.WithSummary(&summary))
 	if a.maxFailures != nil {
 		opts = append(opts, runner.WithMaxFailures(*a.maxFailures))
 	}
@@ -79,14 +78,17 @@ func (a *app) each(ctx context.Context, do task) (err error) {
 
 func (a *app) visit(ctx context.Context, v *view, h inventory.Host, do task) (report, error) {
 	// Only the warnings matter: the dial reports the error.
-	var resolving sync.WaitGroup
-	resolving.Go(func() { _, _ = a.resolve(ctx, h) })
-	defer resolving.Wait()
+	warnings := make(chan []string, 1)
+	go func() {
+		s, _ := a.resolve(ctx, h)
+		warnings <- s.Warnings
+	}()
 
 	t := v.begin(h)
 	defer v.end(t)
 	r, err := do(ctx, t)
 	r.streamed = t.streamed
+	a.warnings.add(h.Name, relevant(<-warnings, err))
 	return r, err
 }
 

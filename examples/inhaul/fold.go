@@ -19,7 +19,7 @@ const (
 	// An output of more lines than this is shown once, and then referred to.
 	repeatLines = 3
 
-	truncatedNote = "the middle of the output is left out (--capture, or --output lines)"
+	truncatedNote = "some of the output is left out (--capture, or a job's log limit)"
 )
 
 // An answer is all that is shown of an outcome.

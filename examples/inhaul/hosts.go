@@ -88,6 +88,7 @@ func (a *app) connectionOf(ctx context.Context, h inventory.Host) (*connection, 
 		return &connection{Connection: inventory.Local}, nil
 	}
 	s, err := a.resolve(ctx, h)
+	a.warnings.add(h.Name, s.Warnings)
 	if err != nil {
 		return nil, err
 	}
@@ -101,14 +102,13 @@ func (a *app) connectionOf(ctx context.Context, h inventory.Host) (*connection, 
 	return &connection{Connection: inventory.SSH, sshConnection: c}, nil
 }
 
-// resolve returns h's SSH settings for display, and notes the warnings about them.
+// resolve returns h's SSH settings for display.
 func (a *app) resolve(ctx context.Context, h inventory.Host) (sshtransport.Settings, error) {
 	// A Match exec may hang.
 	limit := a.limits.Or(runner.Limits{}).Connect
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%v passed (WithConnectTimeout)", limit))
 	defer cancel()
 	s, err := a.resolver.ResolveRedacted(ctx, h)
-	a.warnings.add(h.Name, s.Warnings)
 	if e, ok := errors.AsType[*transport.Error](err); ok {
 		e.Host = h.Name
 	}

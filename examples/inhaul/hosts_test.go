@@ -3,10 +3,13 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/inhaul/inhaul/transport"
 )
 
 func TestVariablesBeatFlags(t *testing.T) {
@@ -82,6 +85,13 @@ func TestRepeatedWarningsAreFolded(t *testing.T) {
 		said := u.run(status, command, "--json", "-F", "config", "-i", "hosts", "-l", "all,!wbe1").stderr.String()
 		matches(t, said, `hosts:3: .*\(and in 2 more places\)`, `wbe1" matches no host`, `(?i)frobnicate.*\(for web\[1-9\]\)`)
 		equal(t, "lines in "+said, strings.Count(said, "\n"), 3)
+	}
+}
+
+func TestTheSystemsWarningsShowOnlyIfTheyMayMatter(t *testing.T) {
+	const own, system = "config:1: X: unknown keyword", "/etc/ssh/ssh_config:53: GSSAPIAuthentication: not supported"
+	for err, want := range map[error]string{nil: own, transport.ErrExit: own, transport.ErrAuth: own + system} {
+		equal(t, fmt.Sprint(err), strings.Join(relevant([]string{own, system}, err), ""), want)
 	}
 }
 

@@ -71,9 +71,9 @@ func (s *screen) printLines(o outcome) {
 	if r := o.Value; !r.streamed {
 		s.print(prefixLines(stdout.prefix, string(r.Stdout)))
 		s.printErr(prefixLines(stderr.prefix, string(r.Stderr)))
-		if r.Truncated {
-			s.warn(o.Host.Name + ": " + truncatedNote)
-		}
+	}
+	if r := o.Value; r.Truncated && (!r.streamed || r.Job != nil) {
+		s.warn(o.Host.Name + ": " + truncatedNote)
 	}
 	s.print(prefixLines(stdout.prefix, o.Value.Note))
 	if o.Err != nil {

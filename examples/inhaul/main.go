@@ -67,8 +67,8 @@ func exitStatus(ctx context.Context, screen *screen, err error) int {
 	return exitUsage
 }
 
-// handleSignals makes the first signal cancel the run, and a further Ctrl-C end
-// the program. The hosts then end their commands by themselves.
+// handleSignals makes the first signal cancel the run, and a further one end the
+// program. The hosts then end their commands by themselves.
 func handleSignals(screen *screen, cancel context.CancelCauseFunc) {
 	// A closed pipe then fails the write, which cancels the run in good order.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -80,10 +80,12 @@ func handleSignals(screen *screen, cancel context.CancelCauseFunc) {
 	}
 	go func() {
 		<-signals
+		first := time.Now()
 		cancel(errInterrupted)
 		briefly(func() { screen.note("interrupted: stopping the hosts; Ctrl-C again quits at once") })
 		for s := range signals {
-			if s == os.Interrupt {
+			// timeout(1) and a closing terminal each send their one signal twice.
+			if s == os.Interrupt || time.Since(first) > time.Second {
 				briefly(screen.endStatus)
 				os.Exit(exitInterrupted)
 			}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"flag"
+	"io/fs"
+	"time"
 
 	"github.com/inhaul/inhaul/runner"
 )
@@ -35,6 +37,17 @@ type options struct {
 	stdin, dir string
 	env        []string
 	count      int
+
+	parents  bool
+	mode     fs.FileMode
+	maxBytes int64
+
+	only         []runner.Fact
+	probeTimeout time.Duration
+
+	rebootCommand, rebootCheck string
+
+	id, jobDir string
 	follow     bool
 }
 
@@ -88,6 +101,15 @@ func (o *options) flagSet() *flag.FlagSet {
 		"dir":   text(&o.dir),
 		"env":   repeated(&o.env, text),
 		"c":     atLeast(1, &o.count),
+
+		"mode":           permissions(&o.mode),
+		"max-bytes":      atLeast(1, &o.maxBytes),
+		"only":           factList(&o.only),
+		"probe-timeout":  limit(&o.probeTimeout),
+		"reboot-command": text(&o.rebootCommand),
+		"reboot-check":   text(&o.rebootCheck),
+		"id":             once(&o.id),
+		"job-dir":        text(&o.jobDir),
 	} {
 		flags.Func(name, "", set)
 	}
@@ -101,6 +123,8 @@ func (o *options) flagSet() *flag.FlagSet {
 		"v":                 &o.verbose,
 		"raw":               &o.raw,
 		"pty":               &o.pty,
+		"parents":           &o.parents,
+		"follow":            &o.follow,
 	} {
 		flags.BoolVar(on, name, false, "")
 	}

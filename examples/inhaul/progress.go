@@ -37,6 +37,11 @@ type meter struct {
 	moved, total atomic.Int64
 }
 
+func (m *meter) set(p runner.Progress) {
+	m.moved.Store(p.Bytes)
+	m.total.Store(max(p.Total, 0))
+}
+
 // A status is a run at one moment.
 type status struct {
 	total, done, failed, running int

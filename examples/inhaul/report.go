@@ -26,7 +26,12 @@ type report struct {
 
 // extras are the fields that some sub-commands add to a record.
 type extras struct {
-	Samples []float64 `json:"samples_ms,omitzero"`
+	Samples []float64          `json:"samples_ms,omitzero"`
+	Facts   *runner.Facts      `json:"facts,omitempty"`
+	State   transport.JobState `json:"state,omitempty"`
+	Job     *runner.JobStatus  `json:"job,omitempty"`
+	Jobs    []runner.JobStatus `json:"jobs,omitzero"`
+	transferred
 }
 
 type outcome = runner.Outcome[report]

@@ -14,16 +14,11 @@ import (
 )
 
 func (a *app) run(ctx context.Context, words []string) error {
-	cmd, err := a.shellCommand(words)
-	if err != nil {
-		return err
-	}
-	in, err := a.openStdin(ctx)
+	cmd, in, err := a.shellCommand(ctx, words)
 	if err != nil {
 		return err
 	}
 	defer in.close()
-	a.work = append(a.work, fmt.Sprintf("%v %v %q %q", cmd.Raw, cmd.PTY, cmd.Dir, map[string]string(cmd.Env)))
 	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
 		cmd := cmd
 		cmd.Stdin = in.reader()
@@ -33,15 +28,15 @@ func (a *app) run(ctx context.Context, words []string) error {
 	})
 }
 
-// shellCommand returns the command that words and the flags describe.
-func (o *options) shellCommand(words []string) (runner.Command, error) {
+// shellCommand returns the command that words and the flags describe, and its input.
+func (a *app) shellCommand(ctx context.Context, words []string) (runner.Command, *input, error) {
 	cmd := runner.Shell(strings.Join(words, " "))
-	cmd.Raw, cmd.PTY, cmd.Dir = o.raw, o.pty, o.dir
-	for _, entry := range o.env {
+	cmd.Raw, cmd.PTY, cmd.Dir = a.raw, a.pty, remotePath(a.dir)
+	for _, entry := range a.env {
 		name, value, ok := strings.Cut(entry, "=")
 		if !ok {
 			if value, ok = os.LookupEnv(name); !ok {
-				return cmd, fmt.Errorf("--env: %s is not set", name)
+				return cmd, nil, fmt.Errorf("--env: %s is not set", name)
 			}
 		}
 		if cmd.Env == nil {
@@ -49,7 +44,12 @@ func (o *options) shellCommand(words []string) (runner.Command, error) {
 		}
 		cmd.Env[name] = value
 	}
-	return cmd, cmd.Validate()
+	if err := cmd.Validate(); err != nil {
+		return cmd, nil, err
+	}
+	a.work = append(a.work, fmt.Sprintf("%v %v %q %q", cmd.Raw, cmd.PTY, cmd.Dir, map[string]string(cmd.Env)))
+	in, err := a.openStdin(ctx)
+	return cmd, in, err
 }
 
 func (a *app) ping(ctx context.Context, _ []string) error {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/lab"
 )
@@ -52,6 +53,27 @@ func TestASignalCancelsAndStillReportsEveryHost(t *testing.T) {
 		equal(t, "waiting", hosts["a3"].outcome(), "canceled/queue/not-started")
 		equal(t, "processes left", len(s.Find(t, "sleep 600"))+len(s.Find(t, "sleep 601")), 0)
 	}
+}
+
+func TestOutputThatNobodyReadsHoldsUpNeitherSignal(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{})
+	r, w, err := os.Pipe()
+	check(t, err)
+	defer r.Close()
+	defer w.Close()
+	p := loginTo(t, s, "a").command("run", "--grace", "100ms", "--", "head -c 500000 /dev/zero | fold; sleep 600")
+	p.cmd.Stdout = w
+	p.start()
+	s.WaitProcess(t, "sleep 600")
+	check(t, p.cmd.Process.Signal(os.Interrupt))
+	for deadline := time.Now().Add(patience); len(s.Find(t, "sleep 600")) > 0; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the command is still running")
+		}
+	}
+	check(t, p.cmd.Process.Signal(os.Interrupt))
+	p.exits(exitInterrupted)
 }
 
 func TestOutputThatCannotBeWrittenEndsTheRun(t *testing.T) {

@@ -48,7 +48,7 @@ func brief(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
-func byteSize(n int64) string {
+func byteSize[N int64 | uint64](n N) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)
 	}
@@ -83,11 +83,11 @@ func reason(err error) string {
 
 // inFlags replaces the names of the library's options in a message.
 func inFlags(message string) string {
-	if !strings.Contains(message, "With") {
+	if !strings.Contains(message, "With") && !strings.Contains(message, "Limits.") {
 		return message
 	}
-	return regexp.MustCompile(`\b(sshtransport\.|inventory\.|runner\.)?With[A-Za-z]+`).ReplaceAllStringFunc(message, func(option string) string {
-		if flag := flagOf(option[strings.Index(option, "With"):]); flag != "" {
+	return regexp.MustCompile(`\b((sshtransport\.|inventory\.)?With|Limits\.)[A-Za-z]+`).ReplaceAllStringFunc(message, func(option string) string {
+		if flag := flagOf(option[max(0, strings.Index(option, "With")):]); flag != "" {
 			return flag
 		}
 		return option
@@ -101,6 +101,10 @@ func flagOf(option string) string {
 		"WithWaitForHost":       "--wait-for-host",
 		"WithStartTimeout":      "--start-timeout",
 		"WithCommandTimeout":    "--timeout",
+		"WithHostTimeout":       "--timeout",
+		"WithRebootTimeout":     "--timeout",
+		"Limits.Command":        "--timeout",
+		"Limits.Idle":           "--idle-timeout",
 		"WithQueueTimeout":      "--timeout",
 		"WithIdleTimeout":       "--idle-timeout",
 		"WithStallTimeout":      "--stall-timeout",

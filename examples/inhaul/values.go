@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +23,7 @@ func text(p *string) setter {
 	}
 }
 
-// once is for a flag whose repetition would silently change which hosts are hit.
+// once is for a flag whose repetition would silently change what is acted on.
 func once(p *string) setter {
 	return func(s string) error {
 		if *p != "" {
@@ -63,6 +64,16 @@ func atLeast[T int | int64](least T, p *T) setter {
 		n, err := strconv.ParseInt(s, 10, 64)
 		if *p = T(n); err != nil || int64(*p) != n || *p < least {
 			return fmt.Errorf("%q is not a whole number of %d or more", s, least)
+		}
+		return nil
+	}
+}
+
+func permissions(p *fs.FileMode) setter {
+	return func(s string) error {
+		n, err := strconv.ParseUint(s, 8, 9)
+		if *p = fs.FileMode(n); err != nil || n == 0 {
+			return fmt.Errorf("%q is not an octal mode from 1 to 777", s)
 		}
 		return nil
 	}

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
 )
 
 // foldRepeats keeps the first of the warnings that differ only in the file and
@@ -54,6 +57,15 @@ func (w *warnings) report(s *screen) {
 	for _, text := range slices.Sorted(maps.Keys(w.hosts)) {
 		s.warn(text + " (for " + clip(inventory.FoldNames(w.hosts[text]), 200) + ")")
 	}
+}
+
+// relevant leaves out warnings about the system's ssh_config, unless they may
+// explain err. Distributions turn GSSAPI on there, which would nag on every run.
+func relevant(warnings []string, err error) []string {
+	if errors.Is(err, transport.ErrAuth) || errors.Is(err, transport.ErrHostKey) {
+		return warnings
+	}
+	return slices.DeleteFunc(warnings, func(w string) bool { return strings.Contains(w, "/etc/ssh/ssh_config") })
 }
 
 // retries says why a host is being waited for, whenever the reason changes.

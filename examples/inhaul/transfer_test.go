@@ -1,0 +1,92 @@
+//go:build linux
+
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/inhaul/inhaul/internal/lab"
+)
+
+func content(t *testing.T, path ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	check(t, err)
+	return string(data)
+}
+
+func TestPutAndGet(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{Sudo: lab.SudoNoPassword})
+
+	t.Run("a tree, there and back", func(t *testing.T) {
+		u := loginTo(t, s, "a[1:2]")
+		u.write("site/index", "one")
+		u.write("site/sub/$(name) x", "two")
+		equal(t, "first", u.run(exitOK, "put", "site", "~/", "-l", "a1").stdout.String(), "a1: changed: 2 files, 6 B\n")
+		equal(t, "uploaded", content(t, s.Home(), "site/sub/$(name) x"), "two")
+		equal(t, "second", u.run(exitOK, "put", "site", "--output", "fold", "site").stdout.String(), "a[1-2] (2): unchanged\n")
+
+		p := u.run(exitOK, "get", "--json", "site", "fetched")
+		matches(t, p.stdout.String(), `"changed":true,"files":2,"unchanged":0,"bytes":6,"resumed_bytes":0,"verified":true`)
+		u.run(exitOK, "get", "~/site/index", "~/fetched")
+		for host := range p.byHost(2) {
+			equal(t, "a tree", content(t, u.home, "fetched", host, "site/sub/$(name) x"), "two")
+			equal(t, "a file", content(t, u.home, "fetched", host, "index"), "one")
+		}
+	})
+	t.Run("as root, with a mode", func(t *testing.T) {
+		u := loginTo(t, s, "a")
+		u.write("conf", "secret")
+		u.flags = append(u.flags, "--json")
+		equal(t, "denied", u.run(exitFailed, "put", "--parents", "conf", "/root/new/conf").only().Error.Kind, "file")
+		equal(t, "changed", u.run(exitOK, "put", "-b", "--parents", "--mode", "640", "conf", "/root/new/conf").only().Changed, true)
+		equal(t, "stat", s.MustRun(t, "stat -c '%U %a' /root/new/conf"), "root 640\n")
+	})
+	t.Run("what is missing or too large is named", func(t *testing.T) {
+		u := loginTo(t, s, "a")
+		for typed, want := range map[string]string{
+			"put no-such x": "no-such", "get no-such out": "no-such", "get --max-bytes 5 /etc/passwd out": "size limit",
+		} {
+			l := u.run(exitFailed, strings.Fields(typed+" --json")...).only()
+			matches(t, l.Error.Kind+" "+l.Error.Message, "^file .*"+want)
+		}
+	})
+	t.Run("a host's name stays inside the directory", func(t *testing.T) {
+		for _, name := range []string{"..", "../escape", "."} {
+			u := loginTo(t, s, name)
+			equal(t, name, u.run(exitFailed, "get", "--json", "/etc/passwd", "out").only().Error.Kind, "config")
+		}
+	})
+	t.Run("a journal refuses another version", func(t *testing.T) {
+		u := loginTo(t, s, "a")
+		u.flags = append(u.flags, "put", "--json", "--journal", "journal", u.write("release", "1"), "release")
+		u.run(exitOK)
+		l := u.run(exitOK).only()
+		equal(t, "resumed, changed", fmt.Sprint(l.Resumed, l.Changed), "true true")
+		u.write("release", "22")
+		matches(t, u.run(exitUsage).stderr.String(), "different work")
+	})
+	t.Run("a bar on a terminal", func(t *testing.T) {
+		link := lab.StartProxy(t, s.Addr())
+		u := loginTo(t, s, "unused")
+		u.write(".ssh/known_hosts", s.KnownHostsLines(link.Addr()))
+		u.write("hosts", hostLine("far", link.Addr()))
+		data := make([]byte, 4<<20)
+		_, _ = rand.Read(data)
+		u.write("large", string(data))
+		for _, args := range [][]string{{"put", "large", "large"}, {"get", "large", "out"}} {
+			link.SetBandwidth(1 << 20)
+			term := u.onTerminal(100, args...)
+			term.written.await(t, `far +transfer +\d+s  \[#+-+\] +\d+% of 4\.0 MiB, .*B/s`)
+			link.SetBandwidth(0)
+			equal(t, "screen", term.finalScreen(exitOK), "far: changed: 1 file, 4.0 MiB\n")
+		}
+		equal(t, "the same bytes", content(t, u.home, "out/far/large") == string(data), true)
+	})
+}
