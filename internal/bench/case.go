@@ -44,6 +44,11 @@ type contender struct {
 	prepare, verify func() error
 }
 
+func (c contender) slow() contender {
+	c.once = true
+	return c
+}
+
 func isOurs(contender string) bool { return strings.HasPrefix(contender, inhaul) }
 
 // errLeftOut marks what this machine cannot run, which is no failure.

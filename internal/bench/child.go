@@ -31,7 +31,7 @@ func registerTasks() {
 	for _, t := range []task{
 		toolTask{}, commandTask{}, streamTask{}, floodTask{}, hangTask{},
 		simulatedTask{}, idleTask{}, inventoryTask{}, lookupTask{}, eventsTask{},
-		controllerTask{}, raceTask{}, statusTask{},
+		controllerTask{}, raceTask{}, statusTask{}, transferTask{}, auditTask{},
 	} {
 		gob.Register(t)
 	}

@@ -87,7 +87,7 @@ func coldFleetCase(s scale) benchCase {
 		method: "Ansible uses its raw module. The servers share the client's cores, and their work is most of the time.",
 		targets: []target{
 			atLeast(1.3, "times as fast as the best of pdsh, pssh and clush", speedup(wall, pdsh, pssh, clush)),
-			atLeast(10, "times less CPU than the least of those", speedup(cpu, pdsh, pssh, clush)),
+			atMost(10, "percent of the least CPU among them", cost(cpu, pdsh, pssh, clush).percent()),
 			atMost(1.5, "times x/crypto's CPU", cost(cpu, xcrypto)),
 		},
 		stage: func(r *rig) []contender {

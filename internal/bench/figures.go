@@ -133,6 +133,8 @@ func (f formula) in(unit float64) formula {
 	return func(t table) float64 { return f(t) / unit }
 }
 
+func (f formula) percent() formula { return f.in(0.01) }
+
 // speedup is how many times smaller inhaul's figure is than the best peer's.
 func speedup(m measure, peers ...string) formula { return figure(m, peers...).over(figure(m, inhaul)) }
 
@@ -165,6 +167,11 @@ func within(m measure, bound float64, variants ...string) target {
 		return v
 	}
 	return target{"at most " + m.format(bound), worst, func(v float64) bool { return v <= bound }, false}
+}
+
+func (g target) saying(text string) target {
+	g.text = text
+	return g
 }
 
 // judge says whether the figures reach the target.

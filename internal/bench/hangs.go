@@ -52,7 +52,7 @@ func hangContenders() []hangContender {
 		tool(pssh, func(b toolbox, c string) []string { return b.pssh(1, c, "-t", command) }),
 		tool(clush, func(b toolbox, c string) []string { return b.clush(1, c, "-t", connect, "-u", command) }),
 		tool("Ansible async", func(b toolbox, c string) []string {
-			return b.ansible("ansible", 1, "all", "-o", "-m", "command", "-a", c, "-T", connect, "-B", command, "-P", "1", "--task-timeout", secs(2*hangCommand))
+			return b.ansible("ansible", 1, "all", "-o", "-m", "command", "-a", c, "-T", connect, "-B", command, "-P", secs(hangCommand/2), "--task-timeout", secs(2*hangCommand))
 		}),
 	}
 }

@@ -14,14 +14,12 @@ import (
 func idleCase(s scale) benchCase {
 	const kept = inhaul + ", with a session kept"
 	hosts := s.of(100, 40)
-	withSession := within(held, 64*kib, kept)
-	withSession.text = "the same with a session kept"
 	return benchCase{
 		name: "idle", work: "An idle pooled connection", show: []measure{held}, rounds: 1,
 		method: fmt.Sprintf("The mean of %d connections that have each run two commands. inhaul then keeps a session ready, "+
 			"which it does not for a host that got one command, or with `FreshSessions`, as in its first figure. "+
 			"For Go it is the growth of the live heap and the stacks; for ssh, a master's proportional set size.", hosts),
-		targets: []target{within(held, 64*kib), withSession},
+		targets: []target{within(held, 64*kib), within(held, 64*kib, kept).saying("the same with a session kept")},
 		stage: func(r *rig) []contender {
 			site := r.manyHosts(hosts)
 			b := r.toolbox(site, shared()...)

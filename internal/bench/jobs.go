@@ -27,7 +27,7 @@ func jobRaceCase(s scale) benchCase {
 		show: []measure{killed, notOnce}, rounds: 1,
 		method: fmt.Sprintf("%d processes start each job at once. Each gets KILL at a random moment within 1.25 times the length of an undisturbed race, "+
 			"unless it has finished. Then one more starts the job and waits for it. Every run adds a line to a file on the host.", racers),
-		targets: []target{within(notOnce, 0)},
+		targets: []target{within(notOnce, 0).saying("exactly one run of each job")},
 		stage: func(r *rig) []contender {
 			server, site := r.oneHost(0)
 			return []contender{{name: inhaul, task: raceTask{Site: site, IDs: ids, Ledger: filepath.Join(server.Home(), "ledger")}}}

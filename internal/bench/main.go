@@ -53,9 +53,9 @@ func (s scale) of(full, quick int) int {
 }
 
 func allCases(s scale) []benchCase {
-	return slices.Concat(commandCases(s), streamCases(s), []benchCase{
-		simulatedCase(s), idleCase(s), inventoryCase(s), knownHostsCase(s), eventsCase(s),
-		jobRaceCase(s), jobStatusCase(s),
+	return slices.Concat(commandCases(s), fileCases(s), streamCases(s), []benchCase{
+		simulatedCase(s), idleCase(s), auditCase(s), eventsCase(s),
+		inventoryCase(s), knownHostsCase(s), jobRaceCase(s), jobStatusCase(s),
 	})
 }
 

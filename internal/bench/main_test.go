@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/gob"
 	"errors"
 	"io"
 	"os"
@@ -119,4 +120,42 @@ func TestScoresAHang(t *testing.T) {
 			t.Errorf("%s: got %v, want %s: %s %v", contender, got, want, got.note, got.err)
 		}
 	})
+}
+
+func TestCasesStageAndTheirTasksCanBeSent(t *testing.T) {
+	needRealHosts(t)
+	t.Parallel()
+	registerTasks()
+	for _, c := range allCases(scale{quick: true}) {
+		r := newRig()
+		err := r.try(func() {
+			for _, who := range c.stage(r) {
+				r.check(gob.NewEncoder(io.Discard).Encode(request{Task: who.task}))
+			}
+		})
+		if r.close(); err != nil {
+			t.Errorf("%s: %v", c.name, err)
+		}
+	}
+}
+
+func TestATransferHasToArrive(t *testing.T) {
+	r := newRig()
+	defer r.close()
+	p := passage{source: r.dir(), dest: r.dir()}
+	r.file(p.source, "a", "right")
+	who := p.sealed(r).by(inhaul, nil)
+	for _, tt := range []struct {
+		name, content string
+		ok            bool
+	}{{"a", "right", true}, {"a", "wrong", false}, {"b", "right", false}} {
+		r.check(who.prepare())
+		if who.verify() == nil {
+			t.Error("nothing arrived, and it passed")
+		}
+		r.file(p.dest, tt.name, tt.content)
+		if err := who.verify(); (err == nil) != tt.ok {
+			t.Errorf("%+v: got %v", tt, err)
+		}
+	}
 }

@@ -26,7 +26,7 @@ func streamCase(s scale, stream string) benchCase {
 		name: stream, work: fmt.Sprintf("%s through a command's %s, loopback", size(float64(length)), stream),
 		show: []measure{wall, cpu}, rounds: s.of(3, 1),
 		method:  "Connecting is included. The receiving end counts the bytes.",
-		targets: []target{atLeast(0.7, "times x/crypto's rate", speedup(wall, xcrypto))},
+		targets: []target{atLeast(70, "percent of x/crypto's rate", speedup(wall, xcrypto).percent())},
 		stage: func(r *rig) []contender {
 			_, site := r.oneHost(0)
 			return []contender{
