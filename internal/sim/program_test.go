@@ -17,11 +17,11 @@ type program struct {
 	output [2]string // all that it prints, if it gets to its end
 	length time.Duration
 
-	starts   int
-	running  bool
-	finished bool
-	died     time.Duration
-	input    *string // once it has seen the end of it
+	starts     int
+	running    bool
+	finished   bool
+	born, died time.Duration
+	input      *string // once it has seen the end of it
 }
 
 // An act is a pause, followed by printing or by reading all input.
@@ -54,7 +54,7 @@ func (c *call) newProgram(tame bool) *program {
 		return 0, nil
 	})
 	body := memtransport.Func(func(ctx context.Context, proc *memtransport.Process) (int, error) {
-		c.locked(func() { p.running = true })
+		c.locked(func() { p.running, p.born = true, c.now() })
 		finished := c.execute(ctx, p, proc)
 		c.locked(func() { p.running, p.finished, p.died = false, finished, c.now() })
 		return 0, nil

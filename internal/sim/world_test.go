@@ -197,6 +197,8 @@ func (w *world) newOperation() func() {
 		return w.newEach()
 	case n < 20:
 		return w.newBystander()
+	case n < 30:
+		return w.newJob()
 	}
 	run, newContext := w.newRun(oneOf(w.dice, w.hosts...)), w.newContext()
 	return func() {
