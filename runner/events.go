@@ -128,7 +128,10 @@ func (q *queue) run(ctx context.Context, _ watchdog.Progress) error {
 	for last := false; !last; {
 		select {
 		case <-q.wake:
-			time.Sleep(batchFor)
+			select {
+			case <-time.After(batchFor):
+			case <-q.flush:
+			}
 		case <-q.flush:
 			last = true
 		}
