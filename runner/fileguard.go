@@ -56,6 +56,8 @@ func (r *reporter) start(ctx context.Context) (stop func()) {
 				r.deliver(ctx)
 			case <-over:
 				return
+			case <-ctx.Done(): // the driver may never return
+				return
 			}
 			select {
 			case <-time.After(reportEvery):
