@@ -15,8 +15,11 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-//go:embed facts.sh
-var factsProgram string
+var (
+	//go:embed facts.sh
+	factsSource  string
+	factsProgram = shell.Script(factsSource)
+)
 
 // A Fact names one part of [Facts].
 type Fact string
@@ -133,7 +136,7 @@ func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts FactsO
 	wanted := slices.DeleteFunc(allFacts(), func(f Fact) bool { return len(opts.Only) > 0 && !slices.Contains(opts.Only, f) })
 	cmd := Command{
 		Shell: loadProgram + "; gather_facts",
-		Env:   transport.Env{programVariable: shell.Script(factsProgram)},
+		Env:   transport.Env{programVariable: factsProgram},
 		// Each probe prints as it begins, so silence means that all that remain have
 		// had their time. They hold nothing that they would need grace to put away.
 		Limits: Limits{Idle: cmp.Or(opts.ProbeTimeout, 5*time.Second), Grace: 200 * time.Millisecond, Capture: 8 << 20},

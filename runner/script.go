@@ -16,8 +16,11 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-//go:embed script.sh
-var scriptProgram string
+var (
+	//go:embed script.sh
+	scriptSource  string
+	scriptProgram = shell.Script(scriptSource)
+)
 
 // A script travels in the environment, which leaves stdin to the script and keeps
 // its text out of argument lists and logs. Systems cap each entry, and their sum.
@@ -79,7 +82,7 @@ func (s Script) command() (Command, error) {
 
 	env := transport.Env{}
 	maps.Copy(env, s.Env)
-	env[programVariable] = "inhaul_dir=inhaul-script." + rand.Text() + "\n" + shell.Script(scriptProgram)
+	env[programVariable] = "inhaul_dir=inhaul-script." + rand.Text() + "\n" + scriptProgram
 	for part, rest := 0, s.Source; rest != ""; part++ {
 		n := min(len(rest), maxScriptPart)
 		env[fmt.Sprint(sourceVariable, part)], rest = rest[:n], rest[n:]
