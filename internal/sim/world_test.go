@@ -174,7 +174,7 @@ func (w *world) later(event func()) func() {
 
 func (w *world) newFault() func() {
 	host, span, times := oneOf(w.dice, w.hosts...), w.span(), 1+w.IntN(4)
-	phase := oneOf[transport.Phase](w.dice, "dial", "banner", "handshake", "auth", "session", "shell", "become")
+	phase := oneOf[transport.Phase](w.dice, "dial", "banner", "handshake", "auth", "session", "shell", "become", "transfer")
 	kind := oneOf(w.dice, transport.ErrLost, transport.ErrLost, transport.ErrUnreachable, transport.ErrAuth, transport.ErrLocal)
 	fault := oneOf(w.dice,
 		func() { w.fleet.Down(host.Name, span) },
@@ -200,11 +200,17 @@ func (w *world) newOperation() func() {
 	case n < 30:
 		return w.newJob()
 	}
-	run, newContext := w.newRun(oneOf(w.dice, w.hosts...)), w.newContext()
+	host, newContext := oneOf(w.dice, w.hosts...), w.newContext()
+	var perform func(context.Context) error
+	if w.percent(30) {
+		perform = w.newTransfer(host)
+	} else {
+		perform = w.newRun(host).perform
+	}
 	return func() {
 		ctx, cancel := newContext()
 		defer cancel()
-		_ = run.perform(ctx)
+		_ = perform(ctx)
 	}
 }
 
