@@ -100,6 +100,9 @@ func (c *jobCall) judge(err error) error {
 		e.Limit, e.Option = c.stall, setting(c.op.own.Stall, "Stall", "WithStallTimeout")
 		e.Err = &reworded{fmt.Sprintf("no progress for %v", c.stall), []error{e.Err}}
 	}
+	if e.Op == c.op.name && e.Kind != transport.ErrConfig && c.req.ID != "" {
+		e.Op += " " + c.req.ID
+	}
 	if e.Kind != transport.ErrConfig && (c.req.Verb != transport.JobStart || e.Effect != transport.NotStarted) {
 		e.Effect, e.Survivors = transport.Unknown, nil
 	}

@@ -60,8 +60,10 @@ func (j *JobHandle) Run(ctx context.Context, cmd Command) (res JobResult, err er
 	if st.Effect == transport.Exited || st.Effect == transport.Stopped {
 		own.cleanUp(ctx, st)
 	}
-	secrets := (&operation{host: j.host, command: &cmd}).redactor()
-	return res, j.outcome(st, secrets.lastLine(res.Stderr))
+	// Only here are the job's secrets known, so that its own words can be repeated.
+	op := &operation{host: j.host, command: &cmd}
+	res.Status.Diagnosis = op.finishDiagnosis(st.Diagnosis)
+	return res, j.outcome(res.Status, op.redactor().lastLine(res.Stderr))
 }
 
 // cleanUp removes the job if it can. A failure must not hide the job's outcome.

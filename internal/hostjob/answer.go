@@ -14,7 +14,7 @@ import (
 
 const (
 	maxLine    = 4 << 10
-	maxAnswer  = 64 << 20 // not counting the logs
+	maxAnswer  = 256 << 20 // not counting the logs
 	maxMessage = 400
 )
 
@@ -23,6 +23,7 @@ type answer struct {
 	logs  map[string]io.Writer
 	fence []byte // ends a piece of a log
 	heard func()
+	gate  *gate // for a start
 
 	pending []byte // the start of a line, or what may be the start of a fence
 	read    int    // of lines
@@ -133,8 +134,10 @@ func (a *answer) note(word, text string) {
 		a.failure = text
 	case "watched":
 		a.watched = true
-	case "done":
-		a.done = true
+	case "send", "done":
+		if a.done = word == "done"; a.gate != nil {
+			a.gate.decide(!a.done)
+		}
 	default:
 		if len(a.jobs) > 0 {
 			a.jobs[len(a.jobs)-1].note(word, text)

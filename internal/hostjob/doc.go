@@ -15,6 +15,7 @@
 //	size OUT ERR             of the logs, while there is no outcome
 //	gone, removed            the record was removed: meanwhile, or as asked
 //	data LOG N               N bytes follow, then the byte 0xF9 and the nonce
+//	send                     the launcher is ready for the job, on stdin
 //	wrapper created SID PID  the job was started; the sessions of the wrapper and the job
 //	wrapper refused SID      another wrapper was first, or there is no room
 //	watched                  the job has only just ended

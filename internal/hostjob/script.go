@@ -103,9 +103,13 @@ func startCommand(req transport.JobRequest, nonce string) transport.Command {
 	cmd := command(req, nonce, assign("workdir", workdir), "locate; start_job", startScript)
 	cmd.Env = transport.Env{"inhaul_wrapper": wrapperSettings(req, nonce) +
 		program(commonScript, supervisor.TreeScript(), diagnose.Script(), wrapperScript)}
-	payload := supervisor.Payload(req.Command, "INHAUL_JOB_"+nonce) + "\n"
-	cmd.Stdin = io.MultiReader(strings.NewReader(payload), bytes.NewReader(req.Stdin))
 	return cmd
+}
+
+// payload returns the launcher's stdin: the job's command on one line, and its input.
+func payload(req transport.JobRequest, instance string) io.Reader {
+	line := supervisor.Payload(req.Command, "INHAUL_JOB_"+instance) + "\n"
+	return io.MultiReader(strings.NewReader(line), bytes.NewReader(req.Stdin))
 }
 
 func wrapperSettings(req transport.JobRequest, instance string) string {

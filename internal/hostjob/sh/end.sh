@@ -18,6 +18,7 @@ stop_job() {
 		echo stop 1<>events
 		kill -CONT $pid
 		# Once the wrapper is overdue, silence lets the client's limit fire.
+		grace=${grace:-5}
 		left=$((20 * ${grace%.*} + 200))
 		while inspect; [ $sign = alive ]; do
 			[ $((left -= 1)) -lt 0 ] || echo beat
@@ -35,6 +36,9 @@ remove_job() {
 	end_orphans
 	look_at_job
 	case $sign:$version in alive:*) return ;; *:1 | *:0* | *: | *:*[!0-9]*) ;; *) return ;; esac
+	# A start that is still on its way was meant for this job, not for the next.
+	rm -rf "$dir"/.new.*/"$id.job"
+	[ "$record" ] || chmod u+rwx "$dir/$id.job"
 	# Renamed first, so that nobody sees half a record.
 	[ -z "$record" ] || [ . -ef "$record" ] || return
 	if why=$(mv "$dir/$id.job" "$dir/.old.$nonce" 2>&1); then

@@ -36,9 +36,11 @@ create() {
 	fi
 	stage=.new.$nonce
 	if said=$(mkdir $stage "$stage/$id.job" 2>&1 && mkfifo "$stage/$id.job/events" 2>&1); then
+		echo send
 		said=$(hand_over)
 		printf 'wrapper %s\n' "$said"
 		said="cannot write to $dir: its disk may be full"
+		[ -d "$stage/$id.job" ] || said='another job with this id was removed meanwhile'
 	fi
 	rm -rf $stage
 	[ -e "$id.job" ] || fail other "$said"

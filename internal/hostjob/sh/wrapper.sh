@@ -14,8 +14,9 @@ own_pid() { read -r pid _ </proc/self/stat || pid=$(exec /bin/sh -c 'echo $PPID'
 sweep() { [ $$ -gt 1 ] && kill -KILL -$$; }
 
 give_up() {
-	cd "$records" && rm -rf "$stage"
-	echo "refused $$" >&3
+	# The launcher clears up, if it is still there to hear.
+	trap '' PIPE
+	echo "refused $$" >&3 || rm -rf "${records:?}/$stage"
 	exit 1
 }
 
