@@ -115,10 +115,14 @@ func (j *JobHandle) request(verb transport.JobVerb) transport.JobRequest {
 
 // ask makes one exchange about the job, and takes an unreadable record for an error.
 func (j *JobHandle) ask(ctx context.Context, req transport.JobRequest) (transport.JobReply, error) {
+	if j.reconnect < 0 {
+		err := fmt.Errorf("the time given to WithJobReconnect is negative (%v)", j.reconnect)
+		return j.unanswered(), j.fail(transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err})
+	}
 	reply, err := j.runner.Job(ctx, j.host, req)
 	switch reply.Status.State {
 	case "":
-		reply.Status = JobStatus{ID: j.id, ExitCode: -1}
+		reply.Status = j.unanswered().Status
 		if err == nil {
 			err = j.fail(transport.Error{Kind: transport.ErrProtocol, Err: errors.New("the reply has no state")})
 		}
@@ -127,6 +131,11 @@ func (j *JobHandle) ask(ctx context.Context, req transport.JobRequest) (transpor
 	default:
 	}
 	return reply, err
+}
+
+// unanswered returns what is known of the job before the host has said anything.
+func (j *JobHandle) unanswered() transport.JobReply {
+	return transport.JobReply{Status: JobStatus{ID: j.id, ExitCode: -1}}
 }
 
 // fail returns e as an error about the job.

@@ -157,6 +157,7 @@ func TestJobLaunchWaitsForItsHost(t *testing.T) {
 }
 
 func TestJobOutcomesAreThoseOfARun(t *testing.T) {
+	onLock := mem.Diagnosed(transport.Diagnosis{Kind: transport.BlockedOnLock, Detail: "apt waits for a lock"})
 	for name, tc := range map[string]struct {
 		steps  []mem.Step
 		limits runner.Limits
@@ -166,7 +167,7 @@ func TestJobOutcomesAreThoseOfARun(t *testing.T) {
 	}{
 		"exit":      {[]mem.Step{mem.Exit(2)}, runner.Limits{}, "exit/command/exited", transport.JobExited, "exit status 2"},
 		"default":   {[]mem.Step{mem.Hang()}, runner.Limits{}, "timeout/command/stopped", transport.JobTimedOut, "still running after 24h0m0s"},
-		"idle":      {[]mem.Step{mem.Reply("x"), mem.Hang()}, runner.Limits{Idle: time.Minute}, "idle/command/stopped", transport.JobTimedOut, "no output for 1m0s"},
+		"idle":      {[]mem.Step{mem.Reply("x"), onLock, mem.Hang()}, runner.Limits{Idle: time.Minute}, "idle/command/stopped", transport.JobTimedOut, "apt waits for a lock"},
 		"survivors": {[]mem.Step{mem.LeaveSurvivors(812), mem.Hang()}, runner.Limits{Command: time.Hour}, "timeout/command/survivors", transport.JobTimedOut, "1 process survived"},
 		"reboot":    {[]mem.Step{mem.Sleep(time.Minute), mem.GoDown(time.Minute)}, runner.Limits{}, "lost/command/unknown", transport.JobLost, "rebooted"},
 	} {

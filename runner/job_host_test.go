@@ -37,7 +37,10 @@ func TestJobTimesOutWithNobodyWatching(t *testing.T) {
 	t.Parallel()
 	l := startJobLab(t, lab.Options{})
 	startJob(t, l.job("total"), runner.Command{Shell: unrulyJob, Limits: runner.Limits{Command: 2 * time.Second}})
-	startJob(t, l.job("idle"), runner.Command{Shell: "mkfifo pipe; echo waiting; exec cat pipe", Limits: runner.Limits{Idle: 2 * time.Second}})
+	startJob(t, l.job("idle"), runner.Command{
+		Shell: `exec 3>"key-$TOKEN"; mkfifo pipe; echo waiting; exec cat pipe`,
+		Env:   transport.Env{"TOKEN": "hunter2 [*]"}, Limits: runner.Limits{Idle: 2 * time.Second},
+	})
 	_ = l.r.Close()
 	l.WaitNoProcesses(t)
 
@@ -50,6 +53,9 @@ func TestJobTimesOutWithNobodyWatching(t *testing.T) {
 	res, err = l.job("idle").Wait(jobContext(t))
 	if e := wantError(t, err, "idle/command/stopped", "no output for 2s", "cat (pid"); e.Diagnosis == nil || e.Diagnosis.Kind != transport.BlockedOnPipe || string(res.Stdout) != "waiting\n" {
 		t.Errorf("the diagnosis is %+v, and stdout %q", e.Diagnosis, res.Stdout)
+	}
+	if facts := l.file("jobs/idle.job/facts"); !strings.Contains(facts, "/home/lab/key-<redacted>\n") || strings.Contains(facts, "hunter2") {
+		t.Errorf("the record has the facts\n%s", facts)
 	}
 }
 

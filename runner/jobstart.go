@@ -85,7 +85,7 @@ func (j *JobHandle) start(ctx context.Context, cmd Command, again func(context.C
 	if req.Command = cmd; source != nil && req.Validate() == nil {
 		var err error
 		if req.Stdin, err = j.readInput(ctx, source, req.Limits.Or(Limits{}).Stall); err != nil {
-			return transport.JobReply{Status: JobStatus{ID: j.id, ExitCode: -1}}, err
+			return j.unanswered(), err
 		}
 	}
 	for inDoubt := false; ; {

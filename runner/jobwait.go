@@ -57,7 +57,7 @@ func (j *JobHandle) Output(ctx context.Context, out *JobOutput) (JobStatus, erro
 // the host could not store its output. Any other error is the call's, and has the
 // effect [transport.Unknown].
 func (j *JobHandle) Follow(ctx context.Context, out *JobOutput) (JobStatus, error) {
-	st, err := j.follow(ctx, JobStatus{ID: j.id, ExitCode: -1}, out, nil)
+	st, err := j.follow(ctx, j.unanswered().Status, out, nil)
 	if err != nil {
 		return st, err
 	}

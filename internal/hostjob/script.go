@@ -5,6 +5,8 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,6 +34,9 @@ var (
 
 // longestTimer is the longest limit that is one: it fits any shell's arithmetic.
 const longestTimer = 10 * 365 * 24 * time.Hour
+
+// shortestSecret is as in the runner: hiding every "1" would say more than it hid.
+const shortestSecret = 4
 
 // assign returns a line of sh that sets variables, given as pairs of name and value.
 func assign(pairs ...string) string {
@@ -106,10 +111,16 @@ func startCommand(req transport.JobRequest, nonce string) transport.Command {
 	return cmd
 }
 
-// payload returns the launcher's stdin: the job's command on one line, and its input.
+// payload returns the launcher's stdin: a line with the job's command, a line with
+// the words to keep out of its diagnosis, longest first, and its input.
 func payload(req transport.JobRequest, instance string) io.Reader {
-	line := supervisor.Payload(req.Command, "INHAUL_JOB_"+instance) + "\n"
-	return io.MultiReader(strings.NewReader(line), bytes.NewReader(req.Stdin))
+	lines := supervisor.Payload(req.Command, "INHAUL_JOB_"+instance) + "\n"
+	for _, value := range slices.SortedFunc(maps.Values(req.Command.Env), func(a, b string) int { return len(b) - len(a) }) {
+		if len(value) >= shortestSecret && len(value) < diagnose.MaxFact {
+			lines += " " + supervisor.Word(value)
+		}
+	}
+	return io.MultiReader(strings.NewReader(lines+"\n"), bytes.NewReader(req.Stdin))
 }
 
 func wrapperSettings(req transport.JobRequest, instance string) string {

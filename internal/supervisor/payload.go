@@ -7,3 +7,6 @@ import "github.com/inhaul/inhaul/transport"
 // the argument list to "$@", and exports the environment and mark. It needs $nl to
 // hold a newline.
 func Payload(cmd transport.Command, mark string) string { return job(cmd, mark) }
+
+// Word returns s as one word of such a line.
+func Word(s string) string { return word(s) }

@@ -73,6 +73,16 @@ func (j *job) write(data []byte, stderr bool) {
 	j.notify()
 }
 
+// report returns a copy of the job's status that shares nothing with it.
+func (j *job) report() transport.JobStatus {
+	st := j.status
+	if st.Survivors = slices.Clone(st.Survivors); st.Diagnosis != nil {
+		d := *st.Diagnosis
+		d.Processes, st.Diagnosis = slices.Clone(d.Processes), &d
+	}
+	return st
+}
+
 func (j *job) notify() {
 	close(j.changed)
 	j.changed = make(chan struct{})
@@ -87,7 +97,8 @@ func (j *job) finish() {
 	limit, _ := errors.AsType[*transport.Error](p.why)
 	switch {
 	case limit != nil:
-		st.State, st.Limit, st.Idle, st.Diagnosis = transport.JobTimedOut, limit.Limit, limit.Kind == transport.ErrIdle, limit.Diagnosis
+		st.State, st.Limit, st.Idle = transport.JobTimedOut, limit.Limit, limit.Kind == transport.ErrIdle
+		st.Diagnosis = p.diagnosis
 	case p.why != nil:
 		st.State = transport.JobStopped
 	case p.err != nil:

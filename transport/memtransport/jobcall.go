@@ -58,7 +58,7 @@ func (c *jobCall) act() (reply transport.JobReply, _ *job, err error) {
 		return transport.JobReply{BootID: fmt.Sprint("boot-", o.serial)}, nil, nil
 	case transport.JobList, transport.JobPrune:
 		for _, id := range slices.Sorted(maps.Keys(jobs)) {
-			if st := jobs[id].status; req.Verb == transport.JobList {
+			if st := jobs[id].report(); req.Verb == transport.JobList {
 				reply.Jobs = append(reply.Jobs, st)
 			} else if hostjob.Prunable(st, req.Age, time.Now()) {
 				reply.Jobs = append(reply.Jobs, st)
@@ -90,7 +90,7 @@ func (c *jobCall) act() (reply transport.JobReply, _ *job, err error) {
 	case req.Verb == transport.JobRead:
 		return reply, j, nil
 	}
-	return transport.JobReply{Status: j.status}, nil, err
+	return transport.JobReply{Status: j.report()}, nil, err
 }
 
 // create starts the job. The caller holds the fleet's mu.
@@ -118,7 +118,7 @@ func (c *jobCall) watch(ctx context.Context, j *job) (transport.JobStatus, error
 	due, last := after(hold), hold == 0
 	for {
 		c.fleet.mu.Lock()
-		st, logs, changed, carries := j.status, j.logs, j.changed, c.conn.carries()
+		st, logs, changed, carries := j.report(), j.logs, j.changed, c.conn.carries()
 		c.fleet.mu.Unlock()
 		if carries {
 			hostjob.Heard(ctx)

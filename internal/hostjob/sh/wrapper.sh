@@ -24,7 +24,8 @@ give_up() {
 # the disk fills. Input that was cut short must not pass for the whole.
 prepare() {
 	read -r word <&7 && [ "$word" = go ] && cd "$stage/$id.job" &&
-		IFS= read -r job <&6 && cat <&6 >stdin && [ $(($(wc -c <stdin))) = $input ] &&
+		IFS= read -r job <&6 && IFS= read -r secrets <&6 &&
+		cat <&6 >stdin && [ $(($(wc -c <stdin))) = $input ] &&
 		true >stdout && true >stderr && printf '%4096s' '' >reserve
 }
 
@@ -102,9 +103,24 @@ supervise() {
 	[ -z "$clock$ticker" ] || kill -KILL $clock $ticker
 }
 
+# hide copies facts, without the job's environment values in the paths that end them.
+hide() {
+	eval "set -- $secrets"
+	while IFS= read -r line; do
+		fact=${line%%/*}
+		line=${line#"$fact"}
+		for secret; do
+			clean=
+			while [ "${line#*"$secret"}" != "$line" ]; do clean="$clean${line%%"$secret"*}<redacted>" line=${line#*"$secret"}; done
+			line=$clean$line
+		done
+		printf '%s\n' "$fact$line"
+	done
+}
+
 # diagnose records what the tree is waiting for, but does not wait long for that.
 diagnose() {
-	{ members=$root; scan && look $members >facts; echo looked >&5; } >/dev/null &
+	{ members=$root; scan && look $members | hide >facts; echo looked >&5; } >/dev/null &
 	after 3 looked
 	while read -r event value <&5 && [ "$event" != looked ]; do note; done
 }
@@ -228,7 +244,7 @@ work() {
 	echo drained >&5
 }
 
-unset inhaul_wrapper
+unset inhaul_wrapper job secrets # which must not be exported
 id=$1 home=$2 mask=$3 records=$PWD stage=.new.$instance mark=INHAUL_JOB_$instance
 nl=$(printf '\n.')
 nl=${nl%.}
