@@ -161,10 +161,10 @@ func TestDownloadOfLiveFiles(t *testing.T) {
 		if res := s.download(t, runner.Download{Remote: "/proc/meminfo", Writer: &status}); res.Verified || !strings.Contains(status.String(), "MemTotal") {
 			t.Errorf("got %.40q and %+v", status.String(), res)
 		}
-		// It claims to be empty, and has hundreds of gigabytes.
+		// It claims to be empty, and has megabytes.
 		local := t.TempDir()
-		_, err := s.client.Download(t.Context(), s.host, runner.Download{Remote: "/proc/self/pagemap", Local: local + "/", MaxBytes: 200_000 - 1})
-		if wantError(t, err, "file/transfer/stopped", "/proc/self/pagemap", "MaxBytes"); !errors.Is(err, transport.ErrTooLarge) {
+		_, err := s.client.Download(t.Context(), s.host, runner.Download{Remote: "/proc/kallsyms", Local: local + "/", MaxBytes: 200_000})
+		if wantError(t, err, "file/transfer/stopped", "/proc/kallsyms", "MaxBytes"); !errors.Is(err, transport.ErrTooLarge) {
 			t.Errorf("%v does not match ErrTooLarge", err)
 		}
 		if left, _ := os.ReadDir(local); len(left) > 0 {

@@ -176,8 +176,8 @@ func TestTransferTakesWhatTheHostHas(t *testing.T) {
 		unverified bool
 	}{
 		"SFTP is absent":             {host: lab.Options{NoSFTP: true, Shell: lab.Tcsh}},
-		"SFTP never starts":          {host: lab.Options{NoSFTP: true, Config: []string{"Subsystem sftp /bin/dd of=/dev/null"}}},
-		"a login script corrupts it": {host: lab.Options{NoSFTP: true, Config: []string{"Subsystem sftp echo Welcome; /usr/lib/openssh/sftp-server"}, LoginScript: "echo Hello"}},
+		"SFTP never starts":          {host: lab.Options{Config: []string{"Subsystem sftp cat >/dev/null; true"}}},
+		"a login script corrupts it": {host: lab.Options{Config: []string{"Subsystem sftp /usr/lib/openssh/sftp-server"}, LoginScript: "echo Hello"}},
 		"one session":                {host: lab.Options{Config: []string{"MaxSessions 1"}}},
 		"only openssl":               {host: lab.Options{Hide: []string{"sha256sum", "shasum"}}},
 		"only shasum":                {host: lab.Options{Hide: []string{"sha256sum", "openssl"}}},
@@ -187,7 +187,7 @@ func TestTransferTakesWhatTheHostHas(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := startFileSite(t, tc.host)
+			s := startFileSite(t, tc.host, runner.WithStartTimeout(9*time.Second))
 			_, here := s.workDir(t, "d")
 			for _, changed := range []bool{true, false} {
 				if res := s.upload(t, uploadOf(content, "d/f")); res.Changed != changed || res.Verified == tc.unverified {
@@ -246,7 +246,7 @@ func TestExtraChannels(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const server = "/usr/lib/openssh/sftp-server"
-			s := startFileSite(t, lab.Options{NoSFTP: true, Config: []string{"MaxSessions 4", "Subsystem sftp " + server}}, runner.WithMultiplex(tc.policy))
+			s := startFileSite(t, lab.Options{Config: []string{"MaxSessions 4", "Subsystem sftp " + server}}, runner.WithMultiplex(tc.policy))
 			s.link.SetRoundTrip(10 * time.Millisecond)
 			there, here := s.workDir(t, "d")
 			ctx, cancel := context.WithCancel(t.Context())

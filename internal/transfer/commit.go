@@ -63,7 +63,7 @@ func (j *job) prepare(ctx context.Context) error {
 			case !it.old.Exists:
 				it.opened = true
 				batch = append(batch, Change{Verb: Mkdir, Path: it.to, Mode: j.modeOf(it) | ownerAll})
-			case busy[it.to] && it.old.Mode&ownerAll != ownerAll && it.old.Mode&modeBits == it.Mode&modeBits:
+			case busy[it.to] && it.old.Mode&ownerAll != ownerAll && it.old.Mode.Perm() == it.Mode.Perm():
 				it.opened = true // it is read-only because an earlier transfer made it so
 				batch = append(batch, Change{Verb: Chmod, Path: it.to, Mode: it.old.Mode&modeBits | ownerAll})
 			}
@@ -175,6 +175,15 @@ func (j *job) finishDirs(ctx context.Context) error {
 		dir, _ := Split(it.to)
 		touched[dir] = touched[dir] || it.staged != "" || !it.old.Exists
 	}
+	// A directory may have inherited setgid, which is not ours to take away.
+	locked := j.where(func(it *item) bool { return it.isDir() && !it.old.Exists && j.modeOf(it)&ownerAll != ownerAll })
+	made, err := j.dst.Stat(ctx, each(locked, func(it *item) string { return it.to }), false)
+	if err != nil {
+		return err
+	}
+	for i, it := range locked {
+		it.Mode |= made[i].Mode & fs.ModeSetgid
+	}
 	batches := [][]Change{nil}
 	for _, level := range slices.Backward(levels(j.where((*item).isDir))) {
 		var modes []Change
@@ -184,7 +193,6 @@ func (j *job) finishDirs(ctx context.Context) error {
 				batches[0] = append(batches[0], Change{Verb: Chtimes, Path: it.to, ModTime: it.ModTime})
 			}
 			mode := j.modeOf(it)
-			// A directory may have inherited setgid, which is not ours to take away.
 			differs := it.old.Exists && mode|it.old.Mode&fs.ModeSetgid != it.old.Mode&modeBits
 			if differs || it.opened && mode&ownerAll != ownerAll {
 				modes = append(modes, Change{Verb: Chmod, Path: it.to, Mode: mode | it.old.Mode&fs.ModeSetgid})

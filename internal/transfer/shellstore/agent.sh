@@ -12,10 +12,9 @@ umask 077
 exec 4>&1
 
 unstage() {
-	eval "set -- $stages"
-	stages=
 	# An SFTP server may still be writing the last of its files.
-	[ $# = 0 ] || rm -rf "$@" || { sleep 1; rm -rf "$@"; }
+	[ -z "$stages" ] || eval "rm -rf $stages" || { sleep 1; eval "rm -rf $stages"; }
+	stages=
 }
 
 # The stages go however this ends: the link and the client may be gone.
@@ -89,11 +88,10 @@ list() {
 	describe "$@"
 }
 
-# span prints $3 blocks of 1 MiB and $4 bytes more, after the first $2 blocks of file $1.
+# span prints $3 blocks of 32 KiB and $4 bytes more, after the first $2 blocks of file $1.
 span() {
 	{
-		dd bs=1048576 skip="$2" count=0 &&
-			{ [ "$3" = 0 ] || dd bs=1048576 count="$3"; } &&
+		{ [ "$2$3" = 00 ] || dd bs=32768 skip="$2" count="$3"; } &&
 			{ [ "$4" = 0 ] || dd bs="$4" count=1; }
 	} <"$1"
 }
@@ -110,21 +108,29 @@ sum() {
 sum_all() { cd "$1" && shift && $small "$@"; }
 sum_one() { $small <"$1"; }
 
-# put writes the next $3 bytes of stdin to file $1, after $2 blocks of 32 KiB.
+# take copies exactly $2 bytes from stdin to stdout, after $1 blocks of 32 KiB there.
+take() {
+	if [ "$2" = 0 ]; then :
+	elif [ "$whole" ]; then dd obs=32768 seek="$1" conv=notrunc ibs="$2" count=1 iflag=fullblock
+	else dd obs=32768 seek="$1" conv=notrunc ibs=1 count="$2"
+	fi || return 99
+}
+
+# put writes the next $3 bytes of stdin to file $1, after its first $2 blocks.
 put() {
-	target=$1 gone=''
-	[ "$2" = 0 ] || [ -f "$1" ] || target=/dev/null gone=yes
-	if [ "$3" = 0 ]; then why=$({ true >>"$target"; } 2>&1)
-	elif [ "$whole" ]; then why=$(dd of="$target" obs=32768 seek="$2" conv=notrunc ibs="$3" count=1 iflag=fullblock 2>&1)
-	else why=$(dd of="$target" obs=32768 seek="$2" conv=notrunc ibs=1 count="$3" 2>&1)
-	fi || {
-		# What is left of the content must never be read as calls.
-		rm -f "$1"
-		rmdir "${1%/*}" 2>/dev/null
-		answer 1 "$why"
-		exit 1
-	}
-	if [ "$gone" ]; then answer 1 'No such file or directory'; else answer 0 ''; fi
+	if [ "$2" = 0 ] || [ -f "$1" ]; then why=$({ take "$2" "$3" 1<>"$1"; } 2>&1)
+	else why='No such file or directory'; false
+	fi
+	case $? in
+	0) answer 0 ''; return ;;
+	99) ;;
+	*) take 0 "$3" >/dev/null 2>&1 && answer 1 "$why" && return ;; # the file did not open
+	esac
+	# Part of the content is unread, and must never be taken for calls.
+	rm -f "$1"
+	rmdir "${1%/*}" 2>/dev/null
+	answer 1 "$why"
+	exit 1
 }
 
 # keep takes charge of stages, given as quoted words.

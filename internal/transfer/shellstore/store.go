@@ -179,7 +179,7 @@ func sumCall(spans []transfer.Span) (*call, int) {
 }
 
 func spanWords(span transfer.Span) string {
-	return fmt.Sprint(pathWord(span.Path), " ", span.Offset/transfer.Align, span.Length/transfer.Align, span.Length%transfer.Align)
+	return fmt.Sprint(pathWord(span.Path), " ", span.Offset/block, span.Length/block, span.Length%block)
 }
 
 // parseSums reads lines that each start with a checksum.

@@ -1,0 +1,138 @@
+package shellstore
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/inhaul/inhaul/internal/transfer"
+)
+
+// firstLook is how much of a file with no size is asked for ahead of need.
+const firstLook = 8 << 10
+
+// Read implements [transfer.Store].
+func (s *Store) Read(ctx context.Context, spans []transfer.Span, each func(int, io.Reader) error) error {
+	f := &fetch{store: s, ctx: ctx, spans: spans}
+	for i, span := range spans {
+		r := &spanReader{fetch: f, path: span.Path}
+		if !span.Unsized {
+			if err := each(i, r); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := r.advance(); err != nil {
+			return err
+		}
+		read := func(r io.Reader) error { return each(i, r) }
+		if len(r.unread) < firstLook {
+			if err := read(r); err != nil {
+				return err
+			}
+		} else if err := s.stream(ctx, span, read); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stream reads a file that has no size in one go, as it may differ each time.
+func (s *Store) stream(ctx context.Context, span transfer.Span, read func(io.Reader) error) error {
+	r, w := io.Pipe()
+	c := &call{line: fmt.Sprint("try upto ", pathWord(span.Path), " ", span.Length), sink: w}
+	s.agent.send(c)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		err := s.agent.wait(ctx, c)
+		if err == nil && c.failed {
+			err = c.failure("read", span.Path)
+		}
+		_ = w.CloseWithError(err)
+	}()
+	err := read(io.LimitReader(r, span.Length))
+	_ = r.Close() // which ends the agent, if it has more to say
+	<-ended
+	return err
+}
+
+// A fetch asks for frames ahead of their readers.
+type fetch struct {
+	store  *Store
+	ctx    context.Context
+	spans  []transfer.Span // from the first that has not all been asked for
+	asked  int64           // of that one
+	queue  []*frame
+	flying int64
+}
+
+// A frame is a part of a span, on its way from the host.
+type frame struct {
+	*call
+	content bounded
+	last    bool
+}
+
+func (f *frame) cost() int64 { return max(int64(f.content.limit), minCost) }
+
+func (f *fetch) askAhead() {
+	var calls []*call
+	for len(f.spans) > 0 && f.flying+f.store.frameSize() <= f.store.pace.Window(maxWindow) {
+		span := f.spans[0]
+		span.Offset, span.Length = span.Offset+f.asked, min(span.Length-f.asked, f.store.frameSize())
+		next := &frame{call: &call{line: "try span " + spanWords(span)}}
+		if span.Unsized {
+			span.Length = min(span.Length, firstLook)
+			next.line = fmt.Sprint("try upto ", pathWord(span.Path), " ", span.Length)
+		}
+		next.content, next.sink = bounded{make([]byte, 0, span.Length), int(span.Length)}, &next.content
+		if f.asked += span.Length; span.Unsized || f.asked == f.spans[0].Length {
+			next.last, f.spans, f.asked = true, f.spans[1:], 0
+		}
+		calls, f.queue, f.flying = append(calls, next.call), append(f.queue, next), f.flying+next.cost()
+	}
+	if len(calls) > 0 {
+		f.store.agent.send(calls...)
+	}
+}
+
+// A spanReader reads one span's frames in order.
+type spanReader struct {
+	*fetch
+	path   string
+	unread []byte
+	ended  bool // its last frame has arrived
+	short  bool // the file ended before the span did
+}
+
+func (r *spanReader) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 {
+		if r.ended {
+			return 0, io.EOF
+		}
+		if err := r.advance(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func (r *spanReader) advance() error {
+	r.askAhead()
+	f := r.queue[0]
+	if err := r.store.agent.wait(r.ctx, f.call); err != nil {
+		return err
+	}
+	if f.failed {
+		return f.failure("read", r.path)
+	}
+	r.queue[0], r.queue, r.flying = nil, r.queue[1:], r.flying-f.cost()
+	r.store.pace.Done(f.cost(), f.took)
+	if r.ended = f.last; !r.short {
+		r.unread, r.short = f.content.data, len(f.content.data) < f.content.limit
+	}
+	return nil
+}
