@@ -15,6 +15,7 @@ import (
 	"github.com/inhaul/inhaul/internal/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport/localtransport"
 )
 
 // withFewDescriptors runs test in a process of its own that may have 256, against a
@@ -110,5 +111,14 @@ func TestRealExhaustionIsLocal(t *testing.T) {
 		mustRun(t, c, host(1), rawTrue)
 		defer takeDescriptors(t, 0)()
 		mustRun(t, c, host(2), rawTrue)
+	})
+}
+
+func TestALocalCommandWithoutDescriptorsIsLocal(t *testing.T) {
+	withFewDescriptors(t, func(*runner.Client, func(int) inventory.Host) {
+		c := newClient(t, runner.WithTransport(localtransport.New()))
+		defer takeDescriptors(t, 1)()
+		_, err := runner.Ping(t.Context(), c, inventory.Host{Name: "here"})
+		wantError(t, err, "local/session/not-started", "too many open files")
 	})
 }

@@ -122,7 +122,7 @@ func (r *run) bound(ctx context.Context) func() {
 }
 
 func linkLost(ctx context.Context) bool {
-	cause, ok := context.Cause(ctx).(*transport.Error) //nolint:errorlint // a cause that only wraps one is the caller's
+	cause, ok := ownCause(ctx)
 	return ok && cause.Kind == transport.ErrLost
 }
 

@@ -51,7 +51,7 @@ func (j *job) explain(ctx context.Context, err error) error {
 		e = *transport.Interrupted(ctx, "", j.effect)
 		err = context.Cause(ctx)
 	}
-	if known, ok := errors.AsType[*transport.Error](err); ok && (ctx.Err() == nil || known.Kind == transport.ErrLost) {
+	if known, ok := errors.AsType[*transport.Error](err); ok && (ctx.Err() == nil || known.Kind == transport.ErrLost && known.Host == "") { // one with a Host is another call's
 		e = *known
 	} else if path, ok := errors.AsType[*fs.PathError](err); ok && ctx.Err() == nil {
 		e.Err = pathError(path.Op, j.publicName(path.Path), path.Err)
