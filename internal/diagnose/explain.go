@@ -141,9 +141,9 @@ func (s *scene) examineThread(p *process, t thread) finding {
 	case streamWait:
 		f, ok = s.onStream(p, t)
 	case pollWait:
-		f, ok = s.onPoll(p, parseCall(t.call).polled())
+		f, ok = s.onPoll(p, parseCall(t.call))
 	case eventWait:
-		f, ok = s.onPoll(p, -1)
+		f, ok = s.onPoll(p, call{})
 	case fileWait, unknownWait:
 		f, ok = onMount(p, t)
 	case childWait:

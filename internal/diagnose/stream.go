@@ -101,18 +101,20 @@ func onTerminal(name string) finding {
 	return finding{kind: transport.BlockedOnInput, rank: rankInput, says: "is waiting for input on its terminal", target: name}
 }
 
-// onPoll explains a wait on count descriptors, or -1 if that is unknown. Which
-// they are does not show, so it answers only where there is one likely choice.
-func (s *scene) onPoll(p *process, count int) (finding, bool) {
+// onPoll explains a wait on a set of descriptors, by c if that is known. Which
+// they are seldom shows, so it answers only where there is one likely choice.
+func (s *scene) onPoll(p *process, c call) (finding, bool) {
+	count := c.polled()
 	others := p.targets(func(d descriptor) bool { return d.number > 2 && d.reads && !path.IsAbs(d.target) })
+	onlyStdin := c.descriptor() == 1 || count == 1 && len(others) == 0 // a select that reaches no further, or a poll of one
 	switch stdin := p.file(0); {
 	case count == 0:
 		return s.asleep(p), true
 	case p.children > 0:
 		return finding{}, false
-	case count == 1 && len(others) == 0 && isTerminal(stdin):
+	case onlyStdin && isTerminal(stdin):
 		return onTerminal(stdin), true
-	case count == 1 && len(others) == 0 && isPipe(stdin):
+	case onlyStdin && isPipe(stdin):
 		return s.onPipe(p, 0, true)
 	}
 	return s.onSockets(p.targets(func(d descriptor) bool { return isSocket(d.target) }), false)
