@@ -114,7 +114,7 @@ for purpose; do
 		debian ssh:openssh-client dropbear:dropbear-bin sudo:sudo \
 			dash:dash zsh:zsh fish:fish tcsh:tcsh busybox:busybox \
 			ip:iproute2 ifconfig:net-tools nft:nftables sshfs:sshfs fusermount3:fuse3 \
-			ps:procps setpriv:util-linux shellcheck:shellcheck
+			ps:procps setpriv:util-linux shellcheck:shellcheck ansible-playbook:ansible-core
 		debian_unpacked openssh-server /usr/sbin/sshd
 		debian_unpacked openssh-sftp-server /usr/lib/openssh/sftp-server
 		newer_openssh
