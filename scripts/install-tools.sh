@@ -10,6 +10,7 @@ cd "$(dirname "$0")/.."
 umask 022
 
 openssh_version=10.5
+temporal_version=1.7.0
 incomplete=false
 apt_updated=false
 
@@ -91,6 +92,20 @@ newer_openssh() {
 	fi
 }
 
+# temporal_cli provides the development server, for runner/temporalrunner.
+temporal_cli() {
+	local dir=$tools/temporal what="the Temporal CLI ($temporal_version)"
+	if have temporal || [[ -x $dir/bin/temporal ]]; then
+		return
+	elif ! have micromamba; then
+		left_out "$what" "micromamba is not installed"
+	else
+		echo "Installing the Temporal CLI $temporal_version into $dir"
+		micromamba create -y -q -p "$dir" -c conda-forge "temporalio-cli=$temporal_version" ||
+			left_out "$what" "micromamba failed"
+	fi
+}
+
 golangci_lint() {
 	[[ -x $golangci_dir/bin/golangci-lint ]] && return
 	echo "Installing golangci-lint $golangci_version into $golangci_dir"
@@ -118,6 +133,7 @@ for purpose; do
 		debian_unpacked openssh-server /usr/sbin/sshd
 		debian_unpacked openssh-sftp-server /usr/lib/openssh/sftp-server
 		newer_openssh
+		temporal_cli
 		;;
 	lint)
 		debian shellcheck:shellcheck
