@@ -96,7 +96,7 @@ type pipeConn struct {
 	far chan net.Conn
 }
 
-func (c pipeConn) DialThrough(context.Context, string, string) (net.Conn, error) {
+func (c pipeConn) Tunnel(context.Context, string, string) (net.Conn, error) {
 	near, far := net.Pipe()
 	c.far <- far
 	return near, nil

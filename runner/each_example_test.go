@@ -53,7 +53,7 @@ func ExampleFolder() {
 	hosts, _ := inventory.ParseHosts("web[1-5]")
 
 	gather := func(ctx context.Context, h inventory.Host) (runner.Facts, error) {
-		return runner.GatherFacts(ctx, r, h, runner.FactsOptions{Only: []runner.Fact{runner.FactOS}})
+		return runner.GatherFacts(ctx, r, h, runner.WithFacts(runner.FactOS))
 	}
 	var folder runner.Folder[string]
 	for o := range runner.Each(context.Background(), hosts, gather) {

@@ -114,13 +114,24 @@ type FactProblem struct {
 	Message string `json:"message"`
 }
 
-// FactsOptions says what [GatherFacts] is to do. The zero value asks for everything.
-type FactsOptions struct {
-	// Only lists the facts to gather. Nothing else on the host is looked at.
-	Only []Fact
-	// ProbeTimeout is how long each fact, and each mount, may take to answer
-	// before it is reported as stuck. The default is 5 seconds.
-	ProbeTimeout time.Duration
+// A FactsOption configures [GatherFacts].
+type FactsOption func(*factsSettings)
+
+type factsSettings struct {
+	only         []Fact
+	probeTimeout time.Duration
+}
+
+// WithFacts gathers only these facts: nothing else on the host is looked at. The
+// default, also if none is given, is all of them.
+func WithFacts(only ...Fact) FactsOption {
+	return func(s *factsSettings) { s.only = append(s.only, only...) }
+}
+
+// WithProbeTimeout sets how long each fact, and each mount, may take to answer
+// before it is reported as stuck. The default is 5 seconds.
+func WithProbeTimeout(d time.Duration) FactsOption {
+	return func(s *factsSettings) { s.probeTimeout = d }
 }
 
 // GatherFacts asks host about itself, in one call of [Runner.Run]. A probe that
@@ -129,17 +140,21 @@ type FactsOptions struct {
 //
 // The command's text ends with "gather_facts" and the facts' names. A fake may
 // answer it with a Facts in JSON.
-func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts FactsOptions) (Facts, error) {
-	if err := opts.validate(); err != nil {
+func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts ...FactsOption) (Facts, error) {
+	var s factsSettings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	if err := s.validate(); err != nil {
 		return Facts{}, &transport.Error{Host: host.Name, Op: "facts", Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
-	wanted := slices.DeleteFunc(allFacts(), func(f Fact) bool { return len(opts.Only) > 0 && !slices.Contains(opts.Only, f) })
+	wanted := slices.DeleteFunc(allFacts(), func(f Fact) bool { return len(s.only) > 0 && !slices.Contains(s.only, f) })
 	cmd := Command{
 		Shell: loadProgram + "; gather_facts",
 		Env:   transport.Env{programVariable: factsProgram},
 		// Each probe prints as it begins, so silence means that all that remain have
 		// had their time. They hold nothing that they would need grace to put away.
-		Limits: Limits{Idle: cmp.Or(opts.ProbeTimeout, 5*time.Second), Grace: 200 * time.Millisecond, Capture: 8 << 20},
+		Limits: Limits{Idle: cmp.Or(s.probeTimeout, 5*time.Second), Grace: 200 * time.Millisecond, Capture: 8 << 20},
 	}
 	for _, f := range wanted {
 		cmd.Shell += " " + string(f)
@@ -163,13 +178,13 @@ func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts FactsO
 	return facts, nil
 }
 
-func (o FactsOptions) validate() error {
-	for _, f := range o.Only {
+func (s factsSettings) validate() error {
+	for _, f := range s.only {
 		if !slices.Contains(allFacts(), f) {
 			return fmt.Errorf("there is no fact %q; the facts are %v", f, allFacts())
 		}
 	}
-	if o.ProbeTimeout < 0 {
+	if s.probeTimeout < 0 {
 		return errors.New("the probe timeout is negative; zero means the default")
 	}
 	return nil

@@ -34,7 +34,7 @@ func TestFactsOfARealHost(t *testing.T) {
 			s.MustRun(t, `set -e; printf 'ID=test\nVERSION_ID="1.0"\nPRETTY_NAME="Test OS"\n' >/tmp/release; mount --bind /tmp/release /etc/os-release
 				mkdir '`+odd+`'; mount -t tmpfs -o size=2m hidden '`+odd+`'; mount -t tmpfs -o size=1m 'my disk' '`+odd+`'
 				head -c 262144 /dev/zero >'`+odd+`/file'; mount -o remount,ro '`+odd+`'`)
-			facts, err := runner.GatherFacts(t.Context(), sshClient(t, s.KnownHosts(t)), s.Host("web1"), runner.FactsOptions{ProbeTimeout: patience})
+			facts, err := runner.GatherFacts(t.Context(), sshClient(t, s.KnownHosts(t)), s.Host("web1"), runner.WithProbeTimeout(patience))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -91,12 +91,12 @@ func TestFactsMeetADeadMount(t *testing.T) {
 	defer s.MustRun(t, `kill -KILL "$(cat /tmp/server.pid)"`) // which frees what is stuck
 	r, host := sshClient(t, s.KnownHosts(t)), s.Host("web1")
 
-	facts, err := runner.GatherFacts(t.Context(), r, host, runner.FactsOptions{Only: []runner.Fact{runner.FactKernel}, ProbeTimeout: patience})
+	facts, err := runner.GatherFacts(t.Context(), r, host, runner.WithFacts(runner.FactKernel), runner.WithProbeTimeout(patience))
 	if err != nil || facts.Kernel.Name != "Linux" || facts.Problems != nil || facts.Mounts != nil {
 		t.Errorf("the kernel alone gives %+v, %v", facts, err)
 	}
 
-	facts, err = runner.GatherFacts(t.Context(), r, host, runner.FactsOptions{ProbeTimeout: 3 * time.Second})
+	facts, err = runner.GatherFacts(t.Context(), r, host, runner.WithProbeTimeout(3*time.Second))
 	stuck := slices.DeleteFunc(facts.Problems, func(p runner.FactProblem) bool { return !p.Stuck })
 	if err != nil || len(stuck) != 1 || stuck[0].Message != "mounts /tmp/dead: no answer within 3s" || stuck[0].Mount != "/tmp/dead" {
 		t.Fatalf("got %+v, %v", stuck, err)

@@ -71,7 +71,7 @@ func factsSamples() []factsSample {
 
 func TestFactsOfOtherSystems(t *testing.T) {
 	for _, c := range factsSamples() {
-		facts, err := runner.GatherFacts(t.Context(), cannedRunner{stdout: c.stdout}, inventory.Host{}, runner.FactsOptions{Only: []runner.Fact{c.fact}})
+		facts, err := runner.GatherFacts(t.Context(), cannedRunner{stdout: c.stdout}, inventory.Host{}, runner.WithFacts(c.fact))
 		if got, _ := json.Marshal(facts); err != nil || string(got) != c.want {
 			t.Errorf("%sgot  %s, %v\nwant %s", c.stdout, got, err, c.want)
 		}
@@ -80,16 +80,16 @@ func TestFactsOfOtherSystems(t *testing.T) {
 
 func TestFactsOnAFake(t *testing.T) {
 	onFleet(t, func(t *testing.T, fleet *memtransport.Fleet, r runner.Runner) {
-		gather := func(opts runner.FactsOptions, steps ...memtransport.Step) (runner.Facts, error) {
+		gather := func(opts runner.FactsOption, steps ...memtransport.Step) (runner.Facts, error) {
 			fleet.On("*", "*gather_facts*", steps...)
 			return runner.GatherFacts(t.Context(), r, inventory.Host{Name: "web1"}, opts)
 		}
-		facts, err := gather(runner.FactsOptions{Only: []runner.Fact{"cpu", "os", "cpu"}}, memtransport.Reply(`{"os": {"id": "debian"}}`))
+		facts, err := gather(runner.WithFacts("cpu", "os", "cpu"), memtransport.Reply(`{"os": {"id": "debian"}}`))
 		if calls := fleet.Calls(); err != nil || facts.OS.ID != "debian" || len(calls) != 1 || !strings.HasSuffix(calls[0].Command.String(), "; gather_facts os cpu") {
 			t.Errorf("got %+v, %v, after %+v", facts, err, calls)
 		}
 
-		two, half := runner.FactsOptions{Only: []runner.Fact{"cpu", "uptime"}}, memtransport.Reply("cpu begin\n"+probeSays("uptime", "", "5"))
+		two, half := runner.WithFacts("cpu", "uptime"), memtransport.Reply("cpu begin\n"+probeSays("uptime", "", "5"))
 		start := time.Now()
 		facts, err = gather(two, half, memtransport.Hang())
 		want := runner.Facts{Uptime: 5 * time.Second, Problems: []runner.FactProblem{{Fact: "cpu", Stuck: true, Message: "cpu: no answer within 5s"}}}
@@ -111,9 +111,9 @@ func TestFactsOnAFake(t *testing.T) {
 		wantError(t, err, "protocol/command/exited", "distro")
 		_, err = gather(two, half, memtransport.Reply(strings.Repeat("x", 9<<20)))
 		wantError(t, err, "protocol/command/exited", "too long")
-		_, err = gather(runner.FactsOptions{Only: []runner.Fact{"disks; reboot"}})
+		_, err = gather(runner.WithFacts("disks; reboot"))
 		wantError(t, err, "config//not-started", `"disks; reboot"`, "mounts")
-		_, err = gather(runner.FactsOptions{ProbeTimeout: -1})
+		_, err = gather(runner.WithProbeTimeout(-1))
 		wantError(t, err, "config//not-started", "negative")
 	})
 }
@@ -125,7 +125,7 @@ func FuzzFacts(f *testing.F) {
 	f.Add(`{"problems":[{"message":"\u001b"}],"addresses":[{"prefix":"::1/128"}]}`)
 	f.Add("mounts begin\nmount:1 begin table a /b\\040c ext4 ro\nmount:1 = blocks 1 2 3 4\nmount:1 end 0\n")
 	f.Fuzz(func(t *testing.T, stdout string) {
-		facts, err := runner.GatherFacts(t.Context(), cannedRunner{stdout: stdout}, inventory.Host{}, runner.FactsOptions{})
+		facts, err := runner.GatherFacts(t.Context(), cannedRunner{stdout: stdout}, inventory.Host{})
 		messages := fmt.Sprint(err)
 		for _, p := range facts.Problems {
 			messages += p.Message

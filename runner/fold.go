@@ -51,14 +51,12 @@ func (f *Folder[V]) Folds() []Fold[V] {
 	return folds
 }
 
-// Range returns the hosts as a short list, such as "web[1-3]".
-func (f Fold[V]) Range() string { return inventory.FoldNames(f.Hosts) }
-
-// String returns the range and the number of hosts, and below them the answer,
-// indented so that it cannot pass for another heading. It is safe to print.
+// String returns the hosts as [inventory.FoldNames] writes them, their number, and
+// below them the answer, indented so that it cannot pass for another heading. It is
+// safe to print.
 func (f Fold[V]) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s (%d)", hosttext.Line(f.Range()), len(f.Hosts))
+	fmt.Fprintf(&b, "%s (%d)", hosttext.Line(inventory.FoldNames(f.Hosts)), len(f.Hosts))
 	for line := range strings.Lines(hosttext.Block(fmt.Sprint(f.Value))) {
 		b.WriteString("\n  " + strings.TrimSuffix(line, "\n"))
 	}

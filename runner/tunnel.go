@@ -21,7 +21,7 @@ func (c *Client) Tunnel(ctx context.Context, host inventory.Host, network, addre
 		if !ok {
 			return op.refuse(errors.New("the transport cannot dial through a host"))
 		}
-		nc, err := t.DialThrough(ctx, network, address)
+		nc, err := t.Tunnel(ctx, network, address)
 		if err != nil {
 			return err
 		}

@@ -75,7 +75,7 @@ func everyOperation() []wrappedOperation {
 		{"command", "Run", func(c ctx, r run) error { return only(r.Run(c, h, work)) }},
 		{"ping", "Run", func(c ctx, r run) error { return only(runner.Ping(c, r, h)) }},
 		{"script", "Run", func(c ctx, r run) error { return only(runner.RunScript(c, r, h, runner.Script{Source: "true"})) }},
-		{"facts", "Run", func(c ctx, r run) error { return only(runner.GatherFacts(c, r, h, runner.FactsOptions{})) }},
+		{"facts", "Run", func(c ctx, r run) error { return only(runner.GatherFacts(c, r, h)) }},
 		{"tunnel", "Tunnel", func(c ctx, r run) error {
 			_, err := r.Tunnel(c, h, "tcp", "db:5432")
 			if errors.Is(err, transport.ErrConfig) { // it got as far as the fleet, which has no tunnels

@@ -11,12 +11,10 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	maxJobID = 200
+const maxJobID = 200
 
-	// MaxJobStdin is the most input that a job can be given.
-	MaxJobStdin = 16 << 20
-)
+// MaxJobStdin is the most input that a job can be given.
+const MaxJobStdin = 16 << 20
 
 // A JobKeeper is a [Conn] that keeps jobs in a way of its own. Any other Conn gets
 // them through its Run, which takes a POSIX sh on the host.

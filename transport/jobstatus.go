@@ -50,7 +50,7 @@ type JobStatus struct {
 	Survivors []int  `json:"survivors,omitempty"`
 	// Limit is the limit that ended a timed-out job, and Idle says that it was the
 	// idle limit. Diagnosis is what the job was waiting for, if the host could say.
-	Limit     time.Duration `json:"limit,omitempty"`
+	Limit     time.Duration `json:"limit_ns,omitempty"`
 	Idle      bool          `json:"idle,omitempty"`
 	Diagnosis *Diagnosis    `json:"diagnosis,omitempty"`
 	// Reason says why a job is lost or unreadable. It is safe to print.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 )
 
@@ -79,7 +80,7 @@ func (f *folder) render(fold runner.Fold[answer]) string {
 	if a.failure != "" {
 		color, verdict = red, a.failure
 	}
-	heading := out.paint(bold+";"+color, oneLine(fold.Range()))
+	heading := out.paint(bold+";"+color, oneLine(inventory.FoldNames(fold.Hosts)))
 	if len(fold.Hosts) > 1 {
 		heading += fmt.Sprintf(" (%d)", len(fold.Hosts))
 	}

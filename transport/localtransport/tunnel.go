@@ -7,8 +7,8 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// DialThrough implements [transport.Tunneler]: from this machine, it is a plain dial.
-func (c *conn) DialThrough(ctx context.Context, network, address string) (net.Conn, error) {
+// Tunnel implements [transport.Tunneler]: from this machine, it is a plain dial.
+func (c *conn) Tunnel(ctx context.Context, network, address string) (net.Conn, error) {
 	nc, err := new(net.Dialer).DialContext(ctx, network, address)
 	switch {
 	case err == nil:

@@ -22,9 +22,9 @@ type Call struct {
 	Stdin string
 	// Start and End are the times of the call. End is zero until it returns.
 	Start, End time.Time
-	// Status and Err are what it returned.
-	Status int
-	Err    error
+	// ExitCode and Err are what it returned.
+	ExitCode int
+	Err      error
 }
 
 // A record is a Call in less memory. The fleet's mu guards it.
@@ -46,7 +46,7 @@ func (f *Fleet) Calls() []Call {
 	for i, r := range f.records {
 		calls[i] = Call{
 			Host: *r.host, Command: written(r.command), Started: r.started, Stdin: string(r.stdin),
-			Start: r.start, End: r.end, Status: r.status, Err: r.err,
+			Start: r.start, End: r.end, ExitCode: r.status, Err: r.err,
 		}
 	}
 	return calls

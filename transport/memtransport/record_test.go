@@ -40,7 +40,7 @@ func TestCalls(t *testing.T) {
 		sleep(time.Minute)
 		_ = conn.Close()
 		cmd.Args[1], cmd.Env["A"], fleet.Calls()[0].Command.Args[1] = "changed", "changed", "changed"
-		want.End, want.Status = start.Add(time.Minute), 2
+		want.End, want.ExitCode = start.Add(time.Minute), 2
 		check(mem.Stats{Dials: 1})
 	})
 	bubble(t, "not started", func(t *testing.T, fleet *mem.Fleet) {

@@ -173,7 +173,7 @@ func TestAnIdleConnectionIsWatched(t *testing.T) {
 func TestATunnelOnASilentLinkIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, link := connectFake(t, "")
-		tunnel := must(c.DialThrough(t.Context(), "tcp", "db:5432"))
+		tunnel := must(c.Tunnel(t.Context(), "tcp", "db:5432"))
 		defer link.freeze()()
 		_, err := tunnel.Read(make([]byte, 1))
 		wantError(t, err, "lost//unknown", "link silent for 3m0s")

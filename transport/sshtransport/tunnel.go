@@ -17,8 +17,8 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// DialThrough implements [transport.Tunneler].
-func (c *conn) DialThrough(ctx context.Context, network, address string) (net.Conn, error) {
+// Tunnel implements [transport.Tunneler].
+func (c *conn) Tunnel(ctx context.Context, network, address string) (net.Conn, error) {
 	t, err := c.tunnel(ctx, network, address)
 	if err != nil {
 		return nil, err

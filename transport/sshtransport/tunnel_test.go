@@ -31,7 +31,7 @@ func TestTunnel(t *testing.T) {
 	pair := func(t *testing.T, network, address string, inside func(string) string) (near, far net.Conn) {
 		l := must(net.Listen(network, address))
 		defer l.Close()
-		near, err := c.DialThrough(within(t, patience), network, inside(l.Addr().String()))
+		near, err := c.Tunnel(within(t, patience), network, inside(l.Addr().String()))
 		check(t, err)
 		far = must(l.Accept())
 		t.Cleanup(func() { near.Close(); far.Close() })
@@ -134,7 +134,7 @@ func TestTunnel(t *testing.T) {
 			{"tcp", "db:65536", "config//not-started", "65536"},
 			{"unix", "/home/lab/absent", "unreachable/dial/not-started", "/home/lab/absent"},
 		} {
-			_, err := c.DialThrough(within(t, patience), tt[0], tt[1])
+			_, err := c.Tunnel(within(t, patience), tt[0], tt[1])
 			wantError(t, err, tt[2], tt[3])
 		}
 	})
