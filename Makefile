@@ -1,4 +1,4 @@
-.PHONY: test lint bench tools
+.PHONY: test lint fuzz bench tools
 
 # Install what the tests need, then run every module's tests with -race.
 test:
@@ -9,6 +9,10 @@ test:
 lint:
 	@bash scripts/install-tools.sh lint
 	@bash scripts/lint.sh
+
+# Run every fuzz target in turn: make fuzz RUN='INI|Config' FLAGS='-fuzztime 2m'
+fuzz:
+	@bash scripts/fuzz.sh '$(value RUN)' $(FLAGS)
 
 # Install the peers and measure inhaul beside them: make bench FLAGS='-quick -run cold'
 bench:
