@@ -1,14 +1,23 @@
-.PHONY: test lint fuzz bench tools
+.PHONY: test lint newuser api fuzz bench tools
 
 # Install what the tests need, then run every module's tests with -race.
 test:
 	@bash scripts/install-tools.sh test
 	@bash scripts/test.sh
 
-# Check formatting, lint Go and shell, and compile for macOS and Windows.
+# Check formatting, lint Go and shell, hold the API to api/, and compile for macOS and Windows.
 lint:
 	@bash scripts/install-tools.sh lint
 	@bash scripts/lint.sh
+
+# Follow the README from an empty module, against a trial release of this tree.
+newuser:
+	@bash scripts/newuser.sh
+
+# Record today's API in api/ as the released one.
+api:
+	@bash scripts/install-tools.sh lint
+	@bash scripts/api.sh record
 
 # Run every fuzz target in turn: make fuzz RUN='INI|Config' FLAGS='-fuzztime 2m'
 fuzz:

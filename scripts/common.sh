@@ -13,7 +13,9 @@ fi
 
 golangci_version=2.12.2
 golangci_dir=$tools/golangci-lint-$golangci_version
-PATH=$golangci_dir/bin:$PATH:/usr/sbin:/sbin
+apidiff_version=v0.0.0-20261211212107-2c960c75c82f
+apidiff_dir=$tools/apidiff-$apidiff_version
+PATH=$golangci_dir/bin:$apidiff_dir/bin:$PATH:/usr/sbin:/sbin
 
 have() {
 	command -v "$1" >/dev/null

@@ -117,6 +117,13 @@ golangci_lint() {
 		left_out golangci-lint "go install failed"
 }
 
+apidiff_tool() {
+	[[ -x $apidiff_dir/bin/apidiff ]] && return
+	echo "Installing apidiff into $apidiff_dir"
+	GOBIN=$apidiff_dir/bin go install "golang.org/x/exp/cmd/apidiff@$apidiff_version" ||
+		left_out apidiff "go install failed"
+}
+
 # Clones share the directory, so they take turns.
 if have flock && mkdir -p "$tools" 2>/dev/null && [[ -w $tools ]]; then
 	exec 9>"$tools/.lock"
@@ -138,6 +145,7 @@ for purpose; do
 	lint)
 		debian shellcheck:shellcheck
 		golangci_lint
+		apidiff_tool
 		;;
 	bench)
 		debian ssh:openssh-client pdsh:pdsh parallel-ssh:pssh clush:clustershell ansible:ansible-core

@@ -33,6 +33,10 @@ if optional shellcheck; then
 	sources '*.sh' | xargs shellcheck -x .ci/run || status=1
 fi
 
+if optional apidiff; then
+	check bash scripts/api.sh check
+fi
+
 for module in $(modules); do
 	cd "$root/$module"
 	check go vet ./...
