@@ -188,3 +188,13 @@ func TestDownloadOfLiveFiles(t *testing.T) {
 type fileSink func([]byte)
 
 func (f fileSink) Write(p []byte) (int, error) { f(p); return len(p), nil }
+
+func TestContentThatAToolLeavesUnreadIsNeverRun(t *testing.T) {
+	t.Parallel()
+	s := startFileSite(t, lab.Options{NoSFTP: true, Files: map[string]string{"/usr/local/bin/dd": "#!/bin/sh\nexit 0\n"}})
+	_, err := s.client.Upload(t.Context(), s.host, uploadOf([]byte("touch /tmp/ran\n"), "/tmp/script"))
+	wantError(t, err, "protocol/transfer/stopped", "left some of the content unread")
+	if left := s.MustRun(t, "find /tmp -name ran -o -name script -o -name '.inhaul*'"); left != "" {
+		t.Errorf("the host has %s", left)
+	}
+}

@@ -183,7 +183,7 @@ func (a *agent) send(calls ...*call) {
 		case <-a.done:
 			return
 		}
-		if _, err := io.WriteString(a.stdin, c.line+"\n"); err == nil && len(c.data) > 0 {
+		if _, err := io.WriteString(a.stdin, string(a.nonce)+c.line+"\n"); err == nil && len(c.data) > 0 {
 			_, _ = a.stdin.Write(c.data)
 		}
 	}

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# Serves one transfer. Each line of stdin is a call of a function below, and gets
-# the answer: OUTPUT $nonce STATUS COMPLAINT $nonce. The client has set $nonce.
+# Serves one transfer. Each line of stdin is $nonce and a call of a function below,
+# and gets the answer: OUTPUT $nonce STATUS COMPLAINT $nonce. The client has set $nonce.
 # No path starts with a dash.
 
 LC_ALL=C TZ=UTC0 stages=''
@@ -118,7 +118,8 @@ take() {
 
 # put writes the next $3 bytes of stdin to file $1, after its first $2 blocks.
 put() {
-	if [ "$2" = 0 ] || [ -f "$1" ]; then why=$({ take "$2" "$3" 1<>"$1"; } 2>&1)
+	# Not 1<>: within $(...), bash 5.2 drops the 1 and so replaces stdin.
+	if [ "$2" = 0 ] || [ -f "$1" ]; then why=$({ take "$2" "$3" 5<>"$1" >&5; } 2>&1)
 	else why='No such file or directory'; false
 	fi
 	case $? in
@@ -143,4 +144,10 @@ remove() { rmdir "$1" || rm -f "$1"; }
 # make_dirs makes directories with a umask, which keeps a setgid bit that they inherit.
 make_dirs() { umask "$1" && shift && mkdir "$@"; }
 
-while IFS= read -r line; do eval "$line"; done
+# Should a tool leave content unread and not say so, that is still never run.
+while IFS= read -r line; do
+	case $line in
+	"$nonce"*) eval "${line#"$nonce"}" ;;
+	*) echo 'dd left some of the content unread' >&2; exit 1 ;;
+	esac
+done

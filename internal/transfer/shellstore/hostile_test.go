@@ -32,7 +32,7 @@ func playing(outputs map[string]string) Run {
 		first, _, _ := strings.Cut(cmd.Shell, "\n")
 		nonce := strings.TrimPrefix(first, "nonce=")
 		for calls := bufio.NewScanner(cmd.Stdin); calls.Scan(); {
-			function, _, _ := strings.Cut(strings.TrimPrefix(calls.Text(), "try "), " ")
+			function, _, _ := strings.Cut(strings.TrimPrefix(calls.Text(), nonce+"try "), " ")
 			output := outputs[function]
 			for block := make([]byte, 1<<20); output == forEver && ctx.Err() == nil; {
 				_, _ = cmd.Stdout.Write(block)
