@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+const (
+	// jobPatience is the context of one call about a job, as a reconcile loop's.
+	jobPatience = 3 * time.Second
+	// jobWithin outlasts every job that is not stopped, and any run of faults.
+	jobWithin = 90 * time.Second
+)
+
+// runJob sees a job to its end, whichever controller survives to do that.
+func (op *operation) runJob(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, jobWithin)
+	defer cancel()
+	first := order{Verb: doStart, Cancel: cmp.Or(op.plan.cancel, jobPatience)}
+	if op.plan.oneCall {
+		// Run frees the id, so nobody may start it again.
+		first.Verb = doRunJob
+		if r := op.call(op.firstCaller(), first); r.Job.State.Ended() {
+			op.judgeJob(r, transport.JobOffset{})
+		} else {
+			op.last = r
+			op.insist(ctx, doStop)
+		}
+		return
+	}
+
+	var rival sync.WaitGroup
+	if op.plan.races {
+		rival.Go(func() { op.call(op.mortal.Load(), order{Verb: doStart, Cancel: jobPatience}) })
+	}
+	if !op.call(op.firstCaller(), first).succeeded() {
+		op.insist(ctx, doStart)
+	}
+	rival.Wait()
+	if op.plan.stops {
+		op.insist(ctx, doStop)
+	}
+	op.follow(ctx)
+	op.insist(ctx, doRemove)
+}
+
+// insist has the steady controller repeat a call until it succeeds.
+func (op *operation) insist(ctx context.Context, v verb) {
+	for ; ctx.Err() == nil; pause(ctx, 300*time.Millisecond) {
+		if op.call(op.steady, order{Verb: v, Cancel: jobPatience}).succeeded() {
+			return
+		}
+	}
+	op.overdue(ctx, v)
+}
+
+func (op *operation) overdue(ctx context.Context, v verb) {
+	if context.Cause(ctx) == context.DeadlineExceeded { //nolint:errorlint // not one that aborted the soak
+		op.breach(lateReturn, "%s has not come through in %v", v, jobWithin)
+	}
+}
+
+// follow fetches the output, each call going on from where the last one got.
+func (op *operation) follow(ctx context.Context) {
+	o := order{Verb: doFollow, Cancel: cmp.Or(op.plan.cancel, jobPatience)}
+	for c := op.firstCaller(); ctx.Err() == nil; c, o.Cancel = op.steady, jobPatience {
+		r := op.call(c, o)
+		if r.Job.State == transport.JobAbsent {
+			op.breach(falseSuccess, "the job was said to have started, and is absent")
+			return
+		}
+		if op.judgeJob(r, o.Offset) {
+			return
+		}
+		o.Offset.Stdout += int64(r.Stdout.Size)
+		o.Offset.Stderr += int64(r.Stderr.Size)
+	}
+	op.overdue(ctx, doFollow)
+}
+
+// judgeJob judges a call that followed the job, and reports whether it saw the end.
+func (op *operation) judgeJob(r report, from transport.JobOffset) bool {
+	state := r.Job.State
+	exited := r.succeeded() || r.Kind == transport.ErrExit
+	op.judgeOutput(r, from, exited)
+	switch {
+	case exited:
+		op.judgeExit(r, r.Job.ExitCode)
+	case state == transport.JobLost || state.Ended() && state != transport.JobExited && !op.plan.Mode.hangs():
+		op.breach(wrongError, "the job is %s: %s", state, r.Err)
+	case !state.Ended() || r.Effect == transport.Unknown:
+		return false
+	}
+	op.last = r
+	op.expectGone(r.Effect, time.Now())
+	return true
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+// An operation is a plan being carried out, in one call or several.
+type operation struct {
+	*world
+	plan plan
+	link *link
+
+	last     report // the call that settled it
+	orphaned bool   // a controller died in its first call
+}
+
+func (op *operation) perform(ctx context.Context) {
+	switch op.plan.Sort {
+	case command:
+		op.runCommand()
+	case job:
+		op.runJob(ctx)
+	default:
+		op.transfer()
+	}
+	op.audit()
+	op.tally.finished(op.plan, op.last)
+}
+
+// audit checks the host's files against what the library said. It is done again
+// at the end of the soak, for what arrives late.
+func (op *operation) audit() {
+	if op.plan.Sort == command || op.plan.Sort == job {
+		op.auditLedger()
+	} else {
+		op.auditFiles()
+	}
+}
+
+func (op *operation) breach(c counter, format string, args ...any) {
+	op.tally.breach(c, fmt.Sprint(op.plan, " on ", op.link.target.Name), format, args...)
+}
+
+func (op *operation) content() []byte { return op.blob[op.plan.Skip:][:op.plan.Size] }
+
+// firstCaller returns the controller that the plan chose.
+func (op *operation) firstCaller() *child {
+	if op.plan.mortal {
+		return op.mortal.Load()
+	}
+	return op.steady
+}
+
+// call has c make one call, and judges its timing and its kind of error.
+func (op *operation) call(c *child, o order) report {
+	o.Plan, o.Target = op.plan, op.link.target
+	r := c.ask(o)
+	op.tally.called(op.plan, o.Verb, r)
+	if r.unanswered && c == op.steady && r.Took < hungAfter {
+		op.check(fmt.Errorf("the steady controller died: %w", c.exit))
+	}
+	// A killed controller's time includes its dying.
+	if due, why := op.due(o, r); !r.unanswered || r.Took >= hungAfter {
+		if op.tally.returned(r.Took - due); r.Took > due+returnWithin {
+			op.breach(lateReturn, "%s returned %v after %s, and was starved for %v: %s", o.Verb, r.Took-due, why, r.Starved, r.Err)
+		}
+	}
+	expected := []transport.Kind{
+		transport.ErrUnreachable, transport.ErrTimeout, transport.ErrIdle, transport.ErrLost, transport.ErrCanceled, transport.ErrExit,
+	}
+	if !r.succeeded() && !r.unanswered && (!slices.Contains(expected, r.Kind) || r.Effect == transport.Survivors) {
+		op.breach(wrongError, "%s gave the kind %q: %s", o.Verb, r.Kind, r.Err)
+	}
+	return r
+}
+
+// due returns the time, from the call's start, by which something had certainly
+// told it to end. It takes no word of the library's for when a limit fired.
+func (op *operation) due(o order, r report) (due time.Duration, why string) {
+	l := op.plan.Limits
+	due, why = l.Queue+l.Connect+l.Start+l.Command, "all of its limits"
+	consider := func(applies bool, at time.Duration, reason string) {
+		if applies && at < due {
+			due, why = at, reason
+		}
+	}
+	consider(r.Canceled > 0, r.Canceled, "its cancel")
+	if op.plan.Sort == job { // Its limits are the job's, and its calls ride out a lost link.
+		return max(o.Cancel, r.Canceled), "its cancel"
+	}
+	consider(r.FirstByte > 0, r.FirstByte+l.Command, "its command limit")
+	consider(r.LastByte > 0 && l.Idle > 0, r.LastByte+l.Idle, "its idle limit")
+	from, silent := op.link.silentFrom(r, lostAfter+returnWithin)
+	consider(silent, from.Sub(r.Began)+lostAfter, "its lost-after limit")
+	return due, why
+}
