@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"unique"
@@ -48,3 +49,13 @@ func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String(
 
 // MarshalText returns [Secret.String].
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText makes s hold text, so that a program can read one from its
+// configuration. It refuses "<redacted>": a marshaled Secret does not come back.
+func (s *Secret) UnmarshalText(text []byte) error {
+	if string(text) == redacted {
+		return errors.New("a secret was marshaled as " + redacted + ", and cannot be read back")
+	}
+	*s = NewSecret(string(text))
+	return nil
+}

@@ -1,6 +1,7 @@
 package inventory_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -121,4 +122,25 @@ ansible_sudo_pass=PLAINTEXT
 	wantError(t, host(t, inv, "d").Validate(), "ansible_password: a template is not closed")
 	wantError(t, host(t, inv, "e").Validate(), "ansible_password: the value is a list")
 	checkAllHidden(t, inv)
+}
+
+func TestAHostIsReadFromJSONButNotItsRedactedPassword(t *testing.T) {
+	var host, again inventory.Host
+	if err := json.Unmarshal([]byte(`{"Name":"web","Password":"hunter2"}`), &host); err != nil || host.Password.Reveal() != "hunter2" {
+		t.Fatalf("got the password %q, %v", host.Password.Reveal(), err)
+	}
+	roundTrip := func() error {
+		text, err := json.Marshal(host)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return json.Unmarshal(text, &again)
+	}
+	if err := roundTrip(); err == nil || !strings.Contains(err.Error(), "cannot be read back") {
+		t.Errorf("a redacted password gave %v", err)
+	}
+	host.Password = inventory.Secret{}
+	if err := roundTrip(); err != nil || again != host {
+		t.Errorf("got %#v, %v; want %#v", again, err, host)
+	}
 }
