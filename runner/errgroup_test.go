@@ -28,8 +28,8 @@ func TestAnotherHostsErrorIsOnlyACancelOverSSH(t *testing.T) {
 		wantError(t, err, "canceled/command/stopped")
 
 		ctx, stream = cancelAtFirstUse()
-		_, err = c.Run(ctx, host, runner.Command{Shell: "echo up; sleep 2", Stdout: stream, Raw: true})
-		wantError(t, err, "canceled/command/unknown")
+		_, err = c.Run(ctx, host, runner.Command{Shell: "echo up; exec sleep 60", Stdout: stream, Raw: true})
+		wantError(t, err, "canceled/command/stopped") // OpenSSH signals it, and reports its end
 
 		ctx, stream = cancelAtFirstUse()
 		_, err = c.Upload(ctx, host, runner.Upload{Reader: stream, Remote: "endless"})

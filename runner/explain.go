@@ -87,7 +87,7 @@ func (op *operation) blame(e *transport.Error, cause error) {
 	e.Phase, e.Via = op.phase, cmp.Or(op.via, e.Via)
 	// Only the cause itself counts: what it wraps may be another operation's story.
 	_, failed := cause.(*streamError) //nolint:errorlint // see above
-	_, foreign := errors.AsType[*transport.Error](cause)
+	other, foreign := errors.AsType[*transport.Error](cause)
 	e.Limit, e.Option = 0, ""
 	switch {
 	case op.fired != nil && op.fired.Limit == watchdog.IdleLimit:
@@ -109,6 +109,10 @@ func (op *operation) blame(e *transport.Error, cause error) {
 		}
 	case failed:
 		e.Kind = transport.ErrLocal
+	case foreign && other.Host != "":
+		// errgroup passes such an error on. Neither its words nor its kind are this call's.
+		e.Kind, e.Err = transport.ErrCanceled, fmt.Errorf("canceled, because a call on %s failed", other.Host)
+		return
 	case !foreign && errors.Is(cause, context.DeadlineExceeded):
 		e.Kind = transport.ErrTimeout
 	default:

@@ -238,6 +238,7 @@ func TestAnotherCallsErrorIsOnlyACancel(t *testing.T) {
 		ctx, cancel = context.WithCancelCause(s.Context())
 		wait = s.begin(ctx, c, s.web, runner.Shell("hang"))
 		cancel(&transport.Error{Host: "db", Kind: transport.ErrAuth, Effect: transport.NotStarted})
-		wantError(s.T, wait().err, "canceled/command/unknown")
+		err := wantError(s.T, wait().err, "canceled/command/unknown", "canceled, because a call on db failed")
+		wantSame(s, "matching the other's kind", errors.Is(&err, transport.ErrAuth), false)
 	})
 }
