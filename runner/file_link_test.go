@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"sync"
@@ -128,6 +129,34 @@ func TestSlowTransferCompletesAndSparesACommand(t *testing.T) {
 		wantError(t, err, "timeout/transfer/stopped", "1s (Limits.Command)")
 		eventually(t, "the host has cleared up", func() bool { return len(temporaries(t, here)) == 0 })
 	})
+}
+
+// An openingFS calls hook before each Open.
+type openingFS struct {
+	fs.FS
+	hook func()
+}
+
+func (o openingFS) Open(name string) (fs.File, error) { o.hook(); return o.FS.Open(name) }
+
+func TestNoStageIsMadeBeforeTheShellKnowsOfIt(t *testing.T) {
+	t.Parallel()
+	s := startFileSite(t, lab.Options{})
+	there, here := s.workDir(t, "d")
+	up := uploadOf([]byte("new"), there+"/f")
+	up.Limits.Stall = 3 * time.Second
+	// The shell falls behind SFTP, as on a busy host.
+	up.FS = openingFS{up.FS, sync.OnceFunc(func() {
+		live, _ := s.Processes()
+		for _, p := range live {
+			if strings.Contains(p.Command(), "unstage") {
+				_, _ = s.Run(fmt.Sprint("kill -STOP ", p.PID)) // If not, the upload succeeds.
+			}
+		}
+	})}
+	_, err := s.client.Upload(t.Context(), s.host, up)
+	wantError(t, err, "idle/transfer/stopped")
+	wantNoTemporaries(t, here)
 }
 
 func TestHostClearsUpWhenTheClientVanishes(t *testing.T) {

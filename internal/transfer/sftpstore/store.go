@@ -27,8 +27,8 @@ const (
 type Helper interface {
 	CanSum() bool
 	Sums(ctx context.Context, spans []transfer.Span) ([]transfer.Sum, error)
-	// Guard has stages removed when the Helper closes, or the client vanishes.
-	Guard(stages []string)
+	// Stage makes stages that are removed when the Helper closes, or the client vanishes.
+	Stage(ctx context.Context, dirs []string, id string) ([]string, error)
 	Unstage(ctx context.Context) error
 	Close(ctx context.Context)
 	Unconfirmed() bool
@@ -171,16 +171,20 @@ func (s *Store) Sums(ctx context.Context, spans []transfer.Span) ([]transfer.Sum
 }
 
 // Stage implements [transfer.Store].
-func (s *Store) Stage(ctx context.Context, dirs []string, _ string) ([]string, error) {
+func (s *Store) Stage(ctx context.Context, dirs []string, id string) ([]string, error) {
+	if s.opts.Helper != nil {
+		// One made over SFTP could appear before the Helper knew of it, or after it had cleared up.
+		stages, err := s.opts.Helper.Stage(ctx, dirs, id)
+		s.stages = append(s.stages, stages...)
+		return stages, err
+	}
 	name := transfer.StageName()
 	stages, changes := make([]string, len(dirs)), make([]transfer.Change, len(dirs))
 	for i, dir := range dirs {
 		stages[i] = transfer.Join(dir, name)
 		changes[i] = transfer.Change{Verb: transfer.Mkdir, Path: stages[i], Mode: transfer.PrivateDir}
 	}
-	if s.stages = append(s.stages, stages...); s.opts.Helper != nil {
-		s.opts.Helper.Guard(stages)
-	}
+	s.stages = append(s.stages, stages...)
 	return stages, s.Apply(ctx, changes)
 }
 

@@ -38,7 +38,7 @@ func Login(becomeUser string, limits transport.Limits, sharing transport.Sharing
 }
 
 // A Store is a [transfer.Store] on a host's shell. Until [Store.Equip] it can only
-// work out checksums and guard stages.
+// work out checksums and make stages.
 type Store struct {
 	agent    *agent
 	hello    *call

@@ -198,9 +198,9 @@ func parseSums(output []byte) ([]transfer.Sum, bool) {
 	return sums, true
 }
 
-// Guard has the host remove stages when the Store closes or the client vanishes.
+// guard has the host remove stages when the Store closes or the client vanishes.
 // It does not wait for the host.
-func (s *Store) Guard(stages []string) {
+func (s *Store) guard(stages []string) {
 	batches, _ := lines("", pathWords(stages), "")
 	for _, c := range batches {
 		c.line = "keep " + word(c.line)
@@ -216,7 +216,7 @@ func (s *Store) Stage(ctx context.Context, dirs []string, _ string) ([]string, e
 		stages[i] = transfer.Join(dir, name)
 		changes[i] = transfer.Change{Verb: transfer.Mkdir, Path: stages[i], Mode: transfer.PrivateDir}
 	}
-	s.Guard(stages)
+	s.guard(stages)
 	return stages, s.Apply(ctx, changes)
 }
 
