@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -171,4 +172,27 @@ func TestOneCommandLeavesNothingToTheNext(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWaitForHostCoversDropbearsSecondConnection(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{Kind: lab.Dropbear})
+	link := lab.StartProxy(t, s.Addr())
+	host := s.HostAt("web1", link.Addr())
+	back := runner.Hooks{Retry: func(runner.Event) { link.Retarget(s.Addr()) }}
+	c := sshClient(t, s.KnownHosts(t, link.Addr()), runner.WithWaitForHost(time.Minute), runner.WithHooks(back))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	first := make(chan error)
+	go func() {
+		_, err := c.Run(ctx, host, runner.Exec("sleep", "100"))
+		first <- err
+	}()
+	s.WaitProcess(t, "sleep 100")
+	link.Retarget(lab.StartScripted(t, lab.Script{Fault: lab.Hangup}).Addr())
+	if _, err := c.Run(t.Context(), host, runner.Exec("true")); err != nil {
+		t.Error(err)
+	}
+	cancel()
+	wantError(t, <-first, "canceled/command/stopped")
 }

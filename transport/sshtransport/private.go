@@ -2,6 +2,7 @@ package sshtransport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -102,6 +103,10 @@ func (c *conn) dialPrivate(ctx context.Context) (*conn, *transport.Error) {
 			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
 		}
 		err.Err = fmt.Errorf("second connection: %w", err.Err)
+		if err.Kind == transport.ErrUnreachable && !errors.Is(err, transport.ErrBusy) {
+			// So that the runner dials afresh, and waits for the host if it is to.
+			err.Kind = transport.ErrLost
+		}
 		return nil, at(err, transport.PhaseSession, transport.NotStarted)
 	}
 	if !c.adopt(p) {
