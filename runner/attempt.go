@@ -87,7 +87,7 @@ func (op *operation) try(ctx context.Context, slot *slot, w work) error {
 	}
 	err := slot.conn.Err()
 	if err != nil {
-		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: transport.NotStarted, Err: err}
+		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: transport.NotStarted, Err: &reworded{reason(err), []error{err}}}
 	} else {
 		err = driversError(ctx, w(transport.WithTrace(ctx, op.trace()), slot.conn.Conn))
 	}

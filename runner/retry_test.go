@@ -177,3 +177,25 @@ func TestWaitForHostKeepsTheLastCause(t *testing.T) {
 		wantSame(s, "dials counted", c.Stats().Dials, int64(dials.Load()))
 	})
 }
+
+// A retiredConn is found dead when it is about to be used.
+type retiredConn struct{ transport.Conn }
+
+func (retiredConn) Err() error {
+	return &transport.Error{Kind: transport.ErrLost, Effect: transport.NotStarted, Err: errors.New("gone")}
+}
+
+type retiringTransport struct{ transport.Transport }
+
+func (r retiringTransport) Dial(ctx context.Context, host inventory.Host) (transport.Conn, error) {
+	conn, err := r.Transport.Dial(ctx, host)
+	return retiredConn{conn}, err
+}
+
+func TestADeadConnectionsErrorGivesTheEffectOnce(t *testing.T) {
+	inScene(t, func(s scene) {
+		err := s.run(s.client(runner.WithTransport(retiringTransport{s.fleet})), runner.Shell("true")).err
+		wantError(s.T, err, "lost/session/not-started", "gone")
+		wantSame(s, "mentions of the effect", strings.Count(err.Error(), "not started"), 1)
+	})
+}
