@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/hostrange"
 	"github.com/inhaul/inhaul/internal/vardata"
@@ -79,15 +77,13 @@ func (d *draft) warnAt(at position, err error) {
 	d.warnings = append(d.warnings, at.fault(err).Error())
 }
 
-// hasInvisible reports whether name has what is easily pasted and never meant.
-func hasInvisible(name string) bool {
-	return strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) })
-}
-
 // group returns the group called name, which it makes if need be.
 func (d *draft) group(name string) *group {
 	g := d.groupOf[name]
 	if g == nil {
+		if hasInvisible(name) {
+			d.warn("a group's name has an invisible character, such as a no-break space")
+		}
 		g = &group{name: name, id: len(d.groups), priority: 1, vars: new(vardata.Map)}
 		d.groups, d.groupOf[name] = append(d.groups, g), g
 	}
@@ -215,9 +211,8 @@ func (d *draft) admit(vars *vardata.Map) *vardata.Map {
 		if isIgnored(e.Key) && !d.warnedOf[e.Key] {
 			d.warnedOf[e.Key] = true
 			d.warnAt(at, fmt.Errorf("%s is not supported, and has no effect", e.Key))
-		} else if hasInvisible(e.Key) {
-			// Not quoted: after a no-break space, the name holds the value too.
-			d.warnAt(at, errors.New("a variable's name has an invisible character, such as a no-break space"))
+		} else if slip := variableSlip(e); slip != "" {
+			d.warnAt(at, errors.New(slip))
 		}
 	}
 	if !d.at.encrypted {

@@ -64,7 +64,7 @@ func isYAMLExt(ext string) bool {
 // mean something else, so that earns a warning.
 func (l *loader) parse(text string) (vardata.Document, error) {
 	doc, err := vardata.Parse(text)
-	if !doc.JSON && strings.EqualFold(filepath.Ext(l.at.file), ".json") && strings.HasPrefix(firstLine(text), "{") {
+	if !doc.JSON && strings.EqualFold(filepath.Ext(l.at.file), ".json") && (err != nil || strings.HasPrefix(firstLine(text), "{")) {
 		_, jsonErr := vardata.JSON(text)
 		if err != nil {
 			return doc, jsonErr

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/vardata"
 )
@@ -139,6 +140,9 @@ func (r *iniReader) readVariable(line string) error {
 	if typed == value && (strings.Contains(value, " #") || strings.Contains(value, "\t#")) {
 		r.warn("the text after # is part of the value: put the comment on its own line, or the value in quotes")
 	}
+	if !utf8.ValidString(value) {
+		r.warn(notUTF8)
+	}
 	vars := vardata.NewMap(1)
 	vars.Set(strings.TrimSpace(name), typed)
 	return r.current.setVars(r.admit(vars))
@@ -157,6 +161,9 @@ func (r *iniReader) readHost(line string) error {
 		return errors.New("a host must not end in a colon")
 	case strings.Contains(entry, "="):
 		r.warn("a host's name has = in it: is a vars section or a space missing?")
+	}
+	if slip := hostLineSlip(line); slip != "" {
+		r.warn("%s", slip)
 	}
 	vars := vardata.NewMap(len(words) - 1)
 	for i, word := range words[1:] {

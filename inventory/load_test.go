@@ -65,6 +65,9 @@ func TestFaultsGiveFileLineAndCause(t *testing.T) {
 		{"h.yml", "a: &a {children: *a}", "h.yml:1: an alias refers to the value that contains it"},
 		{"h.yml", aliasBomb(), "aliases expand to more than 10000000 values"},
 		{"h.yml", "a: " + strings.Repeat("[", 600) + strings.Repeat("]", 600), "h.yml:1: values are nested more than 500"},
+		{"h.json", "// hosts\n{\n\"a\": {\n\"b\": []}}", "h.json:1: not valid JSON"},
+		{"h.yml", "```yaml\nall:\n```", "h.yml:1: not valid YAML: found character that cannot start any token (remove the lines of ```"},
+		{"h.yml", "all:\n  vars:\n    a:\u00a01\n    b: 2", "h.yml:4: not valid YAML: mapping values are not allowed in this context (line 3 has a no-break space)"},
 		{"h.json", "{\n", "h.json:1: not valid JSON"},
 		{"H.YML", "a: {hosts: [b]}", `H.YML:1: hosts of group "a" must be a mapping`},
 		{"h.json", "{\n\"a\": [\"h\", 1]}", `h.json:2: hosts of group "a" must be names`},
@@ -127,6 +130,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, save := range map[string]func(string) string{
 		"BOM":             func(s string) string { return "\ufeff" + s },
+		"joined by copy":  func(s string) string { return "\ufeff\r\n\ufeff" + s + "\x1a" },
 		"CRLF":            strings.NewReplacer("\n", "\r\n").Replace,
 		"CR":              strings.NewReplacer("\n", "\r").Replace,
 		"trailing blanks": strings.NewReplacer("\n", " \t \n").Replace,

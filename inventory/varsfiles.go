@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/inhaul/inhaul/internal/vardata"
 	"github.com/inhaul/inhaul/watchdog"
@@ -108,11 +109,23 @@ func (l *loader) openVarsDir(parent, base string) (*varsDir, error) {
 		return dir, nil
 	}
 	entries, err := l.config.readDir(dir.name)
+	if err != nil {
+		return nil, l.at.fault(err)
+	}
 	dir.entries = make(map[string]fs.DirEntry, len(entries))
 	for _, entry := range entries {
-		dir.entries[entry.Name()] = entry
+		name := entry.Name()
+		dir.entries[name] = entry
+		if stem, isText := strings.CutSuffix(name, ".txt"); !l.isKnown(name) && (isMisnamed(name) || isText && l.isKnown(stem)) {
+			l.warnOfMisnamed(l.config.join(dir.name, name))
+		}
 	}
-	return dir, l.at.fault(err)
+	return dir, nil
+}
+
+// isKnown reports whether a host or a group has this name.
+func (l *loader) isKnown(name string) bool {
+	return l.nodeNamed[name] != nil || l.groupOf[name] != nil
 }
 
 // varsOf reads the first of name, name.yml, name.yaml and name.json that exists.
@@ -165,6 +178,9 @@ func (l *loader) readVars(ctx context.Context, name string, isDir bool, depth in
 	var all []*vardata.Map
 	for _, entry := range entries {
 		file, ext := l.config.join(name, entry.Name()), filepath.Ext(entry.Name())
+		if isMisnamed(entry.Name()) {
+			l.warnOfMisnamed(file)
+		}
 		if isLitter(entry.Name()) || !isYAMLExt(ext) {
 			continue
 		}

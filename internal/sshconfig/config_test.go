@@ -20,6 +20,8 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		"Host other\n\n Port x":        `config:3: Port: "x" is not a port`,
 		"Port 1 2":                     `config:1: Port: takes one value, but "2" follows it`,
 		"User":                         "config:1: User: the value is missing",
+		"Host a\n\u00a0Host b\nPort 1": `config:2: "\u00a0Host": the keyword has a character that is not ASCII`,
+		"Host\u00a0h":                  "no-break space",
 		`User "a`:                      "config:1: User: a quote is not closed",
 		`Host a ""`:                    "config:1: Host: a value is empty",
 		"Match hots a":                 `config:1: Match: unknown criterion "hots"`,
@@ -76,7 +78,10 @@ func TestIncludeCanDependOnTheHost(t *testing.T) {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	utf16 := "\xff\xfe" + strings.ReplaceAll("Host h\r\n Port 7\r\n", "", "\x00")[1:]
-	for _, text := range []string{"\ufeffHost h\r\n\tPort 7 \t", utf16, "Host h\rPort 7\r", "# caf\xe9\nHost h\nPort 7"} {
+	for _, text := range []string{
+		"\ufeffHost h\r\n\tPort 7 \t", utf16, "Host h\rPort 7\r", "# caf\xe9\nHost h\nPort 7",
+		"\ufeffHost a\r\nPort 1\r\n\ufeffHost h\r\nPort 7\r\n\x1a",
+	} {
 		if s := mustResolve(t, files{"config": text}.options(t), "h"); s.Port != 7 || len(s.Problems) > 0 {
 			t.Errorf("%q: port %d, %v", text, s.Port, s.Problems)
 		}

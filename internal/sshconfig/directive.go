@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/inhaul/inhaul/internal/sshpattern"
 )
@@ -49,6 +50,10 @@ func parseLine(line string, at Position) (*directive, error) {
 	if d.name == unknownKeyword {
 		d.written = fmt.Sprintf("%.64q", name)
 		d.values = sshpattern.Lower(name)
+		// No ssh knows it. Skipped, a Host line would leave its settings to the host above.
+		if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+			return nil, d.errorf("the keyword has a character that is not ASCII, such as a pasted no-break space")
+		}
 	}
 	if rest == "" {
 		return nil, d.errorf("%w", errNoValue)

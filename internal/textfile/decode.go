@@ -30,7 +30,10 @@ func Decode(data []byte) (string, error) {
 		return "", fmt.Errorf("NUL byte on line %d: not text in UTF-8, or in UTF-16 with a byte order mark",
 			strings.Count(before, "\n")+1)
 	}
-	return NormalizeLineEnds(strings.TrimLeft(text, "\ufeff")), nil
+	// Joining files leaves their marks at the starts of lines, and Windows' copy
+	// command a Ctrl-Z at the end.
+	text = NormalizeLineEnds(strings.TrimSuffix(strings.TrimLeft(text, "\ufeff"), "\x1a"))
+	return strings.ReplaceAll(text, "\n\ufeff", "\n"), nil
 }
 
 // NormalizeLineEnds turns CRLF, and CR alone, into LF.

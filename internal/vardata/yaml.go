@@ -97,8 +97,14 @@ func syntaxError(text string, err error) error {
 	if line == 0 {
 		line = 1 + strings.Count(text[:max(at, 0)], "\n")
 	}
-	if strings.Contains(cause, "cannot start any token") && strings.Contains(text, "\n\t") {
+	switch badStart := strings.Contains(cause, "cannot start any token"); {
+	case badStart && strings.HasPrefix(text, "```"):
+		cause += " (remove the lines of ``` around it)"
+	case badStart && strings.Contains(text, "\n\t"):
 		cause += " (indent with spaces, not tabs)"
+	case strings.Contains(text, "\u00a0"):
+		before, _, _ := strings.Cut(text, "\u00a0")
+		cause += fmt.Sprintf(" (line %d has a no-break space)", 1+strings.Count(before, "\n"))
 	}
 	return Errorf(line, "not valid YAML: %s", cause)
 }
