@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/watchdog"
 )
 
 func aliasBomb() string {
@@ -217,10 +218,15 @@ func TestLoadReturnsFromADeadFileSystem(t *testing.T) {
 		fsys := make(stuckFS)
 		defer close(fsys)
 		start := time.Now()
-		_, err := inventory.Load(t.Context(), []string{"mnt/hosts"}, inventory.WithFS(fsys), inventory.WithTimeout(time.Minute))
+		w := watchdog.New()
+		_, err := inventory.Load(t.Context(), []string{"mnt/hosts"},
+			inventory.WithFS(fsys), inventory.WithTimeout(time.Minute), inventory.WithWatchdog(w))
 		if wantError(t, err, "mnt/hosts", "WithTimeout"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v is not a timeout", err)
 		}
 		equal(t, "time taken", time.Since(start), time.Minute+2*time.Second)
+		if ops := w.Snapshot(); len(ops) != 1 || ops[0].Phase != "mnt/hosts" || !ops[0].Abandoned {
+			t.Errorf("the watchdog lists %+v", ops)
+		}
 	})
 }

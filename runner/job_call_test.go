@@ -209,3 +209,21 @@ func TestJobsArePrunedByAge(t *testing.T) {
 		}
 	})
 }
+
+func TestJobCallLimitsBoundTheCallAndNotTheJob(t *testing.T) {
+	jobsInFakeTime(t, func(t *testing.T, fleet *mem.Fleet, r *runner.Client) {
+		fleet.On("*", "work", mem.Sleep(time.Hour), mem.Reply("0123456789"))
+		job := runner.Job(r, jobHost, "j", runner.WithJobCallLimits(runner.Limits{Connect: time.Second, Command: time.Minute, Capture: 4}))
+
+		mute, begin := fleet.Inject("*", mem.HangAt(transport.PhaseBanner)), time.Now()
+		if _, err := job.Status(t.Context()); !errors.Is(err, transport.ErrTimeout) || time.Since(begin) != time.Second {
+			t.Errorf("Status returned %v after %v", err, time.Since(begin))
+		}
+		mute.Remove()
+
+		startJob(t, job, runner.Shell("work"))
+		if res, err := job.Wait(t.Context()); err != nil || string(res.Stdout) != "0189" {
+			t.Errorf("Wait returned %+v, %v", res, err)
+		}
+	})
+}
