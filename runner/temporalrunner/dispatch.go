@@ -1,0 +1,199 @@
+package temporalrunner
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/inhaul/inhaul/internal/waves"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A dispatcher is workflow code that hands a run's hosts to workers. Every host that
+// has no verdict is in a later wave, in its zone's queue, or held by one flight.
+//
+// A change to the commands that it issues breaks runs under way: guard it with
+// [workflow.GetVersion]. The histories in testdata check that.
+type dispatcher struct {
+	*ledger
+	ctx     workflow.Context // outlives a cancel, so that jobs can be stopped
+	zones   []*zone
+	flights []*flight
+	number  int  // of the last shard
+	changed bool // something has happened since run last looked
+
+	napping bool      // a timer will set changed
+	spentAt time.Time // the time of the workflow task in which spent bytes were sent
+	spent   int
+}
+
+func newDispatcher(ctx workflow.Context, s state) (*dispatcher, error) {
+	l, err := openLedger(s)
+	if err != nil {
+		return nil, err
+	}
+	if l.Key == "" {
+		// A workflow's id comes free again, and a job's record may outlast that.
+		newKey := func(ctx workflow.Context) any {
+			return workflow.GetInfo(ctx).WorkflowExecution.ID + "@" + rand.Text()[:12]
+		}
+		if err := workflow.SideEffect(ctx, newKey).Get(&l.Key); err != nil {
+			return nil, err
+		}
+		l.Deadline = workflow.Now(ctx).Add(l.Plan.Spec.Timeout)
+	}
+	d := &dispatcher{ledger: l}
+	for i, name := range l.Plan.Zones {
+		d.zones = append(d.zones, &zone{name: name, contact: &l.Contact[i]})
+	}
+	for i, e := range l.entries {
+		if z := d.zone(i); e.flags&toSweep != 0 {
+			z.sweep = append(z.sweep, i)
+		}
+	}
+	return d, nil
+}
+
+func (d *dispatcher) zone(host int) *zone { return d.zones[d.zoneOf[host]] }
+
+// run returns true once the run has ended, or false once the history is full and no
+// shard is out. Jobs need no worker, so it need not wait for them to do that.
+func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
+	var release workflow.CancelFunc
+	d.ctx, release = workflow.NewDisconnectedContext(caller)
+	defer release()
+	workflow.Go(d.ctx, d.listen)
+	d.after(d.Deadline.Sub(workflow.Now(d.ctx)), func() {})
+
+	canceled := func() bool { return caller.Err() != nil && d.Mode != modeStop }
+	for {
+		d.changed = false
+		if canceled() {
+			d.halt(modeStop, unstarted(transport.ErrCanceled, "the run was canceled", 0, ""))
+		} else if limit := d.Plan.Spec.Timeout; d.Mode != modeStop && !workflow.Now(d.ctx).Before(d.Deadline) {
+			d.halt(modeStop, unstarted(transport.ErrTimeout, fmt.Sprint("the run did not end within ", limit), limit, "Work.Timeout"))
+		}
+		d.advance()
+		switch {
+		case len(d.flights) == 0 && d.allSettled() && !slices.ContainsFunc(d.zones, func(z *zone) bool { return len(z.sweep) > 0 }):
+			return true
+		case !full():
+			d.launch()
+		case len(d.flights) == 0:
+			return false
+		default:
+			for _, f := range d.flights {
+				f.recall()
+			}
+		}
+		_ = workflow.Await(d.ctx, func() bool { return d.changed || canceled() }) // d.ctx ends only on return
+	}
+}
+
+func (d *dispatcher) allSettled() bool { return d.settledHosts() == len(d.entries) }
+
+// after calls f, and has run look again, once wait has passed.
+func (d *dispatcher) after(wait time.Duration, f func()) {
+	workflow.Go(d.ctx, func(ctx workflow.Context) {
+		if workflow.Sleep(ctx, max(wait, 0)) == nil {
+			f()
+			d.changed = true
+		}
+	})
+}
+
+// listen takes in the reports that workers send while their shards run.
+func (d *dispatcher) listen(ctx workflow.Context) {
+	events := workflow.NewSelector(ctx).AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {})
+	events.AddReceive(workflow.GetSignalChannel(ctx, signalPrefix+d.Key), func(c workflow.ReceiveChannel, _ bool) {
+		var r report
+		if !c.ReceiveAsync(&r) {
+			return
+		}
+		if i := slices.IndexFunc(d.flights, func(f *flight) bool { return f.number == r.Number }); i >= 0 {
+			d.flights[i].heard = true
+			*d.flights[i].zone.contact = contact{}
+			d.apply(d.flights[i], r)
+			d.changed = true
+		}
+	})
+	for ctx.Err() == nil {
+		events.Select(ctx)
+	}
+}
+
+// advance settles the hosts that no worker need see, and opens the next wave once
+// the last has ended.
+func (d *dispatcher) advance() {
+	for {
+		for _, z := range d.zones {
+			if z.Gone && z.flights == 0 {
+				d.giveUp(z)
+			}
+		}
+		if err := waves.Exceeded(d.progress.Failed, d.Plan.Spec.MaxFailures); err != nil && d.Mode == modeRun {
+			d.halt(modeFinish, unstarted(transport.ErrSkipped, "skipped: "+err.Error(), 0, "Work.MaxFailures"))
+		}
+		wave := d.progress.Wave
+		if wave == len(d.spans) || wave > 0 && d.settledHosts() < d.spans[wave-1].End {
+			return
+		}
+		d.progress.Wave++
+		for i := d.spans[wave].Start; i < d.spans[wave].End; i++ {
+			if d.entries[i].stage != settled {
+				d.enqueue(i)
+			}
+		}
+	}
+}
+
+// halt lets no further host begin, and calls back the shards that do not know that.
+func (d *dispatcher) halt(m mode, v verdict) {
+	d.Mode, d.Halt = m, v
+	for _, z := range d.zones {
+		for _, i := range z.take(z.queued()) {
+			d.enqueue(i)
+		}
+	}
+	for _, f := range d.flights {
+		if f.mode != modeSweep {
+			f.recall()
+		}
+	}
+}
+
+// enqueue has host i wait for a shard, unless it is never to begin.
+func (d *dispatcher) enqueue(i int) {
+	switch z, stage := d.zone(i), d.entries[i].stage; {
+	case stage == begun:
+		z.begun = append(z.begun, i)
+	case stage == inDoubt:
+		z.inDoubt = append(z.inDoubt, i)
+	case d.Mode != modeRun:
+		d.settle(i, d.Halt)
+	case len(z.fresh) > 0 && i < z.fresh[len(z.fresh)-1]:
+		z.returned = append(z.returned, i)
+	default:
+		z.fresh = append(z.fresh, i)
+	}
+}
+
+// giveUp settles the waiting hosts of a zone that has no worker.
+func (d *dispatcher) giveUp(z *zone) {
+	limit := d.Plan.Spec.Launch
+	reason := fmt.Sprintf("no worker on the task queue %s within %v", TaskQueue(z.name), limit)
+	for _, i := range z.take(z.queued()) {
+		if d.entries[i].stage == fresh {
+			d.settle(i, unstarted(transport.ErrTimeout, reason, limit, "Work.LaunchTimeout"))
+		} else {
+			d.settle(i, abandoned("its worker has gone, and there was "+reason, limit, "Work.LaunchTimeout"))
+		}
+	}
+	for _, i := range z.sweep {
+		d.entries[i].flags &^= toSweep
+	}
+	z.sweep = nil
+}

@@ -1,0 +1,142 @@
+package temporalrunner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A Handle names a run. It holds no state and is safe for concurrent use. A context
+// bounds only the call that it is given to: [Handle.Cancel] alone ends the run.
+type Handle struct {
+	client client.Client
+	id     string
+}
+
+// Attach returns a handle for the run with this id, from any program, for as long as
+// Temporal remembers it. It asks Temporal nothing.
+func Attach(c client.Client, id string) *Handle { return &Handle{client: c, id: id} }
+
+// ID returns the id of the run's workflow.
+func (h *Handle) ID() string { return h.id }
+
+// Progress says how far the run is. Until the run has ended, it takes a worker of the
+// home zone to answer.
+func (h *Handle) Progress(ctx context.Context) (p Progress, err error) {
+	about, err := h.client.DescribeWorkflowExecution(ctx, h.id, "")
+	if err != nil {
+		return p, h.fail("asking about", err)
+	}
+	status := about.GetWorkflowExecutionInfo().GetStatus()
+	if status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		return h.Wait(ctx)
+	}
+	answer, err := h.client.QueryWorkflow(ctx, h.id, "", progressQuery)
+	if err == nil {
+		err = answer.Get(&p)
+	}
+	return p, h.fail("asking about", err)
+}
+
+// Cancel has the run stop its jobs, by whichever workers their zones have, and begin
+// no more. It returns once Temporal has the request; [Handle.Wait] returns once the
+// jobs are dead. A run that has ended stays as it is.
+func (h *Handle) Cancel(ctx context.Context) error {
+	err := h.client.CancelWorkflow(ctx, h.id, "")
+	if _, notRunning := errors.AsType[*serviceerror.NotFound](err); notRunning {
+		_, err = h.client.DescribeWorkflowExecution(ctx, h.id, "")
+	}
+	return h.fail("canceling", err)
+}
+
+// Wait waits until every host has its result, and returns the counts. Hosts that
+// failed are no error, and neither is a cancel.
+func (h *Handle) Wait(ctx context.Context) (Progress, error) {
+	l, err := h.wait(ctx)
+	if err != nil {
+		return Progress{}, err
+	}
+	l.progress.Wave, l.progress.Done = l.progress.Waves, true
+	return l.report(), nil
+}
+
+// Results waits as [Handle.Wait] does, and yields one result for each host, in their
+// order. If the waiting fails, it yields only that error.
+//
+// The history says how each host ended, and sink adds the output and the message. Nil
+// means [DirSink](""). What the sink lacks is yielded as Brief; so is what it fails to
+// give, along with the error.
+func (h *Handle) Results(ctx context.Context, sink Sink) iter.Seq2[Result, error] {
+	if sink == nil {
+		sink = DirSink("")
+	}
+	return func(yield func(Result, error) bool) {
+		l, err := h.wait(ctx)
+		if err != nil {
+			yield(Result{}, err)
+			return
+		}
+		for i := range l.entries {
+			if !yield(complete(ctx, sink, l, i)) {
+				return
+			}
+		}
+	}
+}
+
+// complete returns host i's result, with what the sink has to add.
+func complete(ctx context.Context, sink Sink, l *ledger, i int) (Result, error) {
+	brief := l.result(i)
+	if v := l.Verdicts[l.entries[i].verdict]; v.Reason != "" && v.Effect == transport.NotStarted {
+		return brief, nil
+	}
+	whole, err := Result{}, ctx.Err()
+	if err == nil {
+		whole, err = sink.Get(ctx, brief.Run, brief.Host)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return brief, nil
+	case err != nil:
+		return brief, fmt.Errorf("reading the result of %s from the sink: %w", brief.Host, err)
+	case verdictOf(whole) != verdictOf(brief):
+		// It is from a worker that was taken for dead. The run went by its own verdict.
+		return brief, nil
+	}
+	return whole, nil
+}
+
+func (h *Handle) wait(ctx context.Context) (*ledger, error) {
+	var s state
+	err := h.client.GetWorkflow(ctx, h.id, "").Get(ctx, &s)
+	if canceled, ok := errors.AsType[*temporal.CanceledError](err); ok && canceled.HasDetails() {
+		err = canceled.Details(&s)
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx) // gRPC's own error does not match it
+		}
+		return nil, h.fail("waiting for", err)
+	}
+	l, err := openLedger(s)
+	if err == nil && l.settledHosts() != len(l.entries) {
+		err = errors.New("it ended with hosts that have no result")
+	}
+	return l, h.fail("reading", err)
+}
+
+func (h *Handle) fail(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s the run %q: %w", doing, h.id, err)
+}

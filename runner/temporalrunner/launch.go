@@ -1,0 +1,165 @@
+package temporalrunner
+
+import (
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+)
+
+const (
+	maxShards   = 400 // out at once, over all zones; Temporal allows 2,000 activities
+	shardSlots  = 50  // hosts in flight in a shard, unless that would take too many shards
+	shardRounds = 4   // a shard has up to so many hosts for each slot
+	shardHosts  = 1000
+	// taskBytes is how much one workflow task sends. Temporal refuses 4 MB.
+	taskBytes = 1 << 20
+	// windDown is how long past the run's deadline Temporal lets it stop its jobs,
+	// besides the time to find workers.
+	windDown = 24 * time.Hour
+)
+
+// A contact is what is known of a zone's workers. A word from one resets it.
+type contact struct {
+	Asked   time.Time `json:"asked,omitzero"`    // when the oldest shard without an answer went out
+	Excused bool      `json:"excused,omitempty"` // the launch limit has run out once during an outage
+	Gone    bool      `json:"gone,omitempty"`    // it has run out for good
+}
+
+// A zone is the hosts that wait for the workers of one task queue.
+type zone struct {
+	*contact
+	name string
+	// The queue, in this order: a job that may be running takes a slot, watched or not.
+	begun, inDoubt, returned, fresh []int
+
+	sweep    []int // settled hosts whose records are to be removed
+	flights  int
+	narrowAt time.Time // when a shard with few slots last went out
+}
+
+func (z *zone) queued() int { return len(z.begun) + len(z.inDoubt) + len(z.returned) + len(z.fresh) }
+
+// take removes the first n hosts from the queue.
+func (z *zone) take(n int) []int {
+	hosts := make([]int, 0, n)
+	for _, part := range []*[]int{&z.begun, &z.inDoubt, &z.returned, &z.fresh} {
+		k := min(n-len(hosts), len(*part))
+		hosts, *part = append(hosts, (*part)[:k]...), (*part)[k:]
+	}
+	return hosts
+}
+
+// launch sends out as many shards as there are free slots for.
+func (d *dispatcher) launch() {
+	now := workflow.Now(d.ctx)
+	if !now.Equal(d.spentAt) {
+		d.spentAt, d.spent = now, 0
+	}
+	for _, z := range d.zones {
+		for !z.Gone && z.flights < maxShards/len(d.zones) && (d.launchHosts(z, now) || d.launchSweep(z)) {
+			z.flights++
+		}
+	}
+}
+
+// launchHosts sends out a shard of z's queue, and reports whether it could.
+func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
+	concurrency := min(d.Plan.Spec.Concurrency, len(d.entries))
+	width := min(max(shardSlots, 2*concurrency*len(d.zones)/maxShards), shardHosts)
+	free, queued := concurrency, z.queued()
+	for _, f := range d.flights {
+		if f.zone == z && f.mode != modeSweep {
+			free -= min(f.slots, f.held)
+		}
+	}
+	slots := min(free, queued, width)
+	if slots <= 0 {
+		return false
+	}
+	// Slots that come free one by one are gathered, or every host would get a shard.
+	narrow := slots < min(queued, width/2, (concurrency+4)/5)
+	if d.spent >= taskBytes || narrow && now.Sub(z.narrowAt) < time.Second {
+		d.nap()
+		return false
+	}
+	if narrow {
+		z.narrowAt = now
+	}
+	share := queued * slots / concurrency
+	d.send(z, d.Mode, z.take(min(max(share, slots), slots*shardRounds, shardHosts)), slots)
+	return true
+}
+
+// launchSweep sends out a shard that removes records, once there are enough of them.
+func (d *dispatcher) launchSweep(z *zone) bool {
+	sweeping := slices.ContainsFunc(d.flights, func(f *flight) bool { return f.zone == z && f.mode == modeSweep })
+	idle := z.flights == 0 && z.queued() == 0 && d.progress.Wave == len(d.spans)
+	if sweeping || len(z.sweep) == 0 || len(z.sweep) < shardHosts && !idle {
+		return false
+	}
+	if d.spent >= taskBytes {
+		d.nap()
+		return false
+	}
+	n := min(len(z.sweep), shardHosts)
+	d.send(z, modeSweep, slices.Clone(z.sweep[:n]), min(d.Plan.Spec.Concurrency, n))
+	z.sweep = z.sweep[n:]
+	return true
+}
+
+func (d *dispatcher) nap() {
+	if !d.napping {
+		d.napping = true
+		d.after(time.Second, func() { d.napping = false })
+	}
+}
+
+func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
+	spec, now := d.Plan.Spec, workflow.Now(d.ctx)
+	d.number++
+	s := shard{
+		Key: d.Key, Number: d.number, Zone: z.name, Mode: m, Halt: d.Halt, Command: spec.Command,
+		Slots: slots, Tolerate: -1, LostAfter: spec.LostAfter,
+	}
+	if m == modeRun && spec.MaxFailures >= 0 {
+		s.Tolerate = spec.MaxFailures - d.progress.Failed
+	} else if m == modeSweep {
+		s.Command = command{User: spec.Command.User}
+	}
+	stages := make([]byte, len(hosts))
+	for k, i := range hosts {
+		s.Hosts, stages[k] = append(s.Hosts, d.names[i]), byte(d.entries[i].stage)
+		d.spent += len(d.names[i]) + 4
+	}
+	s.Stages = string(stages)
+	d.spent += 2*len(s.Command.text()) + 1024
+
+	if z.Asked.IsZero() {
+		z.Asked = now
+	}
+	// The zone's limit runs from the first shard that went unanswered.
+	wait := max(z.Asked.Add(spec.Launch).Sub(now), min(spec.Launch, 5*time.Second))
+	work := max(d.Deadline.Sub(now), 0) + windDown
+	ctx, recall := workflow.WithCancel(workflow.WithActivityOptions(d.ctx, workflow.ActivityOptions{
+		TaskQueue:              TaskQueue(z.name),
+		ScheduleToStartTimeout: wait,
+		StartToCloseTimeout:    work,
+		ScheduleToCloseTimeout: wait + work,
+		HeartbeatTimeout:       spec.LostAfter,
+		WaitForCancellation:    true,
+		// The dispatcher tries again itself, since it has to know which hosts are in doubt.
+		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		// Else the workflow's own worker would take every shard of its zone.
+		DisableEagerExecution: true,
+	}))
+	f := &flight{number: s.Number, zone: z, mode: m, hosts: hosts, held: len(hosts), slots: slots, sent: now, due: now.Add(wait), recall: recall}
+	d.flights = append(d.flights, f)
+	future := workflow.ExecuteActivity(ctx, activityName, s)
+	workflow.Go(d.ctx, func(ctx workflow.Context) {
+		var r report
+		err := future.Get(ctx, &r)
+		d.land(f, r, err)
+	})
+}

@@ -1,0 +1,108 @@
+package temporalrunner
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A Result is what became of one host.
+type Result struct {
+	// Run and Host are its key in a [Sink]. Run is the workflow's id and a suffix
+	// that no other run has.
+	Run  string `json:"run"`
+	Host string `json:"host"`
+	Zone string `json:"zone,omitempty"`
+	// Job is the id of the host's [runner.Job].
+	Job string `json:"job"`
+
+	// Err is nil for a success. Its kind, phase and effect are those of a local run.
+	Err *transport.Error `json:"error,omitempty"`
+	// ExitCode, Stdout, Stderr and Truncated are as in a [runner.Result].
+	ExitCode  int    `json:"exit_code"`
+	Stdout    []byte `json:"stdout,omitempty"`
+	Stderr    []byte `json:"stderr,omitempty"`
+	Truncated bool   `json:"truncated,omitempty"`
+	// Duration is how long the last worker attended to the host.
+	Duration time.Duration `json:"duration_ns,omitempty"`
+
+	// Brief says that this is only what the history holds, with no output and no
+	// words of the host's: no worker saw the host to its end, or the sink lacks it.
+	Brief bool `json:"brief,omitempty"`
+}
+
+// Progress says how far a run is. Workers report about once a second.
+type Progress struct {
+	Hosts int `json:"hosts"`
+	// A host that has its result is counted in one of these. Skipped is for
+	// [transport.ErrSkipped].
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Skipped   int `json:"skipped"`
+	// Unstored is how many of those results the sink refused. Their jobs' records,
+	// with the output, stay on the hosts.
+	Unstored int `json:"unstored"`
+	// Wave is the current one of Waves, counted from 1.
+	Wave  int `json:"wave"`
+	Waves int `json:"waves"`
+	// Halted says why no further host will begin, if so.
+	Halted string `json:"halted,omitempty"`
+	// Done says that the run has ended.
+	Done bool `json:"done"`
+}
+
+// A verdict is the part of a result that enters the history. The zero value is success.
+type verdict struct {
+	Kind     transport.Kind   `json:"kind,omitempty"`
+	Phase    transport.Phase  `json:"phase,omitempty"`
+	Effect   transport.Effect `json:"effect,omitempty"`
+	ExitCode int              `json:"exit_code,omitempty"`
+
+	// These are only ever the workflow's own words: a host's could hold a secret.
+	Reason string        `json:"reason,omitempty"`
+	Limit  time.Duration `json:"limit,omitempty"`
+	Option string        `json:"option,omitempty"`
+}
+
+func verdictOf(res Result) verdict {
+	if res.Err == nil {
+		return verdict{}
+	}
+	return verdict{Kind: res.Err.Kind, Phase: res.Err.Phase, Effect: res.Err.Effect, ExitCode: res.ExitCode}
+}
+
+// unstarted returns the verdict on a host whose turn never came.
+func unstarted(kind transport.Kind, reason string, limit time.Duration, option string) verdict {
+	return verdict{Kind: kind, Phase: transport.PhaseQueue, Effect: transport.NotStarted, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
+}
+
+// abandoned returns the verdict on a host whose job no worker saw to its end.
+func abandoned(reason string, limit time.Duration, option string) verdict {
+	return verdict{Kind: transport.ErrLost, Phase: transport.PhaseCommand, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
+}
+
+// error returns v as the named host's error, or nil for success.
+func (v verdict) error(host string) *transport.Error {
+	if v.Kind == "" {
+		return nil
+	}
+	e := &transport.Error{Host: host, Kind: v.Kind, Phase: v.Phase, Effect: v.Effect, Limit: v.Limit, Option: v.Option}
+	switch {
+	case v.Reason != "":
+		e.Err = errors.New(v.Reason)
+	case v.Kind == transport.ErrExit:
+		e.ExitCode, e.Err = v.ExitCode, fmt.Errorf("exit status %d", v.ExitCode)
+	default:
+		e.Err = fmt.Errorf("%s error, whose details went to the worker's sink", string(v.Kind))
+	}
+	return e
+}
+
+// jobID returns the id of a run's job on a host. Two names for one machine get two jobs.
+func jobID(run, host string) string {
+	sum := sha256.Sum256([]byte(run + "\x00" + host))
+	return fmt.Sprintf("temporal-%x", sum[:16])
+}

@@ -1,0 +1,70 @@
+package temporalrunner
+
+import "time"
+
+// These names are in histories, so they never change.
+const (
+	workflowName  = "inhaul.Fleet"
+	activityName  = "inhaul.Shard"
+	progressQuery = "inhaul.Progress"
+	signalPrefix  = "inhaul.Report/"
+)
+
+// A mode says what is to be done with hosts.
+type mode string
+
+const (
+	modeRun    mode = ""       // start their jobs, or attach to them
+	modeFinish mode = "finish" // attach, but start nothing
+	modeStop   mode = "stop"   // stop the jobs, and start nothing
+	modeSweep  mode = "sweep"  // remove the records of jobs whose verdicts are in the history
+)
+
+// A shard is the activity's input: some hosts of one zone.
+type shard struct {
+	Key       string        `json:"key"`
+	Number    int           `json:"number"`
+	Zone      string        `json:"zone,omitempty"`
+	Mode      mode          `json:"mode,omitempty"`
+	Halt      verdict       `json:"halt,omitzero"`
+	Command   command       `json:"command"`
+	Hosts     []string      `json:"hosts"`
+	Stages    string        `json:"stages"` // a stage for each host
+	Slots     int           `json:"slots"`
+	Tolerate  int           `json:"tolerate"` // further failures; negative for any
+	LostAfter time.Duration `json:"lost_after"`
+}
+
+// A mark is what a worker has to say of one host of its shard.
+type mark byte
+
+const (
+	waiting  mark = '.' // nothing yet
+	watching mark = 'w' // the host has confirmed the job
+
+	// With any other mark the worker is done with the host, and never touches it again.
+
+	returned        mark = '<' // it is as it was
+	returnedInDoubt mark = '?' // the job may have started
+	returnedBegun   mark = 'b' // the job has started
+	finished        mark = 'F' // it has its verdict, and the record may go
+	finishedKeep    mark = 'K' // it has its verdict, and no record that may go
+	finishedUnsaved mark = 'U' // it has its verdict, but the sink refused the result
+)
+
+func (m mark) final() bool { return m != waiting && m != watching }
+
+// A report is all that a worker has to say of its shard so far. It is the activity's
+// result, its heartbeat, and the signal that frees slots while it runs. Each repeats
+// the last, so any may be lost.
+type report struct {
+	Number   int       `json:"number"`
+	Marks    string    `json:"marks"` // a mark for each host
+	Failures []failure `json:"failures,omitempty"`
+}
+
+// A failure is the hosts of a shard that have one verdict, other than success.
+type failure struct {
+	Verdict verdict `json:"verdict"`
+	Hosts   []int   `json:"hosts"`
+}

@@ -1,0 +1,162 @@
+package temporalrunner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
+)
+
+const (
+	reconnectWithin = 10 * time.Minute
+	// stopWithin is how long a canceled run goes on trying a host that is out of reach.
+	stopWithin = 30 * time.Second
+)
+
+// visit does what the shard's mode says to host k, and marks it.
+func (s *shift) visit(ctx context.Context, k int) {
+	if s.Mode == modeSweep {
+		s.sweep(ctx, k)
+		return
+	}
+	g := &gate{Runner: s.Runner, mode: s.Mode, stage: stage(s.Stages[k]), confirm: func() { s.mark(k, watching, verdict{}) }}
+	if g.stage != fresh {
+		// An earlier worker may have stored the result, and had no time to say so.
+		res, err := bounded(ctx, s.dog, "Sink.Get", func(ctx context.Context) (Result, error) { return s.Sink.Get(ctx, s.Key, s.Hosts[k]) })
+		if err == nil {
+			s.mark(k, finishedAs(res), verdictOf(res))
+			return
+		}
+	}
+	res, err := s.runJob(ctx, k, g)
+	switch {
+	case g.fenced:
+		s.mark(k, finishedKeep, s.Halt)
+	case ctx.Err() == nil && s.current():
+		s.finish(ctx, k, s.result(k, res, err))
+	case g.stage == begun:
+		s.mark(k, returnedBegun, verdict{})
+	case g.stage == inDoubt:
+		s.mark(k, returnedInDoubt, verdict{})
+	default:
+		s.mark(k, returned, verdict{})
+	}
+}
+
+func (s *shift) runJob(ctx context.Context, k int, g *gate) (runner.Result, error) {
+	c := s.Command
+	cmd := runner.Command{Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits}
+	host, err := s.resolve(ctx, s.Hosts[k])
+	if err == nil {
+		// A job that only has to be watched or stopped can do without its environment.
+		if cmd.Env, err = environment(host, c.EnvVars); g.stage == begun || s.Mode != modeRun {
+			err = nil
+		}
+	}
+	if err != nil {
+		e := transport.ErrorOf(err)
+		if _, typed := errors.AsType[*transport.Error](err); !typed && e.Kind == transport.ErrLocal {
+			e.Kind = transport.ErrConfig
+		}
+		e.Host, e.Op, e.Effect = s.Hosts[k], "resolve", transport.NotStarted
+		return runner.Result{ExitCode: -1}, g.qualify(e)
+	}
+	res, err := s.job(g, host, k).Run(ctx, cmd)
+	if s.Mode == modeStop && res.Status.State == transport.JobStopped && err != nil {
+		e := transport.ErrorOf(err)
+		e.Kind, e.Err, e.Limit, e.Option = s.Halt.Kind, errors.New(s.Halt.Reason), s.Halt.Limit, s.Halt.Option
+		err = e
+	}
+	return res.Result, err
+}
+
+func (s *shift) job(r runner.Runner, host inventory.Host, k int) *runner.JobHandle {
+	opts := append([]runner.JobOption{runner.WithJobReconnect(reconnectWithin)}, s.JobOptions...)
+	if s.Command.User != "" {
+		opts = append(opts, runner.WithJobUser(s.Command.User))
+	}
+	if s.Mode == modeStop {
+		opts = append(opts, runner.WithJobReconnect(stopWithin))
+	}
+	return runner.Job(r, host, jobID(s.Key, s.Hosts[k]), opts...)
+}
+
+// environment looks up the host's variables that vars names.
+func environment(host inventory.Host, vars map[string]string) (transport.Env, error) {
+	env := transport.Env{}
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		value, err := host.Var(vars[name])
+		if err != nil {
+			return env, fmt.Errorf("Work.EnvVars[%q]: %w", name, err)
+		}
+		switch value := value.(type) {
+		case inventory.Secret:
+			env[name] = value.Reveal()
+		case string, json.Number, bool:
+			env[name] = fmt.Sprint(value)
+		default:
+			return env, fmt.Errorf("Work.EnvVars[%q]: the variable %s is not text, a number or a boolean", name, vars[name])
+		}
+	}
+	return env, nil
+}
+
+func (s *shift) result(k int, res runner.Result, err error) Result {
+	return Result{
+		Run: s.Key, Host: s.Hosts[k], Zone: s.Zone, Job: jobID(s.Key, s.Hosts[k]), Err: transport.ErrorOf(err),
+		ExitCode: res.ExitCode, Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated, Duration: res.Duration,
+	}
+}
+
+// finish stores host k's result, and marks it. An interruption does not cut that short:
+// the sink would be left with a result for a host that is then run afresh.
+func (s *shift) finish(ctx context.Context, k int, res Result) {
+	m, v := finishedAs(res), verdictOf(res)
+	_, err := bounded(context.WithoutCancel(ctx), s.dog, "Sink.Put", func(ctx context.Context) (struct{}, error) {
+		err := s.Sink.Put(ctx, res)
+		for wait := 100 * time.Millisecond; err != nil && wait < 2*time.Second && ctx.Err() == nil; wait *= 4 {
+			time.Sleep(wait)
+			err = s.Sink.Put(ctx, res)
+		}
+		return struct{}{}, err
+	})
+	if err != nil {
+		activity.GetLogger(ctx).Error("The sink refused a result, so the job's record stays on its host.", "Host", res.Host, "Job", res.Job, "Error", err)
+		m = finishedUnsaved
+	}
+	s.mark(k, m, v)
+}
+
+// finishedAs returns the mark for a stored result. As in [runner.JobHandle.Run], the
+// record of a job that is lost or has survivors stays.
+func finishedAs(res Result) mark {
+	if res.Err == nil || res.Err.Effect == transport.Exited || res.Err.Effect == transport.Stopped {
+		return finished
+	}
+	return finishedKeep
+}
+
+// sweep removes host k's record if it can. One that stays does no harm.
+func (s *shift) sweep(ctx context.Context, k int) {
+	host, err := s.resolve(ctx, s.Hosts[k])
+	if err == nil {
+		err = s.job(s.Runner, host, k).Remove(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
+		s.mark(k, returned, verdict{})
+		return
+	}
+	if err != nil {
+		activity.GetLogger(ctx).Warn("A job's record stays on its host.", "Host", s.Hosts[k], "Error", err)
+	}
+	s.mark(k, finished, verdict{})
+}

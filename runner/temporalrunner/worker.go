@@ -1,0 +1,93 @@
+package temporalrunner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/watchdog"
+)
+
+// Config is what a worker needs to reach its zone's hosts. None of it enters the history.
+type Config struct {
+	// Runner is required. Close it once the worker has stopped.
+	Runner runner.Runner
+	// Inventory gives each host's settings and credentials. A host that it does not
+	// list, localhost too, fails as [transport.ErrConfig].
+	Inventory *inventory.Inventory
+	// Resolve does so in its place, for hosts or credentials that change. Set one of
+	// the two. It is called concurrently, a few times for each host, and has 30 seconds.
+	Resolve func(ctx context.Context, name string) (inventory.Host, error)
+	// Sink receives the results. The default is [DirSink]("").
+	Sink Sink
+	// JobOptions apply to every job, and have to be the same on all of a zone's
+	// workers. [runner.WithJobReconnect] defaults to 10 minutes here.
+	JobOptions []runner.JobOption
+}
+
+// Register puts inhaul's workflow and activities on w, which polls a [TaskQueue].
+// A bad Config is an error of kind [transport.ErrConfig].
+//
+// Give w a WorkerStopTimeout, such as 15 seconds: it then hands its hosts over as it
+// stops, where otherwise they wait out [Work].WorkerLostAfter.
+func Register(w worker.Registry, cfg Config) error {
+	switch {
+	case w == nil:
+		return refusal("register", errors.New("the worker is nil"))
+	case cfg.Runner == nil:
+		return refusal("register", errors.New("Config.Runner is nil"))
+	case (cfg.Inventory == nil) == (cfg.Resolve == nil):
+		return refusal("register", errors.New("set one of Config.Inventory and Config.Resolve"))
+	}
+	if cfg.Sink == nil {
+		dir, err := defaultDir()
+		if err != nil {
+			return refusal("register", err)
+		}
+		cfg.Sink = DirSink(dir)
+	}
+	cfg.JobOptions = slices.Clone(cfg.JobOptions)
+	a := &activities{Config: cfg, dog: watchdog.New()}
+	w.RegisterWorkflowWithOptions(fleetWorkflow, workflow.RegisterOptions{Name: workflowName})
+	w.RegisterActivityWithOptions(a.attend, activity.RegisterOptions{Name: activityName})
+	return nil
+}
+
+type activities struct {
+	Config
+	dog watchdog.Watchdog
+}
+
+func (a *activities) resolve(ctx context.Context, name string) (inventory.Host, error) {
+	if a.Resolve != nil {
+		return bounded(ctx, a.dog, "Config.Resolve", func(ctx context.Context) (inventory.Host, error) { return a.Resolve(ctx, name) })
+	}
+	// An unlisted localhost would be the worker's own machine, where the credentials are.
+	host, ok := a.Inventory.Host(name)
+	if !ok || host.Groups() == nil {
+		return host, fmt.Errorf("the worker's inventory does not list %s", name)
+	}
+	return host, nil
+}
+
+// bounded calls the user's own code, and comes back whatever that does.
+func bounded[T any](ctx context.Context, dog watchdog.Watchdog, name string, fn func(context.Context) (T, error)) (T, error) {
+	values := make(chan T, 1)
+	err := dog.Do(ctx, name, watchdog.Limits{Total: callWithin, Grace: beatEvery}, func(ctx context.Context, _ watchdog.Progress) error {
+		value, err := fn(ctx)
+		values <- value
+		return err
+	})
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return <-values, nil
+}
