@@ -50,9 +50,9 @@ func (s stuckCase) check(t *testing.T, c *runner.Client, host inventory.Host) tr
 	}
 	ctx, expire := context.WithCancelCause(context.Background())
 	result := make(chan error, 1)
+	s.cmd.Limits.Grace = 1200 * time.Millisecond
 	go func() {
 		defer close(result)
-		s.cmd.Limits.Grace = 1200 * time.Millisecond
 		_, err := c.Run(ctx, host, s.cmd)
 		result <- err
 	}()

@@ -66,12 +66,12 @@ func (s *fileSite) download(t testing.TB, down runner.Download) runner.TransferR
 	return res
 }
 
-// workDir makes a directory of the login's, and returns its path on the host and from here.
-func (s *fileSite) workDir(t testing.TB, name string) (there, here string) {
+// workDir makes the directory ~/d, and returns its path on the host and from here.
+func (s *fileSite) workDir(t testing.TB) (there, here string) {
 	t.Helper()
-	there = "/home/lab/" + name
+	there = "/home/lab/d"
 	s.MustRun(t, "install -d -o lab "+there)
-	return there, filepath.Join(s.Home(), name)
+	return there, filepath.Join(s.Home(), "d")
 }
 
 func randomContent(seed byte, size int) []byte {

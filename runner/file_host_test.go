@@ -139,7 +139,7 @@ func TestDamagedContentIsNotPutInPlace(t *testing.T) {
 		return "#!/bin/sh\nfor f; do [ -f \"$f\" ] && printf X 1<>\"$f\"; done\nexec /usr/bin/" + tool + ` "$@"` + "\n"
 	}
 	eachFileWay(t, lab.Options{Hide: []string{"openssl"}, Files: map[string]string{"/usr/local/bin/sha256sum": damage("sha256sum")}}, func(t *testing.T, s *fileSite) {
-		there, here := s.workDir(t, "d")
+		there, here := s.workDir(t)
 		s.MustRun(t, "cd "+there+" && printf old >f && printf source >g && chown lab f g")
 		_, err := s.client.Upload(t.Context(), s.host, uploadOf([]byte("content"), there+"/f"))
 		wantError(t, err, "file/transfer/stopped", there+"/f: the checksums")
@@ -196,5 +196,32 @@ func TestContentThatAToolLeavesUnreadIsNeverRun(t *testing.T) {
 	wantError(t, err, "protocol/transfer/stopped", "left some of the content unread")
 	if left := s.MustRun(t, "find /tmp -name ran -o -name script -o -name '.inhaul*'"); left != "" {
 		t.Errorf("the host has %s", left)
+	}
+}
+
+func TestContentIsNeverRun(t *testing.T) {
+	t.Parallel()
+	content := []byte("\ntouch /tmp/ran\n")
+	for name, tc := range map[string]struct {
+		host lab.Options
+		want string
+	}{
+		"sh is bash":       {host: lab.Options{BinSh: lab.Bash}},
+		"dd reads nothing": {lab.Options{Files: map[string]string{"/usr/local/bin/dd": "#!/bin/sh\n"}}, "protocol/transfer/stopped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tc.host.NoSFTP = true
+			s := startFileSite(t, tc.host, runner.WithStallTimeout(10*time.Second))
+			there, here := s.workDir(t)
+			if _, err := s.client.Upload(t.Context(), s.host, uploadOf(content, there+"/f")); tc.want != "" {
+				wantError(t, err, tc.want, "content unread")
+			} else {
+				wantContent(t, here+"/f", content)
+			}
+			if ran := s.MustRun(t, "find /tmp -name ran"); ran != "" {
+				t.Error("the host's shell ran the file's content")
+			}
+		})
 	}
 }

@@ -29,7 +29,7 @@ func wantResumed(t *testing.T, res runner.TransferResult) {
 func TestStalledTransferLosesNothingAndResumes(t *testing.T) {
 	content, old := randomContent(1, largeFile), []byte("old")
 	eachFileWay(t, lab.Options{}, func(t *testing.T, s *fileSite) {
-		there, here := s.workDir(t, "d")
+		there, here := s.workDir(t)
 		seedFile(t, here+"/f", old)
 		up := uploadOf(content, there+"/f")
 		up.Limits.Stall = 4 * time.Second
@@ -65,7 +65,7 @@ func TestTransferOverLinkThatDropsLargePackets(t *testing.T) {
 	t.Parallel()
 	lab.Need(t, "nft")
 	s := startFileSite(t, lab.Options{Network: true})
-	there, here := s.workDir(t, "d")
+	there, here := s.workDir(t)
 	content := randomContent(1, largeFile)
 	up := uploadOf(content, there+"/f")
 	shrink := sync.OnceFunc(func() {
@@ -94,7 +94,7 @@ func TestSlowTransferCompletesAndSparesACommand(t *testing.T) {
 	const rate, limit = 300_000, 4 * time.Second
 	content := randomContent(1, 5*rate)
 	eachFileWay(t, lab.Options{}, func(t *testing.T, s *fileSite) {
-		there, here := s.workDir(t, "d")
+		there, here := s.workDir(t)
 		seedFile(t, here+"/source", content)
 		limits := runner.Limits{Connect: limit, Stall: limit, LostAfter: limit}
 		input, end := io.Pipe()
@@ -162,7 +162,7 @@ func TestNoStageIsMadeBeforeTheShellKnowsOfIt(t *testing.T) {
 func TestHostClearsUpWhenTheClientVanishes(t *testing.T) {
 	content, old := randomContent(1, largeFile), []byte("old")
 	eachFileWay(t, lab.Options{}, func(t *testing.T, s *fileSite) {
-		there, here := s.workDir(t, "d")
+		there, here := s.workDir(t)
 		seedFile(t, here+"/f", old)
 		vanish := func(content []byte, left int) {
 			t.Helper()
@@ -217,7 +217,7 @@ func TestTransferTakesWhatTheHostHas(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := startFileSite(t, tc.host, runner.WithStartTimeout(9*time.Second))
-			_, here := s.workDir(t, "d")
+			_, here := s.workDir(t)
 			for _, changed := range []bool{true, false} {
 				if res := s.upload(t, uploadOf(content, "d/f")); res.Changed != changed || res.Verified == tc.unverified {
 					t.Errorf("got %+v", res)
@@ -235,7 +235,7 @@ func TestTransferTakesWhatTheHostHas(t *testing.T) {
 func TestTransfersAtOnce(t *testing.T) {
 	t.Parallel()
 	s := startFileSite(t, lab.Options{Config: []string{"MaxSessions 3"}})
-	there, here := s.workDir(t, "d")
+	there, here := s.workDir(t)
 	var g errgroup.Group
 	versions := [][]byte{randomContent(0, largeFile), randomContent(1, largeFile+1)}
 	for i := range 8 {
@@ -277,7 +277,7 @@ func TestExtraChannels(t *testing.T) {
 			const server = "/usr/lib/openssh/sftp-server"
 			s := startFileSite(t, lab.Options{Config: []string{"MaxSessions 4", "Subsystem sftp " + server}}, runner.WithMultiplex(tc.policy))
 			s.link.SetRoundTrip(10 * time.Millisecond)
-			there, here := s.workDir(t, "d")
+			there, here := s.workDir(t)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			halfway := make(chan struct{})

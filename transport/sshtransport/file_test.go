@@ -16,6 +16,7 @@ func TestFileConformance(t *testing.T) {
 	for name, options := range map[string]lab.Options{
 		"SFTP":     {},
 		"dropbear": {Kind: lab.Dropbear},
+		"bash":     {NoSFTP: true, BinSh: lab.Bash},
 		"busybox":  {Kind: lab.OpenSSHNew, NoSFTP: true, Shell: lab.Ash, BinSh: lab.Ash, Files: busybox, Hide: []string{"openssl"}},
 	} {
 		t.Run(name, func(t *testing.T) {
