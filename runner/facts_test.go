@@ -27,11 +27,11 @@ func (c cannedRunner) Run(context.Context, inventory.Host, runner.Command) (runn
 
 // probeSays returns what facts.sh prints for a probe that succeeds with text.
 func probeSays(name, subject, text string) string {
-	out := name + " begin " + subject + "\n"
+	var out strings.Builder
 	for line := range strings.Lines(text) {
-		out += name + " = " + strings.TrimSuffix(line, "\n") + "\n"
+		out.WriteString(name + " = " + strings.TrimSuffix(line, "\n") + "\n")
 	}
-	return out + name + " end 0\n"
+	return name + " begin " + subject + "\n" + out.String() + name + " end 0\n"
 }
 
 type factsSample struct {
@@ -126,10 +126,11 @@ func FuzzFacts(f *testing.F) {
 	f.Add("mounts begin\nmount:1 begin table a /b\\040c ext4 ro\nmount:1 = blocks 1 2 3 4\nmount:1 end 0\n")
 	f.Fuzz(func(t *testing.T, stdout string) {
 		facts, err := runner.GatherFacts(t.Context(), cannedRunner{stdout: stdout}, inventory.Host{})
-		messages := fmt.Sprint(err)
+		all := []string{fmt.Sprint(err)}
 		for _, p := range facts.Problems {
-			messages += p.Message
+			all = append(all, p.Message)
 		}
+		messages := strings.Join(all, " ")
 		if _, err := json.Marshal(facts); err != nil || strings.ContainsFunc(messages, unicode.IsControl) {
 			t.Errorf("%v; %q", err, messages)
 		}

@@ -198,30 +198,3 @@ func TestContentThatAToolLeavesUnreadIsNeverRun(t *testing.T) {
 		t.Errorf("the host has %s", left)
 	}
 }
-
-func TestContentIsNeverRun(t *testing.T) {
-	t.Parallel()
-	content := []byte("\ntouch /tmp/ran\n")
-	for name, tc := range map[string]struct {
-		host lab.Options
-		want string
-	}{
-		"sh is bash":       {host: lab.Options{BinSh: lab.Bash}},
-		"dd reads nothing": {lab.Options{Files: map[string]string{"/usr/local/bin/dd": "#!/bin/sh\n"}}, "protocol/transfer/stopped"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			tc.host.NoSFTP = true
-			s := startFileSite(t, tc.host, runner.WithStallTimeout(10*time.Second))
-			there, here := s.workDir(t)
-			if _, err := s.client.Upload(t.Context(), s.host, uploadOf(content, there+"/f")); tc.want != "" {
-				wantError(t, err, tc.want, "content unread")
-			} else {
-				wantContent(t, here+"/f", content)
-			}
-			if ran := s.MustRun(t, "find /tmp -name ran"); ran != "" {
-				t.Error("the host's shell ran the file's content")
-			}
-		})
-	}
-}

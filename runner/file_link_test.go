@@ -142,7 +142,7 @@ func (o openingFS) Open(name string) (fs.File, error) { o.hook(); return o.FS.Op
 func TestNoStageIsMadeBeforeTheShellKnowsOfIt(t *testing.T) {
 	t.Parallel()
 	s := startFileSite(t, lab.Options{})
-	there, here := s.workDir(t, "d")
+	there, here := s.workDir(t)
 	up := uploadOf([]byte("new"), there+"/f")
 	up.Limits.Stall = 3 * time.Second
 	// The shell falls behind SFTP, as on a busy host.
@@ -160,8 +160,9 @@ func TestNoStageIsMadeBeforeTheShellKnowsOfIt(t *testing.T) {
 }
 
 func TestHostClearsUpWhenTheClientVanishes(t *testing.T) {
-	content, old := randomContent(1, largeFile), []byte("old")
+	content := randomContent(1, largeFile)
 	eachFileWay(t, lab.Options{}, func(t *testing.T, s *fileSite) {
+		old := []byte("old")
 		there, here := s.workDir(t)
 		seedFile(t, here+"/f", old)
 		vanish := func(content []byte, left int) {

@@ -66,11 +66,11 @@ func TestJobCallComesBackFromItsCallersStreams(t *testing.T) {
 		wantError(t, err, "local/queue/not-started", "Stdin reader")
 
 		startJob(t, job, runner.Shell("work"))
-		for want, misbehave := range map[string]func() error{
-			"idle/command/unknown":  func() error { <-release; return nil },
-			"local/command/unknown": func() error { panic("oops") },
+		for want, misbehave := range map[string]func(){
+			"idle/command/unknown":  func() { <-release },
+			"local/command/unknown": func() { panic("oops") },
 		} {
-			out := &runner.JobOutput{Offset: transport.JobOffset{Stdout: 4}, Stdout: jobWriter(func([]byte) (int, error) { return 0, misbehave() })}
+			out := &runner.JobOutput{Offset: transport.JobOffset{Stdout: 4}, Stdout: jobWriter(func([]byte) (int, error) { misbehave(); return 0, nil })}
 			_, err := job.Follow(t.Context(), out)
 			if wantError(t, err, want); out.Offset.Stdout != 4 {
 				t.Errorf("the offset is %d, past what was written", out.Offset.Stdout)

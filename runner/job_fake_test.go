@@ -38,13 +38,12 @@ func startJob(t testing.TB, job *runner.JobHandle, cmd runner.Command) runner.Jo
 	return st
 }
 
-func wantJobState(t testing.TB, job *runner.JobHandle, want transport.JobState) runner.JobStatus {
+func wantJobState(t testing.TB, job *runner.JobHandle, want transport.JobState) {
 	t.Helper()
 	st, err := job.Status(context.Background())
 	if err != nil || st.State != want {
 		t.Fatalf("Status returned %+v, %v; want the state %s", st, err, want)
 	}
-	return st
 }
 
 // countingSteps print n numbered lines, one after each pause.

@@ -27,8 +27,8 @@ func (l *jobLab) wrapperProcesses() []lab.Process {
 	return slices.DeleteFunc(all, func(p lab.Process) bool { return len(p.Argv) < 4 || p.Argv[3] != "inhaul-job" })
 }
 
-func (l *jobLab) signal(pid int, sig syscall.Signal) {
-	if err := l.Signal(pid, sig); err != nil {
+func (l *jobLab) kill(pid int) {
+	if err := l.Signal(pid, syscall.SIGKILL); err != nil {
 		l.t.Fatal(err)
 	}
 }
@@ -81,7 +81,7 @@ func TestJobLimitSurvivesItsTimerBeingKilled(t *testing.T) {
 	l := startJobLab(t, lab.Options{})
 	begin := time.Now()
 	startJob(t, l.job("j"), runner.Command{Shell: "sleep 900", Limits: runner.Limits{Command: 5 * time.Second}})
-	l.signal(l.WaitProcess(t, "sleep 5").PID, syscall.SIGKILL)
+	l.kill(l.WaitProcess(t, "sleep 5").PID)
 	_, err := l.job("j").Wait(jobContext(t))
 	if wantError(t, err, "timeout/command/stopped"); time.Since(begin) < 5*time.Second {
 		t.Errorf("the limit fired after %v", time.Since(begin))
@@ -100,7 +100,7 @@ func TestJobIsLostForGood(t *testing.T) {
 			}
 		}, "rebooted"},
 		"wrapper killed": {func(l *jobLab, st runner.JobStatus) {
-			l.signal(st.PID, syscall.SIGKILL)
+			l.kill(st.PID)
 			l.wantNothingLeft() // with nobody asking
 		}, "wrapper was killed"},
 		"all of the wrapper killed": {func(l *jobLab, _ runner.JobStatus) {
@@ -110,7 +110,7 @@ func TestJobIsLostForGood(t *testing.T) {
 					_ = l.Signal(p.PID, sig) // one may have ended with another
 				}
 			}
-			l.signal(l.WaitProcess(l.t, "sleep 86400").PID, syscall.SIGKILL)
+			l.kill(l.WaitProcess(l.t, "sleep 86400").PID)
 		}, "wrapper was killed"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -225,7 +225,7 @@ func TestJobLeavesItsDaemon(t *testing.T) {
 		t.Fatalf("got %q, %v", res.Stdout, err)
 	}
 	l.touch("go-on")
-	l.signal(l.WaitProcess(t, "sleep 900").PID, syscall.SIGKILL)
+	l.kill(l.WaitProcess(t, "sleep 900").PID)
 	l.wantNothingLeft()
 }
 

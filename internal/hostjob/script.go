@@ -114,13 +114,14 @@ func startCommand(req transport.JobRequest, nonce string) transport.Command {
 // payload returns the launcher's stdin: a line with the job's command, a line with
 // the words to keep out of its diagnosis, longest first, and its input.
 func payload(req transport.JobRequest, instance string) io.Reader {
-	lines := supervisor.Payload(req.Command, "INHAUL_JOB_"+instance) + "\n"
+	var lines strings.Builder
+	lines.WriteString(supervisor.Payload(req.Command, "INHAUL_JOB_"+instance) + "\n")
 	for _, value := range slices.SortedFunc(maps.Values(req.Command.Env), func(a, b string) int { return len(b) - len(a) }) {
 		if len(value) >= shortestSecret && len(value) < diagnose.MaxFact {
-			lines += " " + supervisor.Word(value)
+			lines.WriteString(" " + supervisor.Word(value))
 		}
 	}
-	return io.MultiReader(strings.NewReader(lines+"\n"), bytes.NewReader(req.Stdin))
+	return io.MultiReader(strings.NewReader(lines.String()+"\n"), bytes.NewReader(req.Stdin))
 }
 
 func wrapperSettings(req transport.JobRequest, instance string) string {

@@ -189,7 +189,7 @@ func (t *tap) Read(p []byte) (int, error) {
 	j, it := t.job, t.item
 	room := t.start + pieceSize - it.offset - t.passed
 	n, err := t.from.Read(p[:min(int64(len(p)), room)])
-	if err != nil && err != io.EOF && j.reader != nil {
+	if err != nil && err != io.EOF && j.reader != nil { //nolint:errorlint // an error that wraps io.EOF is no end of input
 		err = streamError("reading the upload", err)
 	}
 	t.hash.Write(p[:n])
