@@ -92,8 +92,14 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 	}()
 	go func() {
 		defer close(a.done)
-		unblock := context.AfterFunc(ctx, func() { _ = stdin.CloseWithError(context.Canceled) })
-		status, err := run(ctx, cmd)
+		// The command hears of the end first, or it would blame its input for it.
+		running, end := context.WithCancelCause(context.WithoutCancel(ctx))
+		defer end(nil)
+		unblock := context.AfterFunc(ctx, func() {
+			end(context.Cause(ctx))
+			_ = stdin.CloseWithError(context.Canceled)
+		})
+		status, err := run(running, cmd)
 		unblock()
 		_, _ = stdout.Close(), stdin.Close()
 		e, _ := errors.AsType[*transport.Error](err)

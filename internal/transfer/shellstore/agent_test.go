@@ -1,0 +1,35 @@
+package shellstore
+
+import (
+	"context"
+	"io"
+	"testing"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A driver that saw its input fail first would blame this machine for a cancel.
+func TestInputFailsOnlyOnceTheCommandsContextHasEnded(t *testing.T) {
+	for range 10 {
+		ctx, cancel := context.WithCancel(t.Context())
+		a := startAgent(ctx, func(ctx context.Context, cmd transport.Command) (int, error) {
+			// A cancel takes a while to reach so many.
+			derived := make([]context.Context, 5000)
+			for i := range derived {
+				var stop context.CancelFunc
+				derived[i], stop = context.WithCancel(ctx)
+				defer stop()
+			}
+			go cancel()
+			_, _ = io.Copy(io.Discard, cmd.Stdin)
+			for _, ctx := range derived {
+				if ctx.Err() == nil {
+					t.Error("the input has failed, and the context has not ended")
+					break
+				}
+			}
+			return 0, nil
+		}, transport.Command{}, func() {})
+		<-a.done
+	}
+}
