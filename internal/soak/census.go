@@ -35,7 +35,8 @@ func (op *operation) expectGone(effect transport.Effect, since time.Time) {
 		return
 	}
 	for _, p := range op.processes(h) {
-		if slices.Contains(p.Argv, tag) {
+		// A job's wrapper is not of its tree, and ends just after it has told of that.
+		if slices.Contains(p.Argv, tag) && !slices.Contains(p.Argv, "inhaul-job") {
 			op.breach(leftover, "it was said to be stopped, and there is %v: %s", p, op.last.Err)
 		}
 	}
