@@ -114,7 +114,9 @@ func (op *operation) trace() *transport.Trace {
 	return &transport.Trace{Phase: op.enter, Running: func(look transport.Look) {
 		op.mu.Lock()
 		defer op.mu.Unlock()
-		op.look = look
+		if op.name == "run" { // any other command is a script of ours, such as asks about a job
+			op.look = look
+		}
 	}}
 }
 

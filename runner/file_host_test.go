@@ -198,3 +198,24 @@ func TestContentThatAToolLeavesUnreadIsNeverRun(t *testing.T) {
 		t.Errorf("the host has %s", left)
 	}
 }
+
+func TestTimesThatSFTPCannotHoldDoNotWrapAround(t *testing.T) {
+	t.Parallel()
+	s := startFileSite(t, lab.Options{})
+	s.upload(t, runner.Upload{Remote: "d", FS: fstest.MapFS{
+		"early": {ModTime: time.Unix(-1000, 0), Mode: 0o644},
+		"late":  {ModTime: time.Unix(1<<32+1000, 0), Mode: 0o644},
+	}})
+	if got, want := s.MustRun(t, "stat -c %Y /home/lab/d/*"), "0\n4294967295\n"; got != want {
+		t.Errorf("the times are %q, want %q", got, want)
+	}
+}
+
+func TestUploadSaysThatTheDirectoryIsMissing(t *testing.T) {
+	eachFileWay(t, lab.Options{}, func(t *testing.T, s *fileSite) {
+		_, err := s.client.Upload(t.Context(), s.host, uploadOf([]byte("content"), "nowhere/f"))
+		if wantError(t, err, "file/transfer/stopped", "write nowhere/f: ", "its directory is missing (Parents)"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%v does not match fs.ErrNotExist", err)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -135,4 +136,31 @@ func TestJobRefusesABadDirectory(t *testing.T) {
 		t.Errorf("got %v, after the runs %q", err, l.file("runs"))
 	}
 	wantJobState(t, l.job("j"), transport.JobAbsent)
+}
+
+// The script that waits for a job sleeps, whatever the job does.
+func TestJobIsNotDiagnosedByTheScriptThatAsksAboutIt(t *testing.T) {
+	t.Parallel()
+	l := startJobLab(t, lab.Options{})
+	job := l.job("j")
+	startJob(t, job, runner.Shell("echo started; mkfifo queue; cat queue"))
+	ctx, expire := context.WithCancelCause(t.Context())
+	defer expire(nil)
+	result := make(chan error, 1)
+	go func() {
+		_, err := job.Follow(ctx, nil)
+		result <- err
+	}()
+	l.WaitProcess(t, "sleep 1.0")
+	all := l.r.Snapshot()
+	if len(all) != 1 {
+		t.Fatalf("the snapshot is %+v", all)
+	}
+	if d, err := l.r.Diagnose(ctx, all[0].ID); !errors.Is(err, transport.ErrConflict) {
+		t.Errorf("a look gave %+v, %v", d, err)
+	}
+	expire(context.DeadlineExceeded)
+	if e := wantError(t, <-result, "timeout/command/unknown"); e.Diagnosis != nil {
+		t.Errorf("the error has a diagnosis: %v", &e)
+	}
 }

@@ -100,6 +100,10 @@ func (c *jobCall) judge(err error) error {
 		e.Limit, e.Option = c.stall, setting(c.op.own.Stall, "Stall", "WithStallTimeout")
 		e.Err = &reworded{fmt.Sprintf("no progress for %v", c.stall), []error{e.Err}}
 	}
+	// What the script waits for says nothing of the job, unless that is the records' disk.
+	if e.Diagnosis != nil && e.Diagnosis.Kind != transport.BlockedOnMount {
+		e.Diagnosis = nil
+	}
 	if e.Op == c.op.name && e.Kind != transport.ErrConfig && c.req.ID != "" {
 		e.Op += " " + c.req.ID
 	}

@@ -54,7 +54,7 @@ func (j *job) explain(ctx context.Context, err error) error {
 	if known, ok := errors.AsType[*transport.Error](err); ok && (ctx.Err() == nil || known.Kind == transport.ErrLost && known.Host == "") { // one with a Host is another call's
 		e = *known
 	} else if path, ok := errors.AsType[*fs.PathError](err); ok && ctx.Err() == nil {
-		e.Err = pathError(path.Op, j.publicName(path.Path), path.Err)
+		e.Err = j.public(path)
 		if errors.Is(err, syscall.EMFILE) {
 			e.Kind = transport.ErrLocal
 		}
@@ -64,6 +64,18 @@ func (j *job) explain(ctx context.Context, err error) error {
 		e.Effect = transport.Stopped // the host has answered, so nothing is still on its way
 	}
 	return &e
+}
+
+// public returns err as it concerns the caller, who knows of no temporary path.
+func (j *job) public(err *fs.PathError) error {
+	op, name, cause := err.Op, j.publicName(err.Path), err.Err
+	if op == "mkdir" && errors.Is(cause, fs.ErrNotExist) && !j.parents && name == j.items[0].to {
+		cause = fmt.Errorf("%w: its directory is missing (Parents)", cause)
+	}
+	if op == "mkdir" && name != err.Path {
+		op = "write"
+	}
+	return pathError(op, name, cause)
 }
 
 // publicName returns the destination that a temporary path stands for.

@@ -232,7 +232,8 @@ func (s *Store) do(c transfer.Change) error {
 	case transfer.Chmod:
 		return client.Chmod(c.Path, c.Mode)
 	case transfer.Chtimes:
-		return client.Chtimes(c.Path, c.ModTime, c.ModTime)
+		at := time.Unix(min(max(c.ModTime.Unix(), 0), math.MaxUint32), 0) // SFTP has 32 bits for it
+		return client.Chtimes(c.Path, at, at)
 	case transfer.Rename:
 		if _, ok := client.HasExtension("posix-rename@openssh.com"); ok {
 			return client.PosixRename(c.Path, c.To)
