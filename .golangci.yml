@@ -25,6 +25,9 @@ linters:
     - unparam
     - unused
   settings:
+    misspell:
+      ignore-rules:
+        - transferer
     nolintlint:
       require-explanation: true
       require-specific: true
