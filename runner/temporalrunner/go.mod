@@ -2,7 +2,7 @@ module github.com/inhaul/inhaul/runner/temporalrunner
 
 go 1.26.0
 
-require github.com/inhaul/inhaul v0.0.0
+require github.com/inhaul/inhaul v1.0.0
 
 require (
 	github.com/davecgh/go-spew v1.1.1 // indirect
