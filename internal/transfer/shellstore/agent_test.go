@@ -2,6 +2,7 @@ package shellstore
 
 import (
 	"context"
+	"errors"
 	"io"
 	"testing"
 
@@ -31,5 +32,22 @@ func TestInputFailsOnlyOnceTheCommandsContextHasEnded(t *testing.T) {
 			return 0, nil
 		}, transport.Command{}, func() {})
 		<-a.done
+	}
+}
+
+func TestAShellThatExitsAsItIsStoppedIsNotBlamed(t *testing.T) {
+	for want, cause := range map[transport.Kind]error{
+		transport.ErrCanceled: context.Canceled,
+		transport.ErrLost:     &transport.Error{Kind: transport.ErrLost},
+	} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		_, err := Transferer{func(_ context.Context, cmd transport.Command) (int, error) {
+			cancel(cause)
+			_, _ = io.Copy(io.Discard, cmd.Stdin)
+			return 0, nil
+		}}.Download(ctx, transport.Download{Remote: "f", Writer: io.Discard})
+		if !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
 	}
 }
