@@ -13,7 +13,8 @@ type Channel interface {
 	// CloseWrite ends the program's stdin. It is never called during a Write.
 	CloseWrite() error
 	// Stdout and Stderr return the program's output. A Read returns io.EOF
-	// at its end, or any error once the link is gone.
+	// at its end, or any error once the link is gone. It may outlast Close, but
+	// not the connection.
 	Stdout() io.Reader
 	Stderr() io.Reader
 	// Exited is closed when the program has exited or never will be seen to,
@@ -22,7 +23,7 @@ type Channel interface {
 	// Status returns the exit status, 128+n after signal n, or why there is none.
 	Status() (int, error)
 	// Close ends the program's stdin and lets go of its output, without
-	// blocking. It frees every Read and Write at once, even on a dead link. It
+	// blocking. It frees every Write at once, even on a dead link. It
 	// may be called more than once, from any goroutine.
 	Close() error
 }

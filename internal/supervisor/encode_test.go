@@ -21,7 +21,7 @@ func TestRealShellsDecodeEveryByte(t *testing.T) {
 			rapid.Check(t, func(t *rapid.T) {
 				text := texts.Draw(t, "text")
 				input := text + "\x00" + text
-				lines := program(`printf %s `+word(text)+`; read -r verb text; printf "$text"`) + "\ninput " + format([]byte(input)) + "\n"
+				lines := program(":") + `; printf %s ` + word(text) + `; read -r verb text; printf "$text"` + "\ninput " + format([]byte(input)) + "\n"
 				if strings.ContainsFunc(lines, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' }) || strings.Count(lines, "\n") != 2 {
 					t.Fatalf("not two lines of printable ASCII: %q", lines)
 				}
@@ -39,5 +39,13 @@ func TestTheLoginShellSeesNothingToInterpret(t *testing.T) {
 	_, quoted, _ := strings.Cut(boot, "'")
 	if inside := strings.TrimSuffix(quoted, "' "); strings.ContainsAny(inside, "'\\!\n") {
 		t.Errorf("fish or tcsh would misread %q", inside)
+	}
+}
+
+func TestEveryProgramParsesAsOneLine(t *testing.T) {
+	for _, text := range []string{supervisorProgram, terminalProgram, bulkProgram} {
+		if out, err := exec.CommandContext(t.Context(), "sh", "-n", "-c", text).CombinedOutput(); err != nil || strings.Contains(text, "\n") {
+			t.Errorf("%v: %s\nin %q", err, out, text)
+		}
 	}
 }

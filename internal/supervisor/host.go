@@ -63,6 +63,7 @@ func (h *Host) track(s *session) bool {
 	reading.Store(2)
 	done := func() {
 		if reading.Add(-1) == 0 {
+			h.drop(func(k *kept) bool { return k.session == s })
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			delete(h.sessions, s)
@@ -73,13 +74,19 @@ func (h *Host) track(s *session) bool {
 	return true
 }
 
-// Close closes every channel, and waits for the Host's goroutines.
+// Close closes every channel.
 func (h *Host) Close() {
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	h.closed = true
 	for s := range h.sessions {
 		s.close()
 	}
-	h.mu.Unlock()
-	h.goroutines.Wait()
+	for _, k := range h.kept {
+		k.expiry.Stop()
+	}
+	h.kept = nil
 }
+
+// Wait waits, after Close, until the channels' Reads and the commands' writers have returned.
+func (h *Host) Wait() { h.goroutines.Wait() }

@@ -31,7 +31,7 @@ type kept struct {
 	*session
 	reusable bool
 	readyBy  time.Time
-	taken    context.CancelFunc
+	expiry   *time.Timer
 }
 
 func isReady(r report) bool { return r.ready }
@@ -49,18 +49,26 @@ func (h *Host) retire(s *session, keep time.Duration) {
 		keep = min(keep, keepFirst)
 	}
 	keep = min(keep, time.Until(s.expires)-leaseMargin)
-	ctx, cancel := context.WithTimeout(context.Background(), max(keep, readyWithin))
-	k := &kept{session: s, reusable: keep > 0, readyBy: time.Now().Add(readyWithin), taken: cancel}
+	k := &kept{session: s, reusable: keep > 0, readyBy: time.Now().Add(readyWithin)}
+	k.expiry = time.AfterFunc(max(keep, readyWithin), func() { h.drop(func(other *kept) bool { return other == k }) })
 	h.kept = append(h.kept, k)
+	if r, _ := s.look(); k.reusable && r.ready && !r.spent && !r.closed() {
+		return
+	}
 	h.goroutines.Go(func() {
-		defer cancel()
-		if r, ok := s.awaitFor(readyWithin, isReady); ok && !r.spent && k.reusable {
-			s.await(ctx, report.closed)
-		}
-		if h.claim(func(other *kept) bool { return other == k }) != nil {
-			s.close()
+		if r, ok := s.awaitFor(readyWithin, isReady); !ok || r.spent || r.closed() || !k.reusable {
+			h.drop(func(other *kept) bool { return other == k })
 		}
 	})
+}
+
+// drop closes the newest kept session that suits, and reports whether there was one.
+func (h *Host) drop(suits func(*kept) bool) bool {
+	k := h.claim(suits)
+	if k != nil {
+		k.close()
+	}
+	return k != nil
 }
 
 // claim removes and returns the newest kept session that suits, if there is one.
@@ -70,7 +78,7 @@ func (h *Host) claim(suits func(*kept) bool) *kept {
 	for i, k := range slices.Backward(h.kept) {
 		if suits(k) {
 			h.kept = slices.Delete(h.kept, i, i+1)
-			k.taken()
+			k.expiry.Stop()
 			return k
 		}
 	}
@@ -79,13 +87,11 @@ func (h *Host) claim(suits func(*kept) bool) *kept {
 
 // Yield closes the sessions that are kept ready, and reports whether there were any.
 func (h *Host) Yield() bool {
-	for yielded := false; ; yielded = true {
-		k := h.claim(func(*kept) bool { return true })
-		if k == nil {
-			return yielded
-		}
-		k.close()
+	yielded := false
+	for h.drop(func(*kept) bool { return true }) {
+		yielded = true
 	}
+	return yielded
 }
 
 // supervisor returns a session that is ready for a command: a kept one, or a new one.

@@ -10,9 +10,10 @@ const maxPids = 1 << 16
 
 // A report is what a session's host has said so far.
 type report struct {
-	hellos  int // one for each step of the start-up that has succeeded
-	prompts int // for sudo's password
-	ended   int // streams that have reached their end
+	hellos  int  // one for each step of the start-up that has succeeded
+	prompts int  // for sudo's password
+	ended   int  // streams that have reached their end
+	cut     bool // the client has closed the channel
 
 	progress
 }
@@ -41,7 +42,7 @@ type progress struct {
 }
 
 func (r report) exited() bool { return r.exits >= 2 }
-func (r report) closed() bool { return r.ended >= 2 }
+func (r report) closed() bool { return r.ended >= 2 || r.cut }
 
 // note takes in one marker. What it does not understand, it ignores.
 func (p *progress) note(body string) {

@@ -51,9 +51,10 @@ const (
 // TreeScript returns sh/tree.sh, for other scripts that have a tree to end.
 func TreeScript() string { return treeScript }
 
-// program returns scripts as one line of sh.
+// program returns scripts as one line of sh. The host reads it a byte at a time,
+// so it is kept short. A new shell's IFS is a space, a tab and a newline.
 func program(scripts ...string) string {
-	return `nl=$(printf '\n.'); nl=${nl%.}; eval ` + word(shell.Script(strings.Join(scripts, "\n")))
+	return "nl=${IFS#??};" + shell.Line(strings.Join(scripts, "\n"))
 }
 
 // sudoLine returns the line that starts the session anew as user. sudo prompts

@@ -32,12 +32,13 @@ type session struct {
 
 	sending sync.Mutex
 	sink    atomic.Pointer[sink]
+	writing atomic.Int32 // writes to a sink that are in progress
 
 	mu      sync.Mutex
 	report  report
 	heard   time.Time
 	noise   [2][]byte     // the last of what is not a command's, on stdout and stderr
-	changed chan struct{} // closed and replaced with each change of report
+	changed chan struct{} // made for whoever waits, and closed with the next change of report
 }
 
 // A sink is where a running command's output goes.
@@ -45,8 +46,6 @@ type sink struct {
 	streams     [2]io.Writer
 	interactive bool
 	fail        func(error)
-
-	busy atomic.Int32 // writes in progress
 }
 
 func token() string { return rand.Text()[:16] }
@@ -56,14 +55,19 @@ func (s *session) update(change func(*report)) {
 	defer s.mu.Unlock()
 	change(&s.report)
 	s.heard = time.Now()
-	close(s.changed)
-	s.changed = make(chan struct{})
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
 }
 
 // look returns the report, and a channel that is closed when it next changes.
 func (s *session) look() (report, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
 	return s.report, s.changed
 }
 
@@ -110,7 +114,12 @@ func (s *session) hangUp() {
 	_ = s.ch.CloseWrite()
 }
 
-func (s *session) close() { _ = s.ch.Close() }
+// close ends the session for all who wait on it, even if its link is dead.
+func (s *session) close() {
+	s.sink.Store(nil)
+	_ = s.ch.Close()
+	s.update(func(r *report) { r.cut = true })
+}
 
 func (s *session) silence() time.Duration {
 	s.mu.Lock()
@@ -128,8 +137,8 @@ func (s *session) deliver(p []byte, index int) {
 	if k == nil || k.streams[index] == nil {
 		return
 	}
-	k.busy.Add(1)
-	defer k.busy.Add(-1)
+	s.writing.Add(1)
+	defer s.writing.Add(-1)
 	if s.sink.Load() != k {
 		return
 	}
@@ -146,9 +155,9 @@ func (s *session) deliver(p []byte, index int) {
 // detach ends the delivery of output. It lets a write that has just begun finish,
 // but does not wait for one that is stuck.
 func (s *session) detach() {
-	k := s.sink.Swap(nil)
+	s.sink.Store(nil)
 	for range 50 {
-		if k == nil || k.busy.Load() == 0 {
+		if s.writing.Load() == 0 {
 			return
 		}
 		time.Sleep(time.Millisecond)

@@ -45,10 +45,7 @@ func (h *Host) startSupervisor(ctx context.Context, become inventory.Become, ext
 // start opens a channel and brings its shell up. The program is sent with the
 // session's first lines.
 func (h *Host) start(ctx context.Context, p plan) (*session, error) {
-	s := &session{
-		tag: "inhaul-" + token(), nonce: token(), become: p.become, terminal: p.terminal,
-		changed: make(chan struct{}),
-	}
+	s := &session{tag: "inhaul-" + token(), nonce: token(), become: p.become, terminal: p.terminal}
 	p.enter(ctx, transport.PhaseSession)
 	var err error
 	if s.ch, err = h.open(ctx, Request{Line: "exec " + boot + s.tag, Terminal: p.terminal, Extra: p.extra}); err != nil {

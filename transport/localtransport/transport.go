@@ -73,6 +73,7 @@ func (c *conn) Close() error {
 	c.closed.Store(true)
 	c.mu.Unlock()
 	c.supervisor.Close()
+	c.supervisor.Wait()
 	c.children.Wait()
 	return nil
 }

@@ -15,10 +15,10 @@ import (
 
 // A channel is one SSH channel. It implements [supervisor.Channel].
 type channel struct {
-	conn           *conn
-	ssh            ssh.Channel
-	stdin          writer
-	stdout, stderr reader
+	conn   *conn
+	ssh    ssh.Channel
+	stdin  writer
+	stdout reader // for those whose Reads Close has to free, in place of Stdout
 
 	closing sync.Once
 	closed  chan struct{} // Close was called
@@ -39,8 +39,8 @@ type channel struct {
 func newChannel(c *conn, ch ssh.Channel, requests <-chan *ssh.Request, session bool) *channel {
 	s := &channel{conn: c, ssh: ch, closed: make(chan struct{}), gone: make(chan struct{}), exited: make(chan struct{})}
 	op := operation{tasks: &c.tasks, closed: s.closed}
-	s.stdin.to, s.stdout.from, s.stderr.from = ch, ch, ch.Stderr()
-	s.stdin.op, s.stdout.op, s.stderr.op = op, op, op
+	s.stdin.to, s.stdout.from = ch, ch
+	s.stdin.op, s.stdout.op = op, op
 	ended := func() {}
 	if session {
 		c.hadSession.Store(true)
@@ -86,8 +86,8 @@ func (s *channel) Write(p []byte) (int, error) {
 }
 
 func (s *channel) CloseWrite() error       { return s.stdin.closeWrite(nil) }
-func (s *channel) Stdout() io.Reader       { return &s.stdout }
-func (s *channel) Stderr() io.Reader       { return &s.stderr }
+func (s *channel) Stdout() io.Reader       { return s.ssh }
+func (s *channel) Stderr() io.Reader       { return s.ssh.Stderr() }
 func (s *channel) Exited() <-chan struct{} { return s.exited }
 
 func (s *channel) Status() (int, error) {

@@ -180,12 +180,13 @@ func (c *conn) Close() error {
 	for p := range private {
 		closing.spawn(func() { _ = p.Close() })
 	}
+	c.supervisor.Close()
 	// x/crypto closes the wire too, but only once a Read has failed.
 	c.tasks.spawn(func() {
 		c.farewells.wait(closeLimit / 10)
 		_ = c.wire.Close()
+		c.supervisor.Wait()
 	})
-	c.supervisor.Close()
 	if own := c.tasks.wait(closeLimit); !closing.wait(closeLimit/2) || !own {
 		return &transport.Error{
 			Kind: transport.ErrLocal, Op: "close",

@@ -60,7 +60,9 @@ func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 	}
 	status, err := r.wait(ctx, min(cmd.Limits.Grace, signalWait))
 	_ = ch.Close()
-	closesWithin(r.drained, lastWrite)
+	for until := time.Now().Add(lastWrite); r.moves.Load()%2 == 1 && time.Now().Before(until); {
+		time.Sleep(time.Millisecond)
+	}
 	if err != nil {
 		return status, err
 	}

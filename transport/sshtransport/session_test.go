@@ -143,15 +143,14 @@ func TestChannelCloseFreesCallsOnAFullLink(t *testing.T) {
 	link.Freeze()
 	freed := make(chan error)
 	go func() { _, err := stuck.Write(make([]byte, 64<<20)); freed <- err }()
-	go func() { _, err := stuck.Stdout().Read(make([]byte, 1)); freed <- err }()
-	go func() { _, err := stuck.Stderr().Read(make([]byte, 1)); freed <- err }()
+	go func() { _, err := stuck.(*channel).stdout.Read(make([]byte, 1)); freed <- err }()
 	eventually(t, "the socket is full", func() bool {
 		before := c.wire.sent.Load()
 		time.Sleep(100 * time.Millisecond)
 		return c.wire.sending.Load() > 0 && c.wire.sent.Load() == before
 	})
 	check(t, stuck.Close())
-	for range 3 {
+	for range 2 {
 		if err := <-freed; !errors.Is(err, net.ErrClosed) {
 			t.Errorf("got %v", err)
 		}

@@ -29,7 +29,8 @@ enter() {
 
 # own_pid sets $pid to that of the current subshell, which $$ is not.
 own_pid() {
-	read -r pid rest </proc/self/stat || pid=$(exec /bin/sh -c 'echo $PPID')
+	for pid in /proc/self/task/*; do pid=${pid##*/}; done
+	[ "$pid" != '*' ] || pid=$(exec /bin/sh -c 'echo $PPID')
 }
 
 # is_session reports whether process $1 belongs to the session tagged $2.

@@ -29,7 +29,7 @@ listen() {
 
 # lease is timer number $1, of $2 seconds. The monitor kills all but the newest.
 lease() {
-	sleep "$2" 5>&- >/dev/null &
+	LC_ALL=C sleep "$2" 5>&- >/dev/null &
 	echo "timer $1 $!"
 	wait $! && echo "expired $1"
 }
@@ -80,7 +80,7 @@ run() {
 relay() {
 	exec 3>&- 4>&- 5>&-
 	trap : HUP TERM
-	cat && return
+	LC_ALL=C cat && return # a locale would only take time to load
 	trap '' HUP TERM
 	exec cat >/dev/null
 }

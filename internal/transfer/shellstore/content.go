@@ -75,4 +75,3 @@ func (s *Store) settle(ctx context.Context, limit int64) error {
 
 // Flush implements [transfer.Store].
 func (s *Store) Flush(ctx context.Context) error { return s.settle(ctx, 0) }
-
