@@ -159,6 +159,26 @@ func TestNoStageIsMadeBeforeTheShellKnowsOfIt(t *testing.T) {
 	wantNoTemporaries(t, here)
 }
 
+func TestHostClearsUpThoughItsDdMissesTheSignal(t *testing.T) {
+	t.Parallel()
+	// So does a child that a shell has only just forked.
+	const deaf = "#!/bin/sh\ncase $1 in obs=*) trap '' TERM; exec sleep 100 ;; esac\nexec /bin/dd \"$@\"\n"
+	s := startFileSite(t, lab.Options{NoSFTP: true, Files: map[string]string{"/usr/local/bin/dd": deaf}})
+	there, here := s.workDir(t)
+	up := uploadOf([]byte("new"), there+"/f")
+	up.Limits.Grace = 3 * time.Second
+	failed := make(chan error)
+	go func() {
+		_, err := s.client.Upload(t.Context(), s.host, up)
+		failed <- err
+	}()
+	s.WaitProcess(t, "sleep 100")
+	s.link.Reset()
+	wantError(t, <-failed, "lost/transfer/stopped")
+	s.WaitNoProcesses(t)
+	wantNoTemporaries(t, here)
+}
+
 func TestHostClearsUpWhenTheClientVanishes(t *testing.T) {
 	content := randomContent(1, largeFile)
 	eachFileWay(t, lab.Options{}, func(t *testing.T, s *fileSite) {

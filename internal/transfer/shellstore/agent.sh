@@ -9,7 +9,7 @@ unset CDPATH QUOTING_STYLE
 # shellcheck disable=SC2034 # the client's lines use it
 nl=$(printf '\n.') && nl=${nl%.}
 umask 077
-exec 4>&1
+exec 4>&1 6<&0
 
 unstage() {
 	# An SFTP server may still be writing the last of its files.
@@ -117,9 +117,12 @@ take() {
 }
 
 # put writes the next $3 bytes of stdin to file $1, after its first $2 blocks.
+# What dd has to say is its output.
 put() {
-	# Not 1<>: within $(...), bash 5.2 drops the 1 and so replaces stdin.
-	if [ "$2" = 0 ] || [ -f "$1" ]; then why=$({ take "$2" "$3" 5<>"$1" >&5; } 2>&1)
+	why=
+	# In the background, so that a signal is acted on at once. A child that is just
+	# being forked misses it, and would wait for content that never comes.
+	if [ "$2" = 0 ] || [ -f "$1" ]; then { take "$2" "$3" 5<>"$1" >&5; } <&6 2>&4 & wait $!
 	else why='No such file or directory'; false
 	fi
 	case $? in

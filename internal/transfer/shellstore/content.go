@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/inhaul/inhaul/internal/transfer"
 )
@@ -66,6 +67,7 @@ func (s *Store) settle(ctx context.Context, limit int64) error {
 		s.writing, s.unsent = s.writing[1:], s.unsent-w.size
 		if w.failed {
 			s.writing, s.unsent = nil, 0
+			w.complaint = strings.TrimSpace(string(w.output)) + w.complaint
 			return w.failure("write", w.path)
 		}
 		s.pace.Done(w.size, w.took)
