@@ -9,7 +9,7 @@ import (
 
 // heapSlack is how far the live heap may rise above the first round's. The runtime
 // keeps a record for each goroutine and thread that it has ever needed at once.
-const heapSlack = 512 << 10
+const heapSlack = 256 << 10
 
 // A rest is what the steady controller held after so many operations.
 type rest struct {
