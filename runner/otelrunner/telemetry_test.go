@@ -198,10 +198,11 @@ func TestNoSecretInASpanOrAMetric(t *testing.T) {
 			_, _ = r.client.Run(r.Context(), host, runner.Command{Shell: verb + printed, Env: transport.Env{"TOKEN": "env-Pl4nted"}})
 		}
 		r.check(r.client.Close())
-		all := fmt.Sprint(r.series(""))
+		shown := []string{fmt.Sprint(r.series(""))}
 		for _, s := range r.spans.Ended() {
-			all += fmt.Sprint(s.Name(), s.Attributes(), s.Events(), s.Status())
+			shown = append(shown, fmt.Sprint(s.Name(), s.Attributes(), s.Events(), s.Status()))
 		}
+		all := strings.Join(shown, "\n")
 		if strings.Contains(all, "Pl4nted") || !strings.Contains(all, "exit status 1: <redacted>") || !strings.Contains(all, `after printing "<redacted>`) {
 			r.Error(all)
 		}
