@@ -23,7 +23,8 @@ while read -r -u 3 dir target; do
 	[[ $target =~ $pattern ]] || continue
 	found=true
 	echo "== $dir $target"
-	go -C "$dir" test -run '^$' -fuzz "^$target\$" -fuzztime 30s "$@" . || {
+	# By default, shrinking one new input can take a minute.
+	go -C "$dir" test -run '^$' -fuzz "^$target\$" -fuzztime 30s -fuzzminimizetime 1s "$@" . || {
 		echo "FAILED: $dir $target" >&2
 		status=1
 	}
