@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
@@ -29,7 +31,8 @@ const (
 type shift struct {
 	*activities
 	shard
-	stop context.CancelFunc
+	stop    context.CancelFunc
+	storing errgroup.Group // results on their way to the sink
 
 	mu        sync.Mutex
 	marks     []mark
@@ -52,6 +55,7 @@ func (a *activities) attend(ctx context.Context, sh shard) (report, error) {
 		activities: a, shard: sh, stop: stop, confirmed: time.Now(),
 		marks: slices.Repeat([]mark{waiting}, len(sh.Hosts)), claimed: make([]bool, len(sh.Hosts)),
 	}
+	s.storing.SetLimit(sh.Slots)
 
 	// Heartbeats go on while an interrupted shift winds down.
 	talk, hangUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -75,17 +79,23 @@ func (a *activities) attend(ctx context.Context, sh shard) (report, error) {
 	for k, name := range sh.Hosts {
 		hosts[k].Name, index[name] = name, k
 	}
-	visit := func(ctx context.Context, h inventory.Host) (struct{}, error) {
+	visit := func(ctx context.Context, h inventory.Host) (res *Result, _ error) {
 		if k := index[h.Name]; s.claim(k) {
-			s.visit(ctx, k)
+			res = s.visit(ctx, k)
 		}
-		return struct{}{}, nil
+		if res != nil {
+			s.count(*res)
+		}
+		return res, nil
 	}
 	for o := range runner.Each(work, hosts, visit, runner.WithConcurrency(sh.Slots)) {
 		if o.Err != nil {
 			s.unvisited(work, o.Index, o.Err)
+		} else if o.Value != nil {
+			s.finish(work, o.Index, *o.Value)
 		}
 	}
+	_ = s.storing.Wait()
 	return s.report(), nil
 }
 
@@ -128,12 +138,13 @@ func (s *shift) unvisited(ctx context.Context, k int, err error) {
 	case ctx.Err() != nil:
 		s.mark(k, returnedInDoubt, verdict{})
 	default:
-		s.finish(ctx, k, s.result(k, runner.Result{ExitCode: -1}, err))
+		res := s.result(k, runner.Result{ExitCode: -1}, err)
+		s.count(res)
+		s.finish(ctx, k, res)
 	}
 }
 
-// mark records where host k stands, unless it has been let go. It counts a failure
-// before the slot is free, so the next host cannot slip past the threshold.
+// mark records where host k stands, unless it has been let go.
 func (s *shift) mark(k int, m mark, v verdict) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -148,6 +159,16 @@ func (s *shift) mark(k int, m mark, v verdict) {
 		at, s.failures = len(s.failures), append(s.failures, failure{Verdict: v})
 	}
 	s.failures[at].Hosts = append(s.failures[at].Hosts, k)
+}
+
+// count is called before a result's slot is free, so the next host cannot slip past
+// the threshold.
+func (s *shift) count(res Result) {
+	if res.Err == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.failed++; s.Tolerate >= 0 && s.failed > s.Tolerate {
 		s.returnUnclaimedLocked()
 	}
@@ -156,7 +177,16 @@ func (s *shift) mark(k int, m mark, v verdict) {
 func (s *shift) report() report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return report{Number: s.Number, Marks: string(s.marks), Failures: slices.Clone(s.failures)}
+	r := report{Number: s.Number, Marks: string(s.marks), Failures: slices.Clone(s.failures)}
+	untold := s.failed
+	for _, f := range s.failures {
+		untold -= len(f.Hosts)
+	}
+	if untold > 0 && s.Tolerate >= 0 {
+		// Handed back ahead of a failure that is still being stored, they would begin elsewhere.
+		r.Marks = strings.ReplaceAll(r.Marks, string(returned), string(waiting))
+	}
+	return r
 }
 
 // current reports whether Temporal may still hold the shard to be this worker's, and

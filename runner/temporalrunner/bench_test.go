@@ -19,7 +19,7 @@ import (
 // takes over twice as long, or if a history has 10,000 events.
 func BenchmarkFleet(b *testing.B) {
 	const hosts = 40_000
-	for _, concurrency := range []int{200, 500} {
+	for _, concurrency := range []int{64, 200} {
 		b.Run(fmt.Sprint("concurrency=", concurrency), func(b *testing.B) {
 			server := newServer(b, "")
 			b.Cleanup(server.Kill)

@@ -32,11 +32,11 @@ func (h *Handle) ID() string { return h.id }
 // Progress says how far the run is. Until the run has ended, it takes a worker of the
 // home zone to answer.
 func (h *Handle) Progress(ctx context.Context) (p Progress, err error) {
-	about, err := h.client.DescribeWorkflowExecution(ctx, h.id, "")
+	about, err := h.client.DescribeWorkflow(ctx, h.id, "")
 	if err != nil {
 		return p, h.fail("asking about", err)
 	}
-	status := about.GetWorkflowExecutionInfo().GetStatus()
+	status := about.Status
 	if status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
 		return h.Wait(ctx)
 	}
@@ -53,7 +53,7 @@ func (h *Handle) Progress(ctx context.Context) (p Progress, err error) {
 func (h *Handle) Cancel(ctx context.Context) error {
 	err := h.client.CancelWorkflow(ctx, h.id, "")
 	if _, notRunning := errors.AsType[*serviceerror.NotFound](err); notRunning {
-		_, err = h.client.DescribeWorkflowExecution(ctx, h.id, "")
+		_, err = h.client.DescribeWorkflow(ctx, h.id, "")
 	}
 	return h.fail("canceling", err)
 }

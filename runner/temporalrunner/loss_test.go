@@ -100,10 +100,10 @@ func TestWorkerThatWakesAfterTheRunStartsNothing(t *testing.T) {
 			}
 			if res := s.results(h)["us0"]; canceled {
 				wantFailure(t, res, transport.ErrCanceled, transport.NotStarted, "the run was canceled")
-				s.wantStartedOnce("work", 0)
+				s.wantStartedOnce(0)
 			} else {
 				wantSuccess(t, res, "ok")
-				s.wantStartedOnce("work", 1)
+				s.wantStartedOnce(1)
 			}
 		})
 	}
@@ -140,7 +140,7 @@ func TestHandedOverJobIsNeverAskedForAgain(t *testing.T) {
 	results := s.results(h)
 	wantFailure(t, results["us0"], transport.ErrFile, transport.Unknown, "no such job")
 	wantFailure(t, results["us1"], transport.ErrAuth, transport.Unknown, "outcome unknown")
-	s.wantStartedOnce("work", 2)
+	s.wantStartedOnce(2)
 }
 
 func TestBusyZoneIsNotMissing(t *testing.T) {

@@ -238,8 +238,10 @@ func (s *memSite) starts(command string) map[string]int {
 	return counts
 }
 
-func (s *memSite) wantStartedOnce(command string, hosts int) {
+// wantStartedOnce checks that "work" has started on so many hosts, and on none twice.
+func (s *memSite) wantStartedOnce(hosts int) {
 	s.t.Helper()
+	const command = "work"
 	starts := s.starts(command)
 	for host, n := range starts {
 		if n != 1 {

@@ -92,7 +92,7 @@ func TestWavesAndThresholdSpanTheZones(t *testing.T) {
 	for _, host := range s.inv.Hosts()[6:] {
 		wantFailure(t, results[host.Name], transport.ErrSkipped, transport.NotStarted, "more hosts failed than the 1 that the run tolerates (Work.MaxFailures)")
 	}
-	s.wantStartedOnce("work", 6)
+	s.wantStartedOnce(6)
 	calls := s.fleet.Calls()
 	for _, first := range calls[:2] {
 		for _, second := range calls[2:] {
@@ -128,8 +128,33 @@ func TestThresholdLetsHostsInFlightFinish(t *testing.T) {
 	for _, name := range []string{"eu1", "us0", "us1"} {
 		wantSuccess(t, results[name], "ok")
 	}
-	s.wantStartedOnce("work", 4)
+	s.wantStartedOnce(4)
 	keep(t, "v1-threshold", s.histories(h.ID())[0])
+}
+
+type slowSink struct{ Sink }
+
+func (s slowSink) Put(ctx context.Context, res Result) error {
+	if res.Err != nil {
+		time.Sleep(3 * beatEvery)
+	}
+	return s.Sink.Put(ctx, res)
+}
+
+func TestSlowSinkLetsNoHostPastTheThreshold(t *testing.T) {
+	s := newMemSite(t, sharedServer(t), 8, 0)
+	fail, letFail := held()
+	defer letFail()
+	s.fleet.On("*", "work", fail, memtransport.Sleep(500*time.Millisecond))
+	s.fleet.On("eu0", "work", fail, memtransport.Exit(1))
+	cfg := s.config()
+	cfg.Sink = slowSink{cfg.Sink}
+	s.worker(s.client, s.eu, cfg, nil)
+	h := s.start(Work{Command: runner.Shell("work"), Concurrency: 2, MaxFailures: new(0)})
+	s.untilRunning(2)
+	letFail()
+	must(h.Wait(s.ctx))(t)
+	s.wantStartedOnce(2)
 }
 
 func TestStuckHostHoldsOnlyItsOwnSlot(t *testing.T) {
@@ -146,7 +171,7 @@ func TestStuckHostHoldsOnlyItsOwnSlot(t *testing.T) {
 		})
 	}
 	s.fleet.On("*", "work", count(1), memtransport.Sleep(20*time.Millisecond), count(-1))
-	// The first two keep their shard from ending, with hosts of other shards still to come.
+	// The first two keep their shard from ending, with other shards still to come.
 	s.fleet.On("eu0", "work", count(1), memtransport.Hang())
 	s.fleet.On("eu1", "work", count(1), memtransport.Hang())
 	s.fleet.On("eu29", "work", count(1), memtransport.Hang())
@@ -200,7 +225,7 @@ func TestRunContinuesAsNewWhileAJobRuns(t *testing.T) {
 	for _, res := range s.results(h) {
 		wantSuccess(t, res, "ok")
 	}
-	s.wantStartedOnce("work", 40)
+	s.wantStartedOnce(40)
 	if n := s.records(); n != 0 {
 		t.Errorf("%d records were left", n)
 	}
@@ -282,7 +307,7 @@ func TestRecordStaysUntilTheResultIsStored(t *testing.T) {
 	if p := must(h.Wait(s.ctx))(t); p.Succeeded != 3 || p.Unstored != 2 || s.records() != 2 {
 		t.Errorf("progress is %+v, with %d records", p, s.records())
 	}
-	s.wantStartedOnce("work", 3)
+	s.wantStartedOnce(3)
 }
 
 type panickyRunner struct{ runner.Runner }

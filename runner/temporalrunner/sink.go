@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // A Sink keeps whole results, outside Temporal. Its methods are called concurrently,
@@ -28,9 +30,16 @@ type Sink interface {
 // DirSink returns a sink that keeps each result as a JSON file, which only its owner
 // can read, in a directory for its run under dir. An empty dir means .inhaul/results in
 // the home directory. Machines may share dir. Nothing is ever removed from it.
-func DirSink(dir string) Sink { return dirSink(dir) }
+func DirSink(dir string) Sink { return &dirSink{root: dir} }
 
-type dirSink string
+type dirSink struct {
+	root  string
+	files atomic.Int64 // put in place so far
+
+	mu        sync.Mutex
+	syncedDir string
+	syncedTo  int64 // the count of files when its sync began
+}
 
 func defaultDir() (string, error) {
 	home, err := os.UserHomeDir()
@@ -40,8 +49,8 @@ func defaultDir() (string, error) {
 	return filepath.Join(home, ".inhaul", "results"), nil
 }
 
-func (d dirSink) path(run, host string) (_ string, err error) {
-	dir := string(d)
+func (d *dirSink) path(run, host string) (_ string, err error) {
+	dir := d.root
 	if dir == "" {
 		dir, err = defaultDir()
 	}
@@ -60,14 +69,14 @@ func fileName(text string) string {
 	return fmt.Sprintf("%.80s-%x", plain, sum[:8])
 }
 
-func (d dirSink) Put(_ context.Context, res Result) error {
+func (d *dirSink) Put(_ context.Context, res Result) error {
 	path, err := d.path(res.Run, res.Host)
 	if err != nil {
 		return err
 	}
 	dir := filepath.Dir(path)
 	if _, err := os.Lstat(path); err == nil {
-		return syncDir(dir)
+		return d.commit(dir)
 	}
 	f, err := os.CreateTemp(dir, ".part-")
 	if errors.Is(err, fs.ErrNotExist) {
@@ -85,7 +94,23 @@ func (d dirSink) Put(_ context.Context, res Result) error {
 		_ = os.Remove(f.Name())
 		return err
 	}
-	return syncDir(dir)
+	return d.commit(dir)
+}
+
+// commit makes the names in dir last. Those who wait meanwhile share the next sync.
+func (d *dirSink) commit(dir string) error {
+	own := d.files.Add(1)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.syncedDir == dir && d.syncedTo >= own {
+		return nil
+	}
+	files := d.files.Load()
+	if err := syncDir(dir); err != nil {
+		return err
+	}
+	d.syncedDir, d.syncedTo = dir, files
+	return nil
 }
 
 func syncDir(dir string) error {
@@ -99,7 +124,7 @@ func syncDir(dir string) error {
 	return cmp.Or(f.Sync(), f.Close())
 }
 
-func (d dirSink) Get(_ context.Context, run, host string) (res Result, err error) {
+func (d *dirSink) Get(_ context.Context, run, host string) (res Result, err error) {
 	path, err := d.path(run, host)
 	if err != nil {
 		return res, err

@@ -138,7 +138,7 @@ func TestRunThatNoWorkerTakesUpNeverBegins(t *testing.T) {
 	if _, err := Start(s.ctx, s.client, req); !errors.Is(err, transport.ErrConflict) {
 		t.Errorf("starting it again gave %v", err)
 	}
-	s.wantStartedOnce("work", 0)
+	s.wantStartedOnce(0)
 	if err := Attach(s.client, "nothing").Cancel(s.ctx); err == nil {
 		t.Error("a run that never was could be canceled")
 	}

@@ -22,19 +22,21 @@ const (
 	stopWithin = 30 * time.Second
 )
 
-// visit does what the shard's mode says to host k, and marks it.
-func (s *shift) visit(ctx context.Context, k int) {
+// visit does what the shard's mode says to host k. It returns a result that is yet to
+// be stored, or else marks the host.
+func (s *shift) visit(ctx context.Context, k int) *Result {
 	if s.Mode == modeSweep {
 		s.sweep(ctx, k)
-		return
+		return nil
 	}
 	g := &gate{Runner: s.Runner, mode: s.Mode, stage: stage(s.Stages[k]), confirm: func() { s.mark(k, watching, verdict{}) }}
 	if g.stage != fresh {
 		// An earlier worker may have stored the result, and had no time to say so.
 		res, err := bounded(ctx, s.dog, "Sink.Get", func(ctx context.Context) (Result, error) { return s.Sink.Get(ctx, s.Key, s.Hosts[k]) })
 		if err == nil {
+			s.count(res)
 			s.mark(k, finishedAs(res), verdictOf(res))
-			return
+			return nil
 		}
 	}
 	res, err := s.runJob(ctx, k, g)
@@ -42,7 +44,7 @@ func (s *shift) visit(ctx context.Context, k int) {
 	case g.fenced:
 		s.mark(k, finishedKeep, s.Halt)
 	case ctx.Err() == nil && s.current():
-		s.finish(ctx, k, s.result(k, res, err))
+		return new(s.result(k, res, err))
 	case g.stage == begun:
 		s.mark(k, returnedBegun, verdict{})
 	case g.stage == inDoubt:
@@ -50,6 +52,7 @@ func (s *shift) visit(ctx context.Context, k int) {
 	default:
 		s.mark(k, returned, verdict{})
 	}
+	return nil
 }
 
 func (s *shift) runJob(ctx context.Context, k int, g *gate) (runner.Result, error) {
@@ -117,9 +120,17 @@ func (s *shift) result(k int, res runner.Result, err error) Result {
 	}
 }
 
-// finish stores host k's result, and marks it. An interruption does not cut that short:
-// the sink would be left with a result for a host that is then run afresh.
+// finish has host k's result stored while its slot goes to the next host.
 func (s *shift) finish(ctx context.Context, k int, res Result) {
+	s.storing.Go(func() error {
+		s.store(ctx, k, res)
+		return nil
+	})
+}
+
+// store puts host k's result in the sink, and marks it. An interruption does not cut
+// that short: the sink would be left with a result for a host that is then run afresh.
+func (s *shift) store(ctx context.Context, k int, res Result) {
 	m, v := finishedAs(res), verdictOf(res)
 	_, err := bounded(context.WithoutCancel(ctx), s.dog, "Sink.Put", func(ctx context.Context) (struct{}, error) {
 		err := s.Sink.Put(ctx, res)

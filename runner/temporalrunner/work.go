@@ -107,12 +107,12 @@ func (w Work) spec() (spec, error) {
 	}
 	var err error
 	s.Command, err = w.command()
-	return s, cmp.Or(err, checkLimit("LaunchTimeout", s.Launch), checkLimit("WorkerLostAfter", s.LostAfter), checkLimit("Timeout", s.Timeout))
+	return s, cmp.Or(err, checkLimit("Work.LaunchTimeout", s.Launch), checkLimit("Work.WorkerLostAfter", s.LostAfter), checkLimit("Work.Timeout", s.Timeout))
 }
 
 func checkLimit(name string, d time.Duration) error {
 	if d < time.Second || d > maxLimit {
-		return fmt.Errorf("Work.%s (%v) is not between a second and a year", name, d)
+		return fmt.Errorf("%s (%v) is not between a second and a year", name, d)
 	}
 	return nil
 }
