@@ -69,6 +69,9 @@ func lookupFlag(flags *flag.FlagSet, arg string) (f *flag.Flag, value string, ha
 // setFlag applies the flag that args begins with, and returns what follows it.
 func setFlag(flags *flag.FlagSet, args []string) (rest []string, err error) {
 	f, value, hasValue := lookupFlag(flags, args[0])
+	if arg := args[0]; f == nil && len(arg) > 2 && strings.Trim(arg[2:], "0123456789") == "" && (arg[1] == 'f' || arg[1] == 'c') {
+		f, value, hasValue = flags.Lookup(arg[1:2]), arg[2:], true // -f10, as pdsh and ping take it
+	}
 	if f == nil {
 		name, _, _ := strings.Cut(args[0], "=")
 		return nil, fmt.Errorf(`unknown flag %s: try "inhaul help"`, name)

@@ -27,7 +27,7 @@ func commands() []command {
 		{name: "ping", flags: []string{"raw", "pty", "c"}, run: (*app).ping},
 		{name: "hosts", run: (*app).describeHosts},
 		{name: "put", operands: []string{"LOCAL", "REMOTE"}, flags: []string{"parents", "mode", "max-bytes"}, run: (*app).put},
-		{name: "get", operands: []string{"REMOTE", "DIR"}, flags: []string{"mode", "max-bytes"}, run: (*app).get},
+		{name: "get", operands: []string{"REMOTE", "DIR"}, flags: []string{"mode", "max-bytes", "any-links"}, run: (*app).get},
 		{name: "facts", flags: []string{"only", "probe-timeout"}, run: (*app).facts},
 		{name: "reboot", flags: []string{"reboot-command", "reboot-check"}, run: (*app).reboot},
 		{name: "job start", takesShell: true, flags: []string{"id", "job-dir", "stdin", "dir", "env"}, run: (*app).jobStart},

@@ -31,7 +31,7 @@ func TestWavesStopAtTheThreshold(t *testing.T) {
 		equal(t, flags, strings.Join(got, " "), want)
 	}
 	matches(t, u.run(exitFailed, "ping", "-f", "1", "--max-failures", "0").stderr.String(),
-		`1 ok, 1 failed, 5 skipped\n +5 skipped \(--max-failures\): h\[3-7\]\n +1 unreachable: h2\n$`)
+		`^inhaul: h2: .*\n7 hosts in .*: 1 ok, 1 failed, 5 skipped\n +5 skipped \(--max-failures\): h\[3-7\]\n +1 unreachable: h2\n$`)
 }
 
 func TestAJournalResumesAKilledRun(t *testing.T) {

@@ -19,11 +19,11 @@ import (
 
 // A hostRecord is one line of "hosts --json".
 type hostRecord struct {
-	Host       string           `json:"host"`
-	Groups     []string         `json:"groups"`
-	Vars       map[string]any   `json:"vars"`
-	Connection *connection      `json:"connection,omitempty"`
-	Error      *transport.Error `json:"error,omitempty"`
+	Host       string         `json:"host"`
+	Groups     []string       `json:"groups"`
+	Vars       map[string]any `json:"vars"`
+	Connection *connection    `json:"connection,omitempty"`
+	Error      *jsonError     `json:"error,omitempty"`
 }
 
 type connection struct {
@@ -71,7 +71,7 @@ func (a *app) describeHosts(ctx context.Context, _ []string) error {
 func newHostRecord(o runner.Outcome[*connection]) hostRecord {
 	r := hostRecord{
 		Host: o.Host.Name, Groups: append([]string{}, o.Host.Groups()...), Vars: o.Host.Vars(),
-		Connection: o.Value, Error: transport.ErrorOf(o.Err),
+		Connection: o.Value, Error: newJSONError(o.Err),
 	}
 	if r.Vars == nil {
 		r.Vars = map[string]any{}

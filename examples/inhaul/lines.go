@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
 )
 
 // maxLine is where a line is broken, so that one without end takes no memory.
@@ -76,7 +77,8 @@ func (s *screen) printLines(o outcome) {
 		s.warn(o.Host.Name + ": " + truncatedNote)
 	}
 	s.print(prefixLines(stdout.prefix, o.Value.Note))
-	if o.Err != nil {
+	// The summary names the hosts that a threshold skipped, which would bury the failure here.
+	if e := transport.ErrorOf(o.Err); e != nil && e.Option != "WithMaxFailures" {
 		s.say(red, "inhaul: "+oneLine(o.Host.Name)+":", failure(o))
 	}
 }

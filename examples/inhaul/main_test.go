@@ -57,9 +57,9 @@ func loginTo(t *testing.T, s *lab.Server, names string) *user {
 }
 
 // hostLine returns a line of an INI inventory.
-func hostLine(names, addr string, vars ...string) string {
+func hostLine(names, addr string) string {
 	ip, port, _ := net.SplitHostPort(addr)
-	return fmt.Sprintf("%s ansible_host=%s ansible_port=%s %s\n", names, ip, port, strings.Join(vars, " "))
+	return fmt.Sprintf("%s ansible_host=%s ansible_port=%s\n", names, ip, port)
 }
 
 func (u *user) write(name, content string) string {

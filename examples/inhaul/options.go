@@ -14,6 +14,7 @@ type options struct {
 	pattern           string
 	vaultPasswordFile []string
 	untrusted         bool
+	inventoryTimeout  time.Duration
 
 	user, key, sshConfig, hostKeys string
 	knownHosts                     []string
@@ -39,6 +40,7 @@ type options struct {
 	count      int
 
 	parents  bool
+	anyLinks bool
 	mode     fs.FileMode
 	maxBytes int64
 
@@ -84,15 +86,16 @@ func (o *options) flagSet() *flag.FlagSet {
 			return atLeast(0, o.maxFailures)(s)
 		},
 
-		"connect-timeout": limit(&o.limits.Connect),
-		"wait-for-host":   limit(&o.limits.WaitForHost),
-		"start-timeout":   limit(&o.limits.Start),
-		"timeout":         limit(&o.limits.Command),
-		"idle-timeout":    limit(&o.limits.Idle),
-		"stall-timeout":   limit(&o.limits.Stall),
-		"lost-after":      limit(&o.limits.LostAfter),
-		"grace":           limit(&o.limits.Grace),
-		"capture":         atLeast(1, &o.limits.Capture),
+		"inventory-timeout": limit(&o.inventoryTimeout),
+		"connect-timeout":   limit(&o.limits.Connect),
+		"wait-for-host":     limit(&o.limits.WaitForHost),
+		"start-timeout":     limit(&o.limits.Start),
+		"timeout":           limit(&o.limits.Command),
+		"idle-timeout":      limit(&o.limits.Idle),
+		"stall-timeout":     limit(&o.limits.Stall),
+		"lost-after":        limit(&o.limits.LostAfter),
+		"grace":             limit(&o.limits.Grace),
+		"capture":           atLeast(1, &o.limits.Capture),
 
 		"output":   oneOf(&o.output, "auto", "fold", "lines"),
 		"progress": oneOf(&o.progress, "auto", "on", "off"),
@@ -124,6 +127,7 @@ func (o *options) flagSet() *flag.FlagSet {
 		"raw":               &o.raw,
 		"pty":               &o.pty,
 		"parents":           &o.parents,
+		"any-links":         &o.anyLinks,
 		"follow":            &o.follow,
 	} {
 		flags.BoolVar(on, name, false, "")

@@ -57,17 +57,17 @@ func failure(o outcome) string {
 
 // A record is one line of --json.
 type record struct {
-	Host         string           `json:"host"`
-	OK           bool             `json:"ok"`
-	ExitCode     *int             `json:"exit_code"`
-	Stdout       string           `json:"stdout"`
-	Stderr       string           `json:"stderr"`
-	StdoutBase64 []byte           `json:"stdout_base64,omitempty"`
-	StderrBase64 []byte           `json:"stderr_base64,omitempty"`
-	Truncated    bool             `json:"truncated"`
-	DurationMS   int64            `json:"duration_ms"`
-	Resumed      bool             `json:"resumed,omitempty"`
-	Error        *transport.Error `json:"error,omitempty"`
+	Host         string     `json:"host"`
+	OK           bool       `json:"ok"`
+	ExitCode     *int       `json:"exit_code"`
+	Stdout       string     `json:"stdout"`
+	Stderr       string     `json:"stderr"`
+	StdoutBase64 []byte     `json:"stdout_base64,omitempty"`
+	StderrBase64 []byte     `json:"stderr_base64,omitempty"`
+	Truncated    bool       `json:"truncated"`
+	DurationMS   int64      `json:"duration_ms"`
+	Resumed      bool       `json:"resumed,omitempty"`
+	Error        *jsonError `json:"error,omitempty"`
 	extras
 }
 
@@ -76,7 +76,7 @@ func newRecord(o outcome) record {
 	r := record{
 		Host: o.Host.Name, OK: o.Err == nil, ExitCode: v.ExitCode, Stdout: string(v.Stdout), Stderr: string(v.Stderr),
 		Truncated: v.Truncated, DurationMS: o.Duration.Milliseconds(), Resumed: o.Resumed,
-		Error: transport.ErrorOf(o.Err), extras: v.extras,
+		Error: newJSONError(o.Err), extras: v.extras,
 	}
 	if !utf8.Valid(v.Stdout) {
 		r.StdoutBase64 = v.Stdout

@@ -58,11 +58,11 @@ func TestFiveBrokenHostsHoldUpNoneOfAHundred(t *testing.T) {
 		equal(t, l.Host+" among the first 95", l.outcome()+" "+l.Stdout, "ok fine\n")
 	}
 	for name, want := range map[string]string{
-		"mute":    `timeout/banner/not-started .*no SSH banner within 15s`,
+		"mute":    `timeout/banner/not-started .*no SSH banner within 15s \(--connect-timeout\)`,
 		"halting": `timeout/handshake/not-started .*key exchange not finished within 15s`,
-		"cutoff":  `lost/command/unknown .*link silent for 13s`,
-		"stuck":   `idle/command/stopped .*no output for 19s`,
-		"endless": `timeout/command/stopped .*21s`,
+		"cutoff":  `lost/command/unknown .*link silent for 13s \(--lost-after\)`,
+		"stuck":   `idle/command/stopped .*no output for 19s \(--idle-timeout\)`,
+		"endless": `timeout/command/stopped .*21s \(--timeout\)`,
 	} {
 		matches(t, hosts[name].outcome()+" "+hosts[name].Error.Message, want)
 		equal(t, name+" has an exit code", hosts[name].ExitCode != nil, false)

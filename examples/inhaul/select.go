@@ -75,6 +75,9 @@ func (o *options) inventoryOptions(ctx context.Context) ([]inventory.Option, err
 		}
 		opts = append(opts, inventory.WithVaultPassword(password))
 	}
+	if o.inventoryTimeout > 0 {
+		opts = append(opts, inventory.WithTimeout(o.inventoryTimeout))
+	}
 	if o.untrusted {
 		opts = append(opts, inventory.WithUntrustedSources())
 	}

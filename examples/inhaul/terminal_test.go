@@ -153,3 +153,14 @@ func TestColourAndCursorAreOptional(t *testing.T) {
 		equal(t, "colour and cursor with "+env, [2]bool{regexp.MustCompile(`\x1b\[[\d;]*m`).MatchString(written), strings.Contains(written, eraseBelow)}, want)
 	}
 }
+
+func TestProgressDoesNotEraseWhatIsTyped(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{})
+	term := loginTo(t, s, "a").onTerminal(80, "run", "--stdin", "-", "--", "sleep 1; echo ready; cat")
+	term.written.await(t, "ready")
+	_, err := term.keys.WriteString("typed\n\x04")
+	check(t, err)
+	equal(t, "screen", term.finalScreen(exitOK), "a: ready\ntyped\na: typed\n")
+	equal(t, "progress was drawn", regexp.MustCompile(`\d running`).MatchString(term.written.String()), false)
+}

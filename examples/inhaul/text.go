@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -79,43 +78,4 @@ func reason(err error) string {
 		err = e.Err
 	}
 	return inFlags(oneLine(err.Error()))
-}
-
-// inFlags replaces the names of the library's options in a message.
-func inFlags(message string) string {
-	if !strings.Contains(message, "With") && !strings.Contains(message, "Limits.") {
-		return message
-	}
-	return regexp.MustCompile(`\b((sshtransport\.|inventory\.)?With|Limits\.)[A-Za-z]+`).ReplaceAllStringFunc(message, func(option string) string {
-		if flag := flagOf(option[max(0, strings.Index(option, "With")):]); flag != "" {
-			return flag
-		}
-		return option
-	})
-}
-
-// flagOf returns the flag that stands for one of the library's options, if any does.
-func flagOf(option string) string {
-	return map[string]string{
-		"WithConnectTimeout":    "--connect-timeout",
-		"WithWaitForHost":       "--wait-for-host",
-		"WithStartTimeout":      "--start-timeout",
-		"WithCommandTimeout":    "--timeout",
-		"WithHostTimeout":       "--timeout",
-		"WithRebootTimeout":     "--timeout",
-		"Limits.Command":        "--timeout",
-		"Limits.Idle":           "--idle-timeout",
-		"WithQueueTimeout":      "--timeout",
-		"WithIdleTimeout":       "--idle-timeout",
-		"WithStallTimeout":      "--stall-timeout",
-		"WithLostAfter":         "--lost-after",
-		"WithMaxFailures":       "--max-failures",
-		"WithGrace":             "--grace",
-		"WithAcceptNewHostKeys": "--host-keys accept-new",
-		"WithLegacyAlgorithms":  "--legacy-algorithms",
-		"WithPassphrases":       "--passphrase-file",
-		"WithoutLocalPrograms":  "--untrusted",
-		"WithUntrustedSources":  "--untrusted",
-		"WithVaultPassword":     "--vault-password-file",
-	}[option]
 }

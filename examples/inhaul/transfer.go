@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -30,6 +31,9 @@ func (a *app) put(ctx context.Context, words []string) error {
 	}
 	up := runner.Upload{Local: local, Remote: remotePath(words[1]), Parents: a.parents, Mode: a.mode, MaxBytes: a.maxBytes}
 	if err := up.Validate(); err != nil {
+		return err
+	}
+	if _, err := os.Stat(local); err != nil { // once, and not after a login to every host
 		return err
 	}
 	if a.journal != "" {
@@ -61,7 +65,7 @@ func (a *app) get(ctx context.Context, words []string) error {
 		}
 		return transferReport(a.client.Download(ctx, t.host, runner.Download{
 			Remote: remotePath(words[0]), Local: filepath.Join(dir, name) + "/", Parents: true,
-			Mode: a.mode, MaxBytes: a.maxBytes, Progress: t.meter.set,
+			Mode: a.mode, MaxBytes: a.maxBytes, AnyLinks: a.anyLinks, Progress: t.meter.set,
 		}))
 	})
 }

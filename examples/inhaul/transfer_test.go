@@ -51,11 +51,22 @@ func TestPutAndGet(t *testing.T) {
 	t.Run("what is missing or too large is named", func(t *testing.T) {
 		u := loginTo(t, s, "a")
 		for typed, want := range map[string]string{
-			"put no-such x": "no-such", "get no-such out": "no-such", "get --max-bytes 5 /etc/passwd out": "size limit",
+			"get no-such out":                   "no-such",
+			"get --max-bytes 5 /etc/passwd out": `size limit.*\(--max-bytes\)`,
+			"put hosts no/such/dir/x":           `\(--parents\)`,
 		} {
 			l := u.run(exitFailed, strings.Fields(typed+" --json")...).only()
 			matches(t, l.Error.Kind+" "+l.Error.Message, "^file .*"+want)
 		}
+	})
+	t.Run("a link out of the tree needs a flag", func(t *testing.T) {
+		u := loginTo(t, s, "a")
+		s.MustRun(t, "mkdir /tmp/linked && ln -s ../elsewhere /tmp/linked/out")
+		matches(t, u.run(exitFailed, "get", "/tmp/linked", "out").stderr.String(), `leads out of the tree \(--any-links\)`)
+		u.run(exitOK, "get", "--any-links", "/tmp/linked", "out")
+		target, err := os.Readlink(filepath.Join(u.home, "out/a/linked/out"))
+		check(t, err)
+		equal(t, "the link", target, "../elsewhere")
 	})
 	t.Run("a host's name stays inside the directory", func(t *testing.T) {
 		for _, name := range []string{"..", "../escape", "."} {

@@ -2,8 +2,11 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"sync"
 	"time"
+
+	"golang.org/x/term"
 
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
@@ -27,9 +30,11 @@ type view struct {
 }
 
 // liveStatus reports whether progress is drawn in place. By default it stays
-// out of the way of a pager or a filter, which writes to the same terminal.
+// out of the way of a pager or a filter, which writes to the same terminal, and of
+// input that is being typed there.
 func (a *app) liveStatus() bool {
-	return a.screen.err.cursor && (a.progress == "on" || a.progress != "off" && !a.screen.out.isPipe())
+	shared := a.screen.out.isPipe() || a.stdin == "-" && term.IsTerminal(int(os.Stdin.Fd()))
+	return a.screen.err.cursor && (a.progress == "on" || a.progress != "off" && !shared)
 }
 
 func (a *app) newView() *view {
