@@ -56,27 +56,28 @@ func TestCloseEndsADialThatNobodyWaitsFor(t *testing.T) {
 }
 
 func TestCloseReportsWhatIsStuckInTheCallersCode(t *testing.T) {
-	for name, stage := range map[string]func(scene) (runner.Option, runner.Command){
-		"web: run: Stdout writer": func(s scene) (runner.Option, runner.Command) {
-			return runner.WithTransport(s.fleet), runner.Command{Stdout: s.blockedStream(new(atomic.Int32))}
+	for name, stage := range map[string]func(scene, *runner.Command) runner.Option{
+		"web: run: Stdout writer": func(s scene, cmd *runner.Command) runner.Option {
+			cmd.Stdout = s.blockedStream(new(atomic.Int32))
+			return runner.WithTransport(s.fleet)
 		},
-		"web: run: Stdin reader": func(s scene) (runner.Option, runner.Command) {
-			return runner.WithTransport(s.fleet), runner.Command{Stdin: s.blockedStream(new(atomic.Int32))}
+		"web: run: Stdin reader": func(s scene, cmd *runner.Command) runner.Option {
+			cmd.Stdin = s.blockedStream(new(atomic.Int32))
+			return runner.WithTransport(s.fleet)
 		},
-		"web: run": func(s scene) (runner.Option, runner.Command) {
-			return withRun(func(context.Context, transport.Command) (int, error) { <-s.Context().Done(); return 0, nil }), runner.Command{}
+		"web: run": func(s scene, _ *runner.Command) runner.Option {
+			return withRun(func(context.Context, transport.Command) (int, error) { <-s.Context().Done(); return 0, nil })
 		},
-		"web: close the connection": func(s scene) (runner.Option, runner.Command) {
+		"web: close the connection": func(s scene, _ *runner.Command) runner.Option {
 			return runner.WithTransport(dialStub(func(context.Context, inventory.Host) (transport.Conn, error) {
 				return connStub{run: func(context.Context, transport.Command) (int, error) { return 0, nil }, close: func() { <-s.Context().Done() }}, nil
-			})), runner.Command{}
+			}))
 		},
 	} {
 		inScene(t, func(s scene) {
 			s.fleet.On("web", "x", memtransport.Reply("a"), memtransport.ReadStdin())
-			option, cmd := stage(s)
-			cmd.Shell = "x"
-			c := s.unclosed(option)
+			cmd := runner.Shell("x")
+			c := s.unclosed(stage(s, &cmd))
 			wait := s.begin(s.Context(), c, s.web, cmd)
 			start := time.Now()
 			err := c.Close()

@@ -19,7 +19,7 @@ func asksInTurn(questions ...string) memtransport.Step {
 	return memtransport.Func(func(_ context.Context, p *memtransport.Process) (int, error) {
 		in := bufio.NewReader(p.Stdin)
 		for _, question := range questions {
-			for _, b := range strings.Split(question, "") {
+			for b := range strings.SplitSeq(question, "") {
 				_, _ = io.WriteString(p.Stderr, b)
 			}
 			if _, err := in.ReadString('\n'); err != nil {

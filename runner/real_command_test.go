@@ -144,7 +144,7 @@ func TestNoStdinIsEndOfInput(t *testing.T) {
 // residentKiB returns the memory that the host's processes hold.
 func (s site) residentKiB(t *testing.T) (total int) {
 	t.Helper()
-	for _, line := range strings.Fields(s.output(t, "cat /proc/[0-9]*/status 2>/dev/null | awk '/^RssAnon/ {print $2}'")) {
+	for line := range strings.FieldsSeq(s.output(t, "cat /proc/[0-9]*/status 2>/dev/null | awk '/^RssAnon/ {print $2}'")) {
 		n, err := strconv.Atoi(line)
 		if err != nil {
 			t.Fatal(err)
