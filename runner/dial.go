@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -230,7 +231,11 @@ func (d *dial) explain(err error) (_ *transport.Error, expired bool) {
 	limit := firedLimit(d.ctx, d.watched)
 	if limit != nil {
 		e.Kind, e.Phase = transport.ErrTimeout, transport.Phase(limit.Phase)
-		e.Err = errors.New(overdue(e.Phase, d.limit))
+		var added string // by the driver, such as what a proxy had said
+		if e.Err != nil {
+			_, added, _ = strings.Cut(e.Err.Error(), limit.Error())
+		}
+		e.Err = errors.New(overdue(e.Phase, d.limit) + added)
 	}
 	return &e, limit != nil
 }

@@ -123,8 +123,9 @@ func (op *operation) blame(e *transport.Error, cause error) {
 	if e.Err != nil && !failed {
 		causes = append(causes, e.Err)
 		switch detail := e.Err.Error(); {
-		case strings.HasPrefix(detail, task{host: op.host.Name, name: op.name}.String()+": ") && errors.Is(e.Err, cause):
-			// The watchdog's own words, as the work was never begun.
+		case op.fired == nil && strings.HasPrefix(detail, task{host: op.host.Name, name: op.name}.String()+": ") && errors.Is(e.Err, cause):
+			// The watchdog's own words, as the work was never begun. A limit's begin
+			// alike, but there the driver may have added to them.
 		case strings.Contains(detail, cause.Error()):
 			message = strings.Replace(detail, cause.Error(), message, 1)
 		case errors.Is(e.Err, watchdog.ErrAbandoned):

@@ -7,7 +7,10 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -91,6 +94,59 @@ func TestAHostThatCannotBeDialed(t *testing.T) {
 		c.host.Address = address
 		wantError(t, c.start(t, runner.Shell("true")).wait(t, time.Second), want.outcome, want.says)
 	}
+}
+
+func TestConnectionAttemptsAndRetriesShareOneBudget(t *testing.T) {
+	for _, tc := range []struct {
+		attempts    int
+		waitForHost time.Duration
+		took        time.Duration
+	}{
+		{3, 0, 2 * time.Second},
+		{100, 0, 4500 * time.Millisecond},
+		{3, 20 * time.Second, 20 * time.Second},
+		{100, 20 * time.Second, 20 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var dials atomic.Int32
+			refuse := sshtransport.WithDialer(func(context.Context, string, string) (net.Conn, error) {
+				dials.Add(1)
+				return nil, syscall.ECONNREFUSED
+			})
+			c := newClient(t, runner.WithTransport(sshTransport(t, os.DevNull, refuse)),
+				runner.WithConnectTimeout(4500*time.Millisecond), runner.WithWaitForHost(tc.waitForHost))
+			began := time.Now()
+			_, err := runner.Ping(t.Context(), c, inventory.Host{Name: "web", SSHArgs: fmt.Sprint("-o ConnectionAttempts=", tc.attempts)})
+			if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "refused") || took < tc.took || took > tc.took+time.Second {
+				t.Errorf("%+v: after %v: %v", tc, took, err)
+			}
+			if n := int(dials.Load()); tc.waitForHost == 0 && n != min(tc.attempts, 5) {
+				t.Errorf("%+v: %d dials", tc, n)
+			}
+		})
+	}
+}
+
+func TestAHungProxyCommandIsQuotedAndEnded(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolate(t, lab.Isolation{}) {
+		return
+	}
+	c := sshClient(t, os.DevNull, runner.WithConnectTimeout(2*time.Second))
+	host := inventory.Host{Name: "web", SSHArgs: `-o 'ProxyCommand=sh -c "echo need a token >&2; sleep 100"'`}
+	_, err := runner.Ping(t.Context(), c, host)
+	wantError(t, err, "timeout/banner/not-started", "web: connect: no SSH banner within 2s (WithConnectTimeout); ", "said: need a token")
+
+	// One who waits for the host hears the same of each attempt.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	retried := runner.Hooks{Retry: func(runner.Event) { cancel() }}
+	c = sshClient(t, os.DevNull, runner.WithConnectTimeout(2*time.Second), runner.WithWaitForHost(patience), runner.WithHooks(retried))
+	_, err = runner.Ping(ctx, c, host)
+	if err == nil || !strings.Contains(err.Error(), "last attempt: no SSH banner within 2s; the ProxyCommand was still running and said: need a token") {
+		t.Errorf("got %v", err)
+	}
+	lab.Local(t).WaitNoProcesses(t)
 }
 
 func TestHostKeysOfARealServer(t *testing.T) {
