@@ -194,7 +194,7 @@ func TestWaitingEventsHoldNoOutput(t *testing.T) {
 		for range 64 {
 			mustRun(s, c, s.web, runner.Shell("dump"))
 		}
-		if grown := heap() - before; grown > 32<<20 {
+		if grown := heap() - before; grown > 12<<20 {
 			s.Errorf("the heap grew by %d MiB", grown>>20)
 		}
 	})

@@ -7,6 +7,8 @@ import (
 	"sync"
 )
 
+const largeCapture = 16 << 10
+
 // An output takes in what a command prints: it keeps the captures, counts as
 // progress, and feeds the caller's writers.
 type output struct {
@@ -88,10 +90,19 @@ func (o *output) close() *streamError {
 	return missed
 }
 
-// fill copies the captures to res, after close.
+// fill hands the captures to res, after close. Of large ones it keeps only what
+// lastLine needs, for a stopped timer can hold the operation long after its end.
 func (o *output) fill(res *Result) {
 	res.Stdout, res.Stderr = o.captures[0].bytes(), o.captures[1].bytes()
 	res.Truncated = o.captures[0].truncated || o.captures[1].truncated
+	if len(res.Stdout)+len(res.Stderr) > largeCapture {
+		window := o.op.redactor().window()
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		last := o.captures[o.latest].last(window)
+		o.captures = [2]capture{}
+		o.captures[o.latest].head = last
+	}
 }
 
 // lastLine returns the last line printed, fit for a message.
