@@ -52,8 +52,8 @@ func FuzzParseExit(f *testing.F) {
 
 func FuzzParseKey(f *testing.F) {
 	key := newKey()
-	f.Add(key.pem(""))
-	f.Add("\xef\xbb\xbf" + strings.ReplaceAll(key.pem(""), "\n", "\r\n"))
+	f.Add(key.pem())
+	f.Add("\xef\xbb\xbf" + strings.ReplaceAll(key.pem(), "\n", "\r\n"))
 	f.Add(publicLine(key.PublicKey()))
 	f.Fuzz(func(t *testing.T, text string) {
 		file, err := parseKey([]byte(text), nil)

@@ -164,11 +164,8 @@ func keyOf(e *lab.Endpoint) testKey {
 	return testKey{e.Signer, *must(ssh.ParseRawPrivateKey(must(os.ReadFile(e.KeyFile)))).(*ed25519.PrivateKey)}
 }
 
-func (k testKey) pem(passphrase string) string {
-	if passphrase == "" {
-		return string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(k.private, ""))))
-	}
-	return string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(k.private, "", []byte(passphrase)))))
+func (k testKey) pem() string {
+	return string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(k.private, ""))))
 }
 
 func publicLine(key ssh.PublicKey) string { return string(ssh.MarshalAuthorizedKey(key)) }

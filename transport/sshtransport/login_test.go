@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -34,7 +35,7 @@ func TestLoginOnEachServer(t *testing.T) {
 			}
 		}
 
-		host.KeyFile, host.Password = writeFile(t, "wrong", newKey().pem("")), inventory.NewSecret("wrong-password")
+		host.KeyFile, host.Password = writeFile(t, "wrong", newKey().pem()), inventory.NewSecret("wrong-password")
 		err := dialErr(t, newTransport(t, known, WithPassword(inventory.NewSecret(password))), host, patience)
 		wantError(t, err, refused, "login as lab", "tried "+host.KeyFile+", password;", "the server takes publickey, password")
 		if strings.Contains(err.Error(), "-password") {
@@ -57,7 +58,7 @@ func TestAnAgentWithTenKeys(t *testing.T) {
 	named.SSHArgs = "-i " + writeFile(t, "key.pub", publicLine(s.Signer.PublicKey()))
 	connect(t, tr, named)
 
-	named.SSHArgs = "-o IdentitiesOnly=yes -i " + writeFile(t, "other", newKey().pem(""))
+	named.SSHArgs = "-o IdentitiesOnly=yes -i " + writeFile(t, "other", newKey().pem())
 	if err := dialErr(t, tr, named, patience); strings.Contains(wantError(t, err, refused).Err.Error(), "agent key") {
 		t.Errorf("offered a key that was not named: %v", err)
 	}
@@ -81,7 +82,10 @@ func TestAnEncryptedKey(t *testing.T) {
 	t.Parallel()
 	s := lab.StartScripted(t, lab.Script{})
 	known, host := WithKnownHosts(s.KnownHosts(t)), s.Host("web")
-	host.KeyFile = writeFile(t, "locked", keyOf(&s.Endpoint).pem("open sesame"))
+	host.KeyFile = writeFile(t, "locked", keyOf(&s.Endpoint).pem())
+	// One round of bcrypt: the usual sixteen take many seconds under the race detector.
+	lab.Need(t, "ssh-keygen")
+	must(exec.CommandContext(t.Context(), "ssh-keygen", "-p", "-a", "1", "-N", "open sesame", "-f", host.KeyFile).Output())
 	wrong, right := inventory.NewSecret("open barley"), inventory.NewSecret("open sesame")
 	wantError(t, dialErr(t, newTransport(t, known), host, patience), refused, host.KeyFile+" needs a passphrase, and none was given")
 	wantError(t, dialErr(t, newTransport(t, known, WithPassphrases(wrong)), host, patience), refused, "none of those given opens it")
@@ -113,7 +117,7 @@ func TestUserCertificates(t *testing.T) {
 	})
 	s.MustRun(t, "echo "+strings.TrimSpace(publicLine(ca.PublicKey()))+" >/run/ca.pub")
 	tr, host := trusting(t, &s.Endpoint), s.Host("web")
-	host.KeyFile = writeFile(t, "key", key.pem(""))
+	host.KeyFile = writeFile(t, "key", key.pem())
 	writeFile(t, host.KeyFile+"-cert.pub", publicLine(ca.certify(t, key.PublicKey(), ssh.UserCert, "somebody-else")))
 	wantError(t, dialErr(t, tr, host, patience), refused, "certificate for "+host.KeyFile)
 

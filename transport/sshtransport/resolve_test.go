@@ -120,7 +120,7 @@ func TestUserDefaultsAreOptIn(t *testing.T) {
 	writeFile(t, filepath.Join(home, ".ssh", "config"), "Host pet\nHostName "+s.Address+"\nUser "+s.User)
 	writeFile(t, filepath.Join(system, "ssh_config"), "Port "+strings.TrimPrefix(s.Addr(), s.Address+":"))
 	known := writeFile(t, filepath.Join(home, ".ssh", "known_hosts"), s.KnownHostsLines())
-	key := writeFile(t, filepath.Join(home, ".ssh", "id_ed25519"), keyOf(&s.Endpoint).pem(""))
+	key := writeFile(t, filepath.Join(home, ".ssh", "id_ed25519"), keyOf(&s.Endpoint).pem())
 	pet, bare := inventory.Host{Name: "pet"}, keyless(s.Host("web"))
 	connect(t, early, pet)
 	pet.KeyFile = "~/.ssh/id_ed25519"
@@ -134,7 +134,7 @@ func TestUserDefaultsAreOptIn(t *testing.T) {
 	}
 	wantError(t, dialErr(t, plain, bare, patience), distrusted)
 	wantError(t, dialErr(t, defaults(WithKnownHosts("none")), bare, patience), distrusted)
-	wantError(t, dialErr(t, defaults(WithKeyFiles(writeFile(t, "other", newKey().pem("")))), bare, patience), refused)
+	wantError(t, dialErr(t, defaults(WithKeyFiles(writeFile(t, "other", newKey().pem()))), bare, patience), refused)
 
 	t.Setenv("SSH_AUTH_SOCK", startAgent(t, keyOf(&s.Endpoint)))
 	wantError(t, dialErr(t, trusting(t, &s.Endpoint), bare, patience), refused, "no key or password")

@@ -115,10 +115,10 @@ func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.
 	if ch != nil {
 		_ = ch.Close()
 	}
-	return nil, c.openFailure(ctx, err, effect)
+	return nil, c.openFailure(ctx, req, err, effect)
 }
 
-func (c *conn) openFailure(ctx context.Context, err error, effect transport.Effect) *transport.Error {
+func (c *conn) openFailure(ctx context.Context, req request, err error, effect transport.Effect) *transport.Error {
 	const phase = transport.PhaseSession
 	if refused, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
 		return notStarted(transport.ErrUnreachable, phase, fmt.Errorf("session refused (%s): %w", excerpt(refused.Message), transport.ErrBusy))
@@ -127,7 +127,10 @@ func (c *conn) openFailure(ctx context.Context, err error, effect transport.Effe
 		return refused
 	}
 	if ctx.Err() != nil {
-		c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left a request for a session unanswered")})
+		// A command that ends has no more use for its second channel, which is no fault of the server's.
+		if !req.Extra || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+			c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left a request for a session unanswered")})
+		}
 		return interrupted(ctx, phase, effect)
 	}
 	if cause := c.deathCause(); cause != nil {

@@ -133,6 +133,20 @@ func TestALateAnswerIsClosed(t *testing.T) {
 	s.MustRun(t, "test ! -e /home/lab/ran")
 }
 
+func TestASecondChannelThatIsNoLongerWantedSparesItsConnection(t *testing.T) {
+	s := lab.Start(t, lab.Options{})
+	link := lab.StartProxy(t, s.Addr())
+	c := connect(t, trusting(t, &s.Endpoint, link.Addr()), s.HostAt("web", link.Addr()))
+	link.Freeze()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer time.AfterFunc(brief, cancel).Stop()
+	_, err := c.openSupervised(ctx, supervisor.Request{Line: "cat", Extra: true})
+	wantError(t, err, "canceled/session/not-started")
+	link.Thaw()
+	_, err = c.Run(within(t, patience), raw("true"))
+	check(t, err)
+}
+
 func TestChannelCloseFreesCallsOnAFullLink(t *testing.T) {
 	t.Parallel()
 	s := lab.Start(t, lab.Options{})
