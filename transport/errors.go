@@ -137,7 +137,7 @@ func (e *Error) outcome() string {
 	switch {
 	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped || e.Op == "close" || e.Op == "diagnose":
 		return ""
-	case e.Phase == PhaseTransfer && e.Effect != Unknown:
+	case e.Phase == PhaseTransfer && e.Effect != Unknown, e.Kind == ErrConflict && e.Effect == Unknown:
 		return ""
 	case e.Effect == NotStarted:
 		return "command not started"

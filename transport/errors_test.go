@@ -38,6 +38,7 @@ func TestErrorMessage(t *testing.T) {
 		"canceled; command stopped":              {Kind: transport.ErrCanceled, Effect: transport.Stopped},
 		"local; command exited":                  {Kind: transport.ErrLocal, Effect: transport.Exited},
 		"timeout; 2 processes survived KILL":     {Kind: transport.ErrTimeout, Effect: transport.Survivors, Survivors: []int{7, 8}},
+		"conflict":                               {Kind: transport.ErrConflict},
 		"config":                                 {Kind: transport.ErrConfig, Effect: transport.NotStarted},
 		"exit":                                   {Kind: transport.ErrExit, Effect: transport.Exited},
 		"skipped":                                {Kind: transport.ErrSkipped, Effect: transport.NotStarted},
