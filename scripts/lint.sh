@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 . scripts/common.sh
 
 root=$PWD
+quickly='-gcflags=all=-N -l -dwarf=false' # for code that is compiled and never run
 status=0
 
 check() {
@@ -44,8 +45,9 @@ for module in $(modules); do
 		check golangci-lint run --allow-parallel-runners --config "$root/.golangci.yml" ./...
 	fi
 	for os in darwin windows; do
-		check env GOOS="$os" go build -o /dev/null ./...
-		check env GOOS="$os" go vet ./...
+		check env GOOS="$os" go build "$quickly" -o /dev/null ./...
+		# This takes in the tests too, which for the other modules would cost minutes.
+		[[ $module != . ]] || check env GOOS="$os" go vet "$quickly" ./...
 	done
 done
 exit "$status"
