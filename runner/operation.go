@@ -126,7 +126,13 @@ func (op *operation) watch(ctx context.Context, w work) error {
 		op.ctx, op.progress = ctx, p
 		op.mu.Unlock()
 		if op.client.events.wantKills {
-			defer context.AfterFunc(ctx, func() { op.announceKill(context.Cause(ctx)) })()
+			announce := func() { op.announceKill(context.Cause(ctx)) }
+			stop := context.AfterFunc(ctx, announce)
+			defer func() {
+				if stop(); ctx.Err() != nil {
+					announce() // here too, lest the result overtake it
+				}
+			}()
 		}
 		err := op.attempts(ctx, w)
 		op.mu.Lock()
