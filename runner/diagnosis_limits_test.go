@@ -86,14 +86,19 @@ func TestDiagnosisThatHangsDoesNotHoldUpTheKill(t *testing.T) {
 	wait := inBackground(ctx, c, s.Host("web1"), runner.Shell("trap '' TERM; sleep 1000; true"))
 	s.WaitProcess(t, "sleep 1000")
 
-	soon, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
-	defer cancel()
-	_, err := c.Diagnose(soon, activityOn(c, "web1").ID)
-	wantError(t, err, "timeout/command/unknown")
+	looking, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	looked := make(chan error, 1)
+	go func() {
+		_, err := c.Diagnose(looking, activityOn(c, "web1").ID)
+		looked <- err
+	}()
 	s.WaitProcess(t, "sleep 2000")
+	giveUp(context.DeadlineExceeded)
+	wantError(t, <-looked, "timeout/command/unknown")
 
 	expire(context.DeadlineExceeded)
-	_, err = wait()
+	_, err := wait()
 	wantError(t, err, "timeout/command/stopped", "is sleeping") // what was seen before the hang still counts
 	lab.Check(t, c.Close())
 	s.WaitNoProcesses(t)

@@ -25,7 +25,7 @@ type Trace struct {
 	// Phase is called as each phase begins. via names the jump host that the
 	// phase concerns or passes through, if any.
 	Phase func(phase Phase, via string)
-	// Running is called once a command has started, with a way to look at it.
+	// Running is called as a command starts, with a way to look at it.
 	Running func(look Look)
 }
 
@@ -44,7 +44,7 @@ func Enter(ctx context.Context, phase Phase, via string) {
 	}
 }
 
-// Running reports to ctx's [Trace], if it has one, that a command has started and
+// Running reports to ctx's [Trace], if it has one, that a command is starting and
 // can be looked at. A driver that cannot diagnose does not call it.
 func Running(ctx context.Context, look Look) {
 	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.Running != nil {

@@ -64,16 +64,18 @@ type observer struct {
 	run      *run
 	requests chan chan<- int // answered with the number of a look
 	running  context.Context
+	end      context.CancelFunc
 	asked    time.Time // for the latest look
 	last     int       // the look before the kill, if there was one
 }
 
-// observe offers looks to ctx's trace, until the function that it returns is called.
-func (r *run) observe(ctx context.Context) func() {
+// enterCommand reports the command's phase, having offered looks first, so that whoever
+// sees the phase can look. They are offered until the observer is ended.
+func (r *run) enterCommand(ctx context.Context) {
 	running, end := context.WithCancel(context.Background())
-	r.observer = &observer{run: r, requests: make(chan chan<- int), running: running}
+	r.observer = &observer{run: r, requests: make(chan chan<- int), running: running, end: end}
 	transport.Running(ctx, r.observer.look)
-	return end
+	transport.Enter(ctx, transport.PhaseCommand, "")
 }
 
 // look is a [transport.Look].

@@ -47,7 +47,8 @@ func (r *run) onPipes(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	r.control, r.output = s, s
-	transport.Enter(ctx, transport.PhaseCommand, "")
+	r.enterCommand(ctx)
+	defer r.observer.end()
 	if ctx.Err() != nil {
 		s.close()
 		return 0, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
@@ -130,7 +131,7 @@ func linkLost(ctx context.Context) bool {
 func (r *run) finish(ctx context.Context) (int, error) {
 	defer r.renewal.Stop()
 	defer r.output.detach()
-	defer r.observe(ctx)()
+	defer r.observer.end() // before the session can go to another command
 	done := ctx.Done()
 	released := false
 	for {

@@ -27,7 +27,8 @@ func (r *run) onTerminal(ctx context.Context) (int, error) {
 	if err := r.guard(ctx); err != nil {
 		return 0, err
 	}
-	transport.Enter(ctx, transport.PhaseCommand, "")
+	r.enterCommand(ctx)
+	defer r.observer.end()
 	if ctx.Err() != nil {
 		return 0, interrupted(ctx, transport.PhaseShell, transport.NotStarted)
 	}
