@@ -196,3 +196,20 @@ func TestWaitForHostCoversDropbearsSecondConnection(t *testing.T) {
 	cancel()
 	wantError(t, <-first, "canceled/command/stopped")
 }
+
+// The second command's lease ends the first one's timer while its own line is still arriving.
+func TestALineSurvivesATimerThatEndsMeanwhile(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{BinSh: lab.Ash})
+	link := lab.StartProxy(t, s.Addr())
+	c, host := sshClient(t, s.KnownHosts(t, link.Addr())), s.HostAt("web", link.Addr())
+	for range 2 { // so that the session is kept for long
+		mustRun(t, c, host, runner.Shell("true"))
+	}
+	link.SetBandwidth(30_000)
+	long := strings.Repeat("x", 10_000)
+	cmd := runner.Command{Shell: "echo " + long, Limits: runner.Limits{Command: patience / 2}}
+	if got := mustRun(t, c, host, cmd); got != long+"\n" {
+		t.Errorf("got %d bytes", len(got))
+	}
+}

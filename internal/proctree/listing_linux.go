@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // A listing is every process at roughly one moment. It is safe for concurrent use.
@@ -52,13 +53,31 @@ func listProcesses() *listing {
 }
 
 func readMarkers(pid int) (markers []string) {
-	environ, _ := procFile(pid, "environ") // another user's is unreadable, and reads as unmarked
+	environ, err := procFile(pid, "environ") // another user's is unreadable, and reads as unmarked
+	if err == nil && len(environ) == 0 {
+		awaitExec(pid)
+		environ, _ = procFile(pid, "environ")
+	}
 	for variable := range strings.SplitSeq(string(environ), "\x00") {
 		if strings.HasPrefix(variable, markerPrefix) {
 			markers = append(markers, strings.Clone(variable))
 		}
 	}
 	return markers
+}
+
+// awaitExec waits briefly for a process that is between two programs, and so shows
+// neither arguments nor an environment.
+func awaitExec(pid int) {
+	for range 100 {
+		if args, err := procFile(pid, "cmdline"); err != nil || len(args) > 0 {
+			return
+		}
+		if p, ok := readProcess(pid); !ok || p.dead || p.session == 0 { // the last is a kernel thread
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func (l *listing) carries(p process, marker string) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -34,7 +35,7 @@ func (h *Handle) ID() string { return h.id }
 func (h *Handle) Progress(ctx context.Context) (p Progress, err error) {
 	about, err := h.client.DescribeWorkflow(ctx, h.id, "")
 	if err != nil {
-		return p, h.fail("asking about", err)
+		return p, h.fail(ctx, "asking about", err)
 	}
 	status := about.Status
 	if status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
@@ -44,7 +45,7 @@ func (h *Handle) Progress(ctx context.Context) (p Progress, err error) {
 	if err == nil {
 		err = answer.Get(&p)
 	}
-	return p, h.fail("asking about", err)
+	return p, h.fail(ctx, "asking about", err)
 }
 
 // Cancel has the run stop its jobs, by whichever workers their zones have, and begin
@@ -55,7 +56,7 @@ func (h *Handle) Cancel(ctx context.Context) error {
 	if _, notRunning := errors.AsType[*serviceerror.NotFound](err); notRunning {
 		_, err = h.client.DescribeWorkflow(ctx, h.id, "")
 	}
-	return h.fail("canceling", err)
+	return h.fail(ctx, "canceling", err)
 }
 
 // Wait waits until every host has its result, and returns the counts. Hosts that
@@ -122,21 +123,25 @@ func (h *Handle) wait(ctx context.Context) (*ledger, error) {
 		err = canceled.Details(&s)
 	}
 	if err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx) // gRPC's own error does not match it
-		}
-		return nil, h.fail("waiting for", err)
+		return nil, h.fail(ctx, "waiting for", err)
 	}
 	l, err := openLedger(s)
 	if err == nil && l.settledHosts() != len(l.entries) {
 		err = errors.New("it ended with hosts that have no result")
 	}
-	return l, h.fail("reading", err)
+	return l, h.fail(ctx, "reading", err)
 }
 
-func (h *Handle) fail(doing string, err error) error {
+// fail explains err, by ctx's cause if that has ended: gRPC's errors do not match it.
+func (h *Handle) fail(ctx context.Context, doing string, err error) error {
 	if err == nil {
 		return nil
+	}
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 50*time.Millisecond {
+		<-ctx.Done() // the server has the deadline too, and may say so first
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
 	}
 	return fmt.Errorf("%s the run %q: %w", doing, h.id, err)
 }

@@ -5,22 +5,36 @@
 #   channel -> listen -> serve -> the command -> relay, relay -> channel
 #                 \________\_____> monitor
 
-# listen routes the client's lines. It never blocks: the client sends no more
-# input than the pipe to serve can hold.
-listen() {
-	trap '' HUP
-	timers=0 looks=0
+# route passes on the client's lines, until one that is for listen, or their end.
+# It never blocks: the client sends no more input than the pipe to serve can hold.
+route() {
 	while read -r verb rest; do
 		case $verb in
 		run | feed | guard | probe | input | eof) printf '%s %s\n' "$verb" "$rest" ;;
+		lease | look) return ;;
+		*) echo "$verb $rest" >&5 ;;
+		esac
+	done
+	verb=hangup
+}
+
+listen() {
+	trap '' HUP
+	timers=0 looks=0
+	route
+	while :; do
+		case $verb in
 		lease) timers=$((timers + 1)); lease $timers $rest >&5 & ;;
 		look)
 			looks=$((looks + 1))
 			{ eval "$rest"; gather; } </dev/null 3>&- 4>&- 5>&- | { eval "$rest"; tell $looks; } >/dev/null 3>&- &
 			echo "looker $looks $!" >&5
 			;;
-		*) echo "$verb $rest" >&5 ;;
+		*) break ;;
 		esac
+		# In a shell with no children: when one ends, busybox drops the half-read line.
+		{ rest=$(route >&6; printf '%s %s' $verb "$rest"); } 6>&1
+		verb=${rest%% *} rest=${rest#* }
 	done
 	echo hangup >&5
 	exec >&-
