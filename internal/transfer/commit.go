@@ -37,6 +37,13 @@ func (j *job) apply(ctx context.Context, batches ...[]Change) error {
 // prepare makes the directories, and gives each pending item a place to wait.
 func (j *job) prepare(ctx context.Context) error {
 	j.effect = transport.Stopped
+	if host, ok := j.host().(Expecter); ok {
+		var coming int64
+		for _, it := range j.where((*item).pending) {
+			coming += it.Size
+		}
+		host.Expect(ctx, coming)
+	}
 	for _, dir := range j.missing {
 		// Transfers from many hosts may be making the same parents.
 		if err := j.apply(ctx, []Change{{Verb: Mkdir, Path: dir, Mode: defaultDirMode}}); err != nil {

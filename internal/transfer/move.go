@@ -45,7 +45,12 @@ func (j *job) move(ctx context.Context) error {
 	var contents [][]piece
 	g.Go(func() error {
 		for p := range early {
-			if err := j.verify(moving, []piece{p}); err != nil {
+			// All that wait go together, or each would cost a round trip and fall further behind.
+			pieces := []piece{p}
+			for range len(early) {
+				pieces = append(pieces, <-early)
+			}
+			if err := j.verify(moving, pieces); err != nil {
 				return err
 			}
 		}

@@ -53,6 +53,11 @@ type Store interface {
 	Close(ctx context.Context)
 }
 
+// An Expecter is a Store that gains by knowing early how many bytes are to move.
+type Expecter interface {
+	Expect(ctx context.Context, coming int64)
+}
+
 // An Entry describes a file.
 type Entry struct {
 	Exists  bool

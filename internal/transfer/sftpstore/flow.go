@@ -45,9 +45,9 @@ type chunk struct {
 	err  error
 }
 
-// widen opens further lanes in the background, once it is known that at least so
-// many more bytes are to move, and that this is enough to be worth it.
-func (s *Store) widen(ctx context.Context, coming int64) {
+// Expect implements [transfer.Expecter]. It opens further lanes in the background,
+// once enough bytes are known to be coming to make that worth it.
+func (s *Store) Expect(ctx context.Context, coming int64) {
 	if s.widened || s.moved+coming < transfer.Large || time.Duration(s.fastest.Load()) < distant {
 		return
 	}
@@ -221,7 +221,7 @@ func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
 		s.protect(f)
 	}
 	for sent := int64(0); ; {
-		s.widen(ctx, max(to.Length-sent, 0))
+		s.Expect(ctx, max(to.Length-sent, 0))
 		size, now := s.room()
 		if !now {
 			c, err := s.next(ctx)

@@ -57,7 +57,7 @@ type request struct {
 // askAhead asks for as much as there is room for.
 func (f *fetch) askAhead() {
 	s := f.store
-	s.widen(f.ctx, f.coming)
+	s.Expect(f.ctx, f.coming)
 	f.coming = 0
 	for {
 		size, now := s.room()

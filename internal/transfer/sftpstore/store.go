@@ -17,8 +17,8 @@ import (
 const (
 	// maxRequests is how many small requests may be in flight.
 	maxRequests = 1024
-	// maxOpen is how many files may be open, within the lowest usual limit on descriptors.
-	maxOpen = 200
+	// maxOpen is how many files may be open, within the lowest usual limit of 256 descriptors.
+	maxOpen = 240
 	// tidyWithin bounds the removal of stages once a transfer has been interrupted.
 	tidyWithin = time.Second
 )
