@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -241,7 +242,7 @@ func (a Args) directives() ([]*directive, error) {
 		}
 	}
 	if a.Port != 0 {
-		add("Port", fmt.Sprint(a.Port))
+		add("Port", strconv.Itoa(a.Port))
 	}
 	if a.userOption != nil && a.userOption.value() == a.User {
 		list = append(list, a.userOption)

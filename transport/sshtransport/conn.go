@@ -86,7 +86,9 @@ func (c *conn) serve(channels <-chan ssh.NewChannel, requests <-chan *ssh.Reques
 	if broken := c.wire.failure(); broken != nil && !isDisconnect(err) {
 		err = broken
 	}
-	c.end(fmt.Errorf("%w%s", hangUp(err), proxyWords(c.wire.Conn)))
+	if c.knownCause() == nil {
+		c.end(fmt.Errorf("%w%s", hangUp(err), proxyWords(c.wire.Conn)))
+	}
 	c.keepalive.stop()
 	close(c.dead)
 }
@@ -117,6 +119,10 @@ func (c *conn) deathCause() error {
 		limit = closeLimit
 	}
 	closesWithin(c.dead, limit)
+	return c.knownCause()
+}
+
+func (c *conn) knownCause() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.cause
