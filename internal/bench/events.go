@@ -26,8 +26,8 @@ func eventsCase(s scale) benchCase {
 	added := func(t table) float64 { return 100 * (t.least(wall, watched)/t.least(wall, inhaul) - 1) }
 	return benchCase{
 		name: "events", work: "Events and snapshots, on " + thousands(hosts) + " in-memory hosts",
-		show: []measure{wall, cpu}, rounds: s.of(11, 3),
-		method:  "Hosts that answer at once, which is the worst case. The watched run has every hook set, and takes ten snapshots a second.",
+		show: []measure{wall, cpu}, rounds: s.of(31, 3),
+		method:  "Hosts that answer at once, which is the worst case. The watched run has every hook set, and takes ten snapshots a second. The target compares the fastest rounds.",
 		targets: []target{atMost(5, "percent added to the time", added)},
 		stage: func(*rig) []contender {
 			return []contender{{name: inhaul, task: eventsTask{Hosts: hosts}}, {name: watched, task: eventsTask{Hosts: hosts, Watched: true}}}
