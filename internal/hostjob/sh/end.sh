@@ -43,7 +43,7 @@ remove_job() {
 	[ -z "$record" ] || [ . -ef "$record" ] || return
 	if why=$(mv "$dir/$id.job" "$dir/.old.$nonce" 2>&1); then
 		echo removed
-		cd "$dir" && why=$(rm -rf ".old.$nonce" 2>&1) || fail other "$why"
+		{ cd "$dir" && why=$(rm -rf ".old.$nonce" 2>&1); } || fail other "$why"
 	elif [ -e "$dir/$id.job" ]; then
 		fail other "$why"
 	else

@@ -119,6 +119,7 @@ hide() {
 }
 
 # diagnose records what the tree is waiting for, but does not wait long for that.
+# shellcheck disable=SC2030 # its $members are its own
 diagnose() {
 	{ members=$root; scan && look $members | hide >facts; echo looked >&5; } >/dev/null &
 	after 3 looked
@@ -152,6 +153,7 @@ some() {
 	echo "$line"
 }
 
+# shellcheck disable=SC2031 # end_tree has set $members
 conclude() {
 	measure
 	{

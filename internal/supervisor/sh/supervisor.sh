@@ -117,6 +117,7 @@ launch() {
 }
 
 # monitor follows the state of the command until something has to end.
+# shellcheck disable=SC2034 # $mark is for tree.sh
 monitor() {
 	trap : HUP INT TERM
 	trap '' PIPE
@@ -148,7 +149,7 @@ monitor() {
 	case $state in
 	starting | running) stop_command ;;
 	exited) leave_daemons ;;
-	ready) [ "$closed" ] && [ -z "$timer" ] || leave_daemons ;;
+	ready) if [ -z "$closed" ] || [ "$timer" ]; then leave_daemons; fi ;;
 	esac
 }
 
@@ -163,6 +164,7 @@ stop_command() {
 	# A guarded terminal is not our child: its pid may have gone to a stranger.
 	# A zombie has no arguments, and still names the session.
 	[ "$tag" ] && ! is_session $root $tag && grep -q . "/proc/$root/cmdline" && root=
+	# shellcheck disable=SC2034 # for tree.sh
 	sure='' awake=${tag:+$root}
 	[ -r /proc/self/stat ] || kill -0 -${root:-x} || sure=unsure
 	end_tree $grace
@@ -171,7 +173,7 @@ stop_command() {
 	for pid in $members; do say survivor $pid; done
 	say stopped ${stop:-failure} $sure
 	# A client that cancelled is listening: let the relays finish first.
-	[ "$stop" = cancel ] && [ -z "$members" ] || sweep KILL
+	if [ "$stop" != cancel ] || [ "$members" ]; then sweep KILL; fi
 	return 1
 }
 
