@@ -190,7 +190,9 @@ func TestJobInheritsNothingFromItsLaunch(t *testing.T) {
 	t.Parallel()
 	const (
 		secret = "hunter2-hunter2"
-		report = `grep SigIgn /proc/self/status; umask; pwd; ls /proc/self/fd | xargs; env | grep -i '^inhaul' | cut -c 1-11`
+		// Signals 1 to 31: glibc's posix_spawn, as in make, leaves 32 ignored, and lets no program undo that.
+		ignored = `echo ignored $((0x$(sed -n 's/^SigIgn:.*\(........\)$/\1/p' /proc/self/status) & 0x7fffffff))`
+		report  = ignored + `; umask; pwd; ls /proc/self/fd | xargs; env | grep -i '^inhaul' | cut -c 1-11`
 	)
 	for name, o := range map[string]lab.Options{
 		"ignored signals": {LoginScript: "trap '' HUP INT; umask 027"},
@@ -209,7 +211,7 @@ func TestJobInheritsNothingFromItsLaunch(t *testing.T) {
 				t.Errorf("the secret is in the files %q, or among %v", found, all)
 			}
 			var got strings.Builder
-			want := "SigIgn:\t0000000000000000\n0027\n/home/lab\n" + descriptors + "INHAUL_JOB_\n13\n"
+			want := "ignored 0\n0027\n/home/lab\n" + descriptors + "INHAUL_JOB_\n13\n"
 			if _, err := l.job("j").Output(t.Context(), &runner.JobOutput{Stdout: &got, Stderr: &got}); err != nil || got.String() != want {
 				t.Errorf("the job printed %q, %v; want %q", got.String(), err, want)
 			}

@@ -3,7 +3,7 @@
 # process $feeder, of the session tagged $tag, holds open.
 
 is_session "$feeder" "$tag" || exit 1
-exec >"/proc/$feeder/fd/1"
+exec >"/proc/$feeder/fd/6"
 export "$mark=1"
 say ready
 exec cat

@@ -4,6 +4,7 @@
 # Descriptors, here and in the other scripts:
 #   3, 4  the channel's stdout and stderr
 #   5     events for the monitor
+#   6     a copy of a pipe that has to stay in reach
 #   7, 8  the command's stdout and stderr
 
 exec 3>&1 4>&2 >/dev/null 2>&1

@@ -71,6 +71,8 @@ serve() {
 # link never passes for the end of input.
 feed() {
 	trap '' HUP PIPE
+	# For bulk.sh, which cannot open descriptor 1: during "say" that is the channel.
+	exec 6>&1
 	own_pid
 	say feeder $pid
 	while read -r verb text; do
