@@ -105,7 +105,8 @@ func TestJobIsLostForGood(t *testing.T) {
 		}, "wrapper was killed"},
 		"all of the wrapper killed": {func(l *jobLab, _ runner.JobStatus) {
 			shells := l.wrapperProcesses()
-			for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			const stop syscall.Signal = 19 // as on the lab's Linux; Windows has no name for it
+			for _, sig := range []syscall.Signal{stop, syscall.SIGKILL} {
 				for _, p := range shells {
 					_ = l.Signal(p.PID, sig) // one may have ended with another
 				}

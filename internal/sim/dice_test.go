@@ -26,7 +26,7 @@ func rarely[T any](d dice, percent int, choices ...T) (choice T) {
 // span returns one of a few lengths of time. They are those of the runner's own
 // timers, so that things often happen in the same instant.
 func (d dice) span() time.Duration {
-	return time.Millisecond * oneOf[time.Duration](d, 1, 200, 250, 1000, 1000, 1500, 1700, 2000, 3000, 5000, 6700, 15000, 30000, 60000)
+	return time.Millisecond * time.Duration(oneOf(d, 1, 200, 250, 1000, 1000, 1500, 1700, 2000, 3000, 5000, 6700, 15000, 30000, 60000))
 }
 
 // limits sets each limit so many times in a hundred.

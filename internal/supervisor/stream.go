@@ -3,6 +3,7 @@ package supervisor
 import (
 	"bytes"
 	"io"
+	"slices"
 	"sync"
 	"time"
 )
@@ -85,7 +86,7 @@ func (st *stream) checkReleased(p []byte) {
 	if st.released == nil {
 		return
 	}
-	joined := append(st.released, p[:min(len(p), len(st.demux.prefix))]...)
+	joined := slices.Concat(st.released, p[:min(len(p), len(st.demux.prefix))])
 	st.released = nil
 	if bytes.Contains(joined, st.demux.prefix) {
 		st.s.update(func(r *report) { r.garbled = true })
@@ -109,7 +110,7 @@ func (st *stream) data(p []byte, index int) {
 		return
 	}
 	st.s.update(func(r *report) {
-		noise := append(st.s.noise[index], p...)
+		noise := slices.Concat(st.s.noise[index], p)
 		hello, prompt := []byte(st.s.tag+helloSuffix), []byte(st.s.tag+promptSuffix)
 		if i := bytes.LastIndex(noise, hello); i >= 0 {
 			r.hellos += bytes.Count(noise, hello)

@@ -93,9 +93,9 @@ func (f *fileCheck) download(down transport.Download) transport.TransferResult {
 	return res
 }
 
-// put gives the host a file, and returns its path.
-func (f *fileCheck) put(name, content string) string {
-	f.upload(transport.Upload{Reader: strings.NewReader(content), Remote: f.remote + "/" + name})
+// put gives the host a file that holds "kept", and returns its path.
+func (f *fileCheck) put(name string) string {
+	f.upload(transport.Upload{Reader: strings.NewReader("kept"), Remote: f.remote + "/" + name})
 	return f.remote + "/" + name
 }
 

@@ -123,7 +123,7 @@ func intoDirectory(f *fileCheck) {
 }
 
 func links(f *fileCheck) {
-	outside := f.put("outside", "kept")
+	outside := f.put("outside")
 	link := func(target string) *fstest.MapFile {
 		return &fstest.MapFile{Data: []byte(target), Mode: fs.ModeSymlink}
 	}

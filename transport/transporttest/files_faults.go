@@ -26,7 +26,7 @@ func fileFaultCases() []fileCase {
 }
 
 func badPaths(f *fileCheck) {
-	file := f.put("file", "kept")
+	file := f.put("file")
 	text := fstest.MapFS{"text": {Data: []byte("new")}}
 	up := func(up transport.Upload) error { _, err := f.tryUpload(f.ctx, up); return err }
 	down := func(down transport.Download) error { _, err := f.tryDownload(f.ctx, down); return err }
@@ -48,7 +48,7 @@ func badPaths(f *fileCheck) {
 }
 
 func sizeLimit(f *fileCheck) {
-	file := f.put("file", "kept")
+	file := f.put("file")
 	_, err := f.tryUpload(f.ctx, transport.Upload{Reader: rand.NewChaCha8([32]byte{}), Remote: file, MaxBytes: 100_000})
 	f.refused("an endless Upload", err, file, transport.ErrTooLarge)
 	_, err = f.tryDownload(f.ctx, transport.Download{Remote: f.remote, Local: f.local + "/copy", MaxBytes: 3})
@@ -60,7 +60,7 @@ func sizeLimit(f *fileCheck) {
 }
 
 func failingStreams(f *fileCheck) {
-	file, cause := f.put("file", "kept"), errors.New("the stream broke")
+	file, cause := f.put("file"), errors.New("the stream broke")
 	_, sending := f.tryUpload(f.ctx, transport.Upload{Reader: io.MultiReader(strings.NewReader("part"), iotest.ErrReader(cause)), Remote: file})
 	_, fetching := f.tryDownload(f.ctx, transport.Download{Remote: file, Writer: writerFunc(func([]byte) (int, error) { return 0, cause })})
 	for _, err := range []error{sending, fetching} {
@@ -87,7 +87,7 @@ func resume(f *fileCheck) {
 	content := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	source := fstest.MapFS{"large": {Data: content, Mode: 0o644, ModTime: someTime(1)}}
-	file, copied := f.put("large", "kept"), f.local+"/large"
+	file, copied := f.put("large"), f.local+"/large"
 
 	// twice interrupts a transfer near its end, checks what it left, and finishes it.
 	twice := func(what string, move func(context.Context, func(transport.Progress)) (transport.TransferResult, error), between func()) {
