@@ -227,3 +227,22 @@ func TestJobCallLimitsBoundTheCallAndNotTheJob(t *testing.T) {
 		}
 	})
 }
+
+func TestAClosedRunnerDoesNotSayThatAJobNeverStarted(t *testing.T) {
+	jobsInFakeTime(t, func(t *testing.T, fleet *mem.Fleet, r *runner.Client) {
+		fleet.On("*", "migrate", mem.Sleep(time.Minute))
+		job := runner.Job(r, jobHost, "j")
+		startJob(t, job, runner.Shell("migrate"))
+		if err := r.Close(); err != nil {
+			t.Fatal(err)
+		}
+		_, status := job.Status(t.Context())
+		_, wait := job.Wait(t.Context())
+		_, stop := job.Stop(t.Context())
+		for _, err := range []error{status, wait, stop} {
+			if !errors.Is(err, runner.ErrClosed) || transport.ErrorOf(err).Effect != transport.Unknown {
+				t.Errorf("got %v", err)
+			}
+		}
+	})
+}

@@ -85,6 +85,13 @@ type plan struct {
 	judge func(error) error
 }
 
+func (p plan) judged(err error) error {
+	if p.judge == nil {
+		return err
+	}
+	return p.judge(err)
+}
+
 // perform carries out p under the operation's limits.
 func (op *operation) perform(ctx context.Context, p plan) (err error) {
 	op.caller = ctx
@@ -92,7 +99,7 @@ func (op *operation) perform(ctx context.Context, p plan) (err error) {
 	defer op.abort(nil)
 	done, ok := op.client.admit(op)
 	if !ok {
-		return op.explain(ErrClosed, nil)
+		return p.judged(op.explain(ErrClosed, nil))
 	}
 	defer done()
 	op.announceStart()
@@ -111,10 +118,7 @@ func (op *operation) perform(ctx context.Context, p plan) (err error) {
 	if err != nil || unsettled != nil {
 		err = op.conclude(ctx, err, unsettled)
 	}
-	if p.judge != nil {
-		err = p.judge(err)
-	}
-	return err
+	return p.judged(err)
 }
 
 // watch gets a connection and does w on it, under the watchdog.
