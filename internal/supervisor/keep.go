@@ -50,14 +50,12 @@ func (h *Host) retire(s *session, keep time.Duration) {
 	}
 	keep = min(keep, time.Until(s.expires)-leaseMargin)
 	k := &kept{session: s, reusable: keep > 0, readyBy: time.Now().Add(readyWithin)}
-	k.expiry = time.AfterFunc(max(keep, readyWithin), func() { h.drop(func(other *kept) bool { return other == k }) })
+	drop := func() { h.drop(func(other *kept) bool { return other == k }) }
+	k.expiry = time.AfterFunc(max(keep, readyWithin), drop)
 	h.kept = append(h.kept, k)
-	if r, _ := s.look(); k.reusable && r.ready && !r.spent && !r.closed() {
-		return
-	}
 	h.goroutines.Go(func() {
 		if r, ok := s.awaitFor(readyWithin, isReady); !ok || r.spent || r.closed() || !k.reusable {
-			h.drop(func(other *kept) bool { return other == k })
+			drop()
 		}
 	})
 }
