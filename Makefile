@@ -26,7 +26,7 @@ fuzz:
 # Install the peers and measure inhaul beside them: make bench FLAGS='-quick -run cold'
 bench:
 	@bash scripts/install-tools.sh bench
-	@go run ./internal/bench $(FLAGS)
+	@go run ./internal/testing/bench $(FLAGS)
 
 # Only install.
 tools:

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 // A Builder makes an inventory in Go, with the same precedence, patterns and

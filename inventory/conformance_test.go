@@ -12,7 +12,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/sshconfig"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/inventory"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/hostrange"
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/hostrange"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 const (

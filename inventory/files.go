@@ -6,7 +6,7 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/inhaul/inhaul/internal/textfile"
+	"github.com/inhaul/inhaul/internal/text/textfile"
 )
 
 const maxFileSize = 64 << 20

@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/textfile"
-	"github.com/inhaul/inhaul/internal/vardata"
-	"github.com/inhaul/inhaul/internal/vault"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vault"
+	"github.com/inhaul/inhaul/internal/text/textfile"
 )
 
 // readStatic picks the format as Ansible does: a file that may be YAML by its

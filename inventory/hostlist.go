@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/hostrange"
+	"github.com/inhaul/inhaul/internal/ansible/hostrange"
 )
 
 // ParseHosts reads a host list such as "web[1-3],deploy@db:2222".

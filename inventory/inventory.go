@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 // An Inventory holds hosts, their groups and their variables. It never

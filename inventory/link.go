@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 const maxGroupDepth = 100

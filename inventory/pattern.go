@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/hostrange"
-	"github.com/inhaul/inhaul/internal/textfile"
+	"github.com/inhaul/inhaul/internal/ansible/hostrange"
+	"github.com/inhaul/inhaul/internal/text/textfile"
 )
 
 var (

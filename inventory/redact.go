@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 // A field is a set of a Host's settings.

@@ -9,9 +9,9 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 	"github.com/inhaul/inhaul/internal/proctree"
-	"github.com/inhaul/inhaul/internal/textfile"
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/text/textfile"
 )
 
 // maxStderr is how much of the end of a script's complaint is quoted.

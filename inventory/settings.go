@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/inhaul/inhaul/internal/jinja"
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/jinja"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 // isIgnored reports whether a variable changes how Ansible connects, and has

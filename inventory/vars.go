@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/inhaul/inhaul/internal/jinja"
-	"github.com/inhaul/inhaul/internal/vardata"
-	"github.com/inhaul/inhaul/internal/vault"
+	"github.com/inhaul/inhaul/internal/ansible/jinja"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vault"
 )
 
 // ErrUndefined is matched by the error for a variable that has no value, or

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 	"github.com/inhaul/inhaul/watchdog"
 )
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/inhaul/inhaul/internal/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
 // readDocument reads a YAML or JSON file whose value is the mapping top.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/waves"
+	"github.com/inhaul/inhaul/internal/fleet/waves"
 	"github.com/inhaul/inhaul/watchdog"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/inhaul/inhaul/internal/waves"
+	"github.com/inhaul/inhaul/internal/fleet/waves"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"

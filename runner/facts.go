@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/runner"
 )
 

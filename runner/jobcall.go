@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
-	"github.com/inhaul/inhaul/internal/supervisor"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"

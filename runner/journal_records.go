@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/journal"
+	"github.com/inhaul/inhaul/internal/fleet/journal"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"

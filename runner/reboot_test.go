@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
 

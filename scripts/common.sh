@@ -2,7 +2,7 @@
 # Sourced by the other scripts, from the repository's root.
 
 # The tools live outside the checkout, so that clones share them.
-# internal/lab looks in the same place.
+# internal/testing/lab looks in the same place.
 if [[ -n ${INHAUL_TOOLS:-} ]]; then
 	tools=$INHAUL_TOOLS
 elif ((EUID == 0)); then

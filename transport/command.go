@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/internal/remote/shell"
 )
 
 // maxWord is the longest argument or environment entry that Linux passes to a program.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/internal/remote/shell"
 )
 
 // Env holds environment variables by name. The values are treated as secrets:

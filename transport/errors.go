@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 )
 
 // A Kind says what sort of thing went wrong. Each is also a sentinel:

@@ -132,7 +132,7 @@ func TestHostsAgreesWithAnsibleOnConnections(t *testing.T) {
 }
 
 func TestHostsAgreesWithSSHOnConfigs(t *testing.T) {
-	eachCase(t, "internal/sshconfig/testdata/conformance", func(t *testing.T, u *user, want map[string]map[string]any) {
+	eachCase(t, "internal/openssh/sshconfig/testdata/conformance", func(t *testing.T, u *user, want map[string]map[string]any) {
 		check(t, os.CopyFS(filepath.Join(u.home, ".ssh"), os.DirFS(u.dir)))
 		hosts, _ := u.describe("-F", "~/.ssh/config", "-w", strings.Join(slices.Collect(maps.Keys(want)), ","))
 		equal(t, "hosts", len(hosts), len(want))

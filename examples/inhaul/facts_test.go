@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 func TestFacts(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 func TestJobs(t *testing.T) {

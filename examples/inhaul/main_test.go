@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 // The tests run the program as a child process: this binary, with programVar set.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 // closedPort returns a loopback address that refuses connections for as long as the test lasts.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 // stubbornTree ignores TERM and HUP, and has a child in a session of its own.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 // A terminal is a pseudo-terminal that the program runs on.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

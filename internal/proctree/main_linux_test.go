@@ -6,8 +6,8 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
 	"github.com/inhaul/inhaul/internal/proctree"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 func TestMain(m *testing.M) {

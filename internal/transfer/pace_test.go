@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/waves"
+	"github.com/inhaul/inhaul/internal/fleet/waves"
 	"github.com/inhaul/inhaul/transport"
 )
 

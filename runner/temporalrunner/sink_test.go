@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 func TestDirSinkKeepsTheFirstResultUnderAnyName(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/inhaul/inhaul/internal/waves"
+	"github.com/inhaul/inhaul/internal/fleet/waves"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/inhaul/inhaul/internal/proctree"
-	"github.com/inhaul/inhaul/internal/supervisor"
+	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/transport"
 )
 

@@ -3,7 +3,7 @@ package localtransport_test
 import (
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport/localtransport"
 	"github.com/inhaul/inhaul/transport/transporttest"

@@ -3,7 +3,7 @@ package localtransport
 import (
 	"context"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/transport"
 )
 

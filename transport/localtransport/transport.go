@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/inhaul/inhaul/internal/proctree"
-	"github.com/inhaul/inhaul/internal/supervisor"
+	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )

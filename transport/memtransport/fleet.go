@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )

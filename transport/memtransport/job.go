@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/transport"
 )
 

@@ -3,7 +3,7 @@ package sshtransport
 import (
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/transport/transporttest"
 )
 

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
-	"github.com/inhaul/inhaul/internal/sshconfig"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/inhaul/inhaul/internal/sshconfig"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/inhaul/inhaul/internal/sshconfig"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/inventory"
 )
 

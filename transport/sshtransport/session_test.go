@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/inhaul/inhaul/internal/lab"
-	"github.com/inhaul/inhaul/internal/supervisor"
+	"github.com/inhaul/inhaul/internal/remote/supervisor"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/transport"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostkeys"
+	"github.com/inhaul/inhaul/internal/openssh/hostkeys"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/internal/proctree"
-	"github.com/inhaul/inhaul/internal/sshconfig"
 	"github.com/inhaul/inhaul/transport"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/inhaul/inhaul/internal/hostkeys"
-	"github.com/inhaul/inhaul/internal/sshconfig"
+	"github.com/inhaul/inhaul/internal/openssh/hostkeys"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/transport"
 )
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 )
 

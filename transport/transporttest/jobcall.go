@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/transport"
 )
 

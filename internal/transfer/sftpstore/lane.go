@@ -19,7 +19,7 @@ import (
 
 	"github.com/pkg/sftp"
 
-	"github.com/inhaul/inhaul/internal/hosttext"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
 )

@@ -19,8 +19,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hosttext"
-	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/internal/remote/shell"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
 

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/hosttext"
-	"github.com/inhaul/inhaul/internal/shell"
+	"github.com/inhaul/inhaul/internal/remote/shell"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
 )

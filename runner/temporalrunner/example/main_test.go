@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inhaul/inhaul/internal/lab"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/runner/temporalrunner/internal/devserver"
 )
 

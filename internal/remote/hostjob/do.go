@@ -1,0 +1,188 @@
+package hostjob
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// pruneAtOnce keeps a command that names jobs well under what a host takes.
+const pruneAtOnce = 100
+
+// A Host is a machine with a POSIX sh.
+type Host struct {
+	// Run is as [transport.Conn.Run].
+	Run func(context.Context, transport.Command) (int, error)
+	// Adopt, if set, is told of a job's sessions (0 for none) and killed processes,
+	// which may become children of this program if the host is this machine.
+	Adopt func(session int, pids ...int)
+}
+
+// Job implements [transport.JobKeeper].
+func (h Host) Job(ctx context.Context, req transport.JobRequest) (transport.JobReply, error) {
+	nonce := rand.Text()
+	a, err := h.exchange(ctx, req, nonce, commandFor(req, nonce))
+	switch {
+	case err != nil && a.failure == "":
+		return transport.JobReply{}, err
+	case req.Verb == transport.JobBoot:
+		return transport.JobReply{BootID: a.boot}, err
+	case req.Verb == transport.JobList:
+		return transport.JobReply{Jobs: a.statuses(func(*entry) bool { return true })}, err
+	case req.Verb == transport.JobPrune && err == nil:
+		return h.prune(ctx, req, a)
+	case err != nil && len(a.jobs) == 0:
+		return transport.JobReply{}, err
+	}
+	reply := transport.JobReply{Status: transport.JobStatus{ID: req.ID, State: transport.JobAbsent, ExitCode: -1}}
+	job := &entry{gone: true}
+	if len(a.jobs) > 0 && !a.jobs[0].gone {
+		job = a.jobs[0]
+		reply.Status = job.status()
+		reply.Status.Created = req.Verb == transport.JobStart && reply.Status.Instance == nonce
+	}
+	if len(a.orphans) > 0 {
+		reply.Status.Effect, reply.Status.Survivors = transport.Survivors, a.orphans
+	}
+	if h.Adopt != nil && a.watched {
+		h.Adopt(0, job.killed()...)
+	}
+	return reply, cmp.Or(err, objection(req, job, reply.Status))
+}
+
+// objection returns the reason, if there is one, that req could not be done to job.
+func objection(req transport.JobRequest, job *entry, st transport.JobStatus) error {
+	start, remove := req.Verb == transport.JobStart, req.Verb == transport.JobRemove
+	switch {
+	case start && job.gone:
+		return &transport.Error{Kind: transport.ErrConflict, Phase: transport.PhaseCommand, Err: errors.New("the job was removed as it started")}
+	case start && st.State != transport.JobUnreadable && job.digest() != Digest(req):
+		return Conflict(ErrOtherCommand)
+	case remove && !job.gone && !job.removed && st.State == transport.JobUnreadable:
+		return &transport.Error{Kind: transport.ErrFile, Phase: transport.PhaseCommand, Err: errors.New(st.Reason)}
+	case remove && !job.gone && !job.removed && st.State == transport.JobRunning:
+		return Conflict(ErrRunning)
+	}
+	return nil
+}
+
+func (h Host) prune(ctx context.Context, req transport.JobRequest, listed *answer) (reply transport.JobReply, _ error) {
+	old := listed.statuses(func(job *entry) bool { return Prunable(job.status(), req.Age, listed.now) })
+	for first := true; first || len(old) > 0; first = false {
+		nonce, n := rand.Text(), min(len(old), pruneAtOnce)
+		a, err := h.exchange(ctx, req, nonce, pruneCommand(req, nonce, old[:n]))
+		reply.Jobs, old = append(reply.Jobs, a.statuses(func(job *entry) bool { return job.removed })...), old[n:]
+		if err != nil {
+			return reply, err
+		}
+	}
+	return reply, nil
+}
+
+// exchange runs cmd and returns what it said, which is never nil.
+func (h Host) exchange(ctx context.Context, req transport.JobRequest, nonce string, cmd transport.Command) (*answer, error) {
+	a := newAnswer(nonce, req.Stdout, req.Stderr, func() { Heard(ctx) })
+	var complaint tail
+	cmd.Stdout, cmd.Stderr = a, &complaint
+	if req.Verb == transport.JobStart {
+		a.gate = newGate(payload(req, nonce))
+		cmd.Stdin = a.gate
+	}
+	status, err := h.Run(ctx, cmd)
+	if a.gate != nil && !a.gate.decide(false) {
+		err = notStarted(err)
+	}
+	if h.Adopt != nil {
+		for _, session := range a.sessions {
+			h.Adopt(session)
+		}
+	}
+	switch {
+	case a.broken != nil:
+		a.failure = ""
+		return a, a.broken
+	case err != nil:
+		a.failure = ""
+		return a, err
+	case a.failure != "":
+		return a, failure(req, a.failure)
+	case !a.done:
+		// A script that was killed, as by a shutdown, is worth running again.
+		e := &transport.Error{Kind: transport.ErrProtocol, Phase: transport.PhaseCommand}
+		if status > 128 {
+			e.Kind = transport.ErrLost
+		}
+		e.Err = fmt.Errorf("the script that asks about jobs ended early, with exit status %d", status)
+		if said := hosttext.Excerpt(string(complaint), maxMessage); said != "" {
+			e.Err = fmt.Errorf("%w: %s", e.Err, said)
+		}
+		return a, e
+	}
+	return a, nil
+}
+
+// notStarted returns the error of a launcher that was never given its job.
+func notStarted(err error) error {
+	known, ok := errors.AsType[*transport.Error](err)
+	if !ok {
+		return err
+	}
+	e := *known
+	e.Effect, e.Survivors = transport.NotStarted, nil
+	return &e
+}
+
+// A pathError is the host's word about a path, which matches an error of package fs.
+type pathError struct {
+	text string
+	is   error
+}
+
+func (e *pathError) Error() string { return e.text }
+func (e *pathError) Unwrap() error { return e.is }
+
+// failure returns the error for the rest of a script's "error" line.
+func failure(req transport.JobRequest, line string) error {
+	code, text, _ := strings.Cut(strings.TrimSpace(line), " ")
+	causes := map[string]error{"missing": fs.ErrNotExist, "denied": fs.ErrPermission, "file": syscall.ENOTDIR}
+	e := &transport.Error{Kind: transport.ErrFile, Phase: transport.PhaseCommand, Effect: transport.NotStarted}
+	switch code {
+	case "instance":
+		return Conflict(ErrOtherInstance)
+	case "chdir":
+		e.Err = &fs.PathError{Op: "chdir", Path: req.Command.Dir, Err: cmp.Or(causes[text], fs.ErrNotExist)}
+	default:
+		e.Err = &pathError{hosttext.Excerpt(cmp.Or(text, code), maxMessage), causes[code]}
+	}
+	return e
+}
+
+// statuses returns the jobs that keep accepts, in the order of their ids.
+func (a *answer) statuses(keep func(*entry) bool) []transport.JobStatus {
+	var all []transport.JobStatus
+	for _, job := range a.jobs {
+		if !job.gone && keep(job) {
+			all = append(all, job.status())
+		}
+	}
+	slices.SortFunc(all, func(a, b transport.JobStatus) int { return strings.Compare(a.ID, b.ID) })
+	return all
+}
+
+// A tail keeps the last of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-maxMessage):]
+	return len(p), nil
+}

@@ -1,0 +1,211 @@
+package supervisor
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// A session is one channel with a shell at its far end.
+type session struct {
+	ch       Channel
+	tag      string // in the shell's argument list; names the session on the host
+	nonce    string // in no argument list; makes markers unmistakable
+	become   inventory.Become
+	terminal bool
+
+	// These belong to whoever is using the session.
+	preamble string    // lines still to be sent, ahead of the next ones
+	commands int       // how many it has been given
+	looks    int       // how many it has been asked for
+	expires  time.Time // when its lease runs out, at the earliest
+
+	sending sync.Mutex
+	sink    atomic.Pointer[sink]
+	writing atomic.Int32 // writes to a sink that are in progress
+
+	mu      sync.Mutex
+	report  report
+	heard   time.Time
+	noise   [2][]byte     // the last of what is not a command's, on stdout and stderr
+	changed chan struct{} // made for whoever waits, and closed with the next change of report
+}
+
+// A sink is where a running command's output goes.
+type sink struct {
+	streams     [2]io.Writer
+	interactive bool
+	fail        func(error)
+}
+
+func token() string { return rand.Text()[:16] }
+
+func (s *session) update(change func(*report)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.report)
+	s.heard = time.Now()
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+// look returns the report, and a channel that is closed when it next changes.
+func (s *session) look() (report, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return s.report, s.changed
+}
+
+// await waits until the report satisfies want. It gives up when the channel or
+// ctx ends.
+func (s *session) await(ctx context.Context, want func(report) bool) (report, bool) {
+	for {
+		r, changed := s.look()
+		if ok := want(r); ok || r.closed() {
+			return r, ok
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return r, false
+		}
+	}
+}
+
+// awaitFor is await with a time limit in place of a context.
+func (s *session) awaitFor(limit time.Duration, want func(report) bool) (report, bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return s.await(ctx, want)
+}
+
+// send writes lines in one piece. It can block until the channel is closed. It
+// has no error to return: a channel that fails is seen to end.
+func (s *session) send(lines ...string) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	text := s.preamble
+	s.preamble = ""
+	if len(lines) > 0 {
+		text += strings.Join(lines, "\n") + "\n"
+	}
+	_, _ = io.WriteString(s.ch, text)
+}
+
+// hangUp ends the channel's input.
+func (s *session) hangUp() {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	_ = s.ch.CloseWrite()
+}
+
+// close ends the session for all who wait on it, even if its link is dead.
+func (s *session) close() {
+	s.sink.Store(nil)
+	_ = s.ch.Close()
+	s.update(func(r *report) { r.cut = true })
+}
+
+func (s *session) silence() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.heard)
+}
+
+func (s *session) interactive() bool {
+	k := s.sink.Load()
+	return k != nil && k.interactive
+}
+
+func (s *session) deliver(p []byte, index int) {
+	k := s.sink.Load()
+	if k == nil || k.streams[index] == nil {
+		return
+	}
+	s.writing.Add(1)
+	defer s.writing.Add(-1)
+	if s.sink.Load() != k {
+		return
+	}
+	n, err := k.streams[index].Write(p)
+	if err == nil && n < len(p) {
+		err = io.ErrShortWrite
+	}
+	if err != nil {
+		k.streams[index] = nil
+		k.fail(fmt.Errorf("writing the command's output: %w", err))
+	}
+}
+
+// detach ends the delivery of output. It lets a write that has just begun finish,
+// but does not wait for one that is stuck.
+func (s *session) detach() {
+	s.sink.Store(nil)
+	for range 50 {
+		if s.writing.Load() == 0 {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// said returns what the host has printed, outside any command, since the last hello.
+func (s *session) said() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return hosttext.Excerpt(string(s.noise[0])+"\n"+string(s.noise[1]), 300)
+}
+
+// exitStatus returns how the program at the far end exited, once the channel's
+// output has ended; or why the link failed.
+func (s *session) exitStatus() (int, error) {
+	wait := time.NewTimer(500 * time.Millisecond)
+	defer wait.Stop()
+	select {
+	case <-s.ch.Exited():
+		return s.ch.Status()
+	case <-wait.C:
+		return 0, errors.New("the session ended with no exit status")
+	}
+}
+
+// lost returns the error for a link that failed with err.
+func lost(err error, phase transport.Phase, effect transport.Effect) *transport.Error {
+	e := transport.Error{Kind: transport.ErrLost, Err: err}
+	if known, ok := errors.AsType[*transport.Error](err); ok {
+		e = *known
+	}
+	e.Phase, e.Effect = phase, effect
+	return &e
+}
+
+// interrupted returns the error for a call whose ctx has ended. A cause that is
+// an Error itself, such as a silent link or a failed stream, speaks for itself.
+func interrupted(ctx context.Context, phase transport.Phase, effect transport.Effect) *transport.Error {
+	if cause, ok := ownCause(ctx); ok {
+		return lost(cause, phase, effect)
+	}
+	return transport.Interrupted(ctx, phase, effect)
+}
+
+// ownCause returns the Error with which the driver itself ended ctx, if it did. One
+// that is wrapped, or that names a host, is the caller's: errgroup passes those on.
+func ownCause(ctx context.Context) (*transport.Error, bool) {
+	cause, ok := context.Cause(ctx).(*transport.Error) //nolint:errorlint // see above
+	return cause, ok && cause.Host == ""
+}

@@ -1,0 +1,83 @@
+// Command soak holds the library to its promises on real OpenSSH and dropbear,
+// while links freeze or are cut at random bytes, servers are stopped and
+// controllers are killed. It needs Linux, root and "make tools".
+//
+//	go run ./internal/testing/soak [-ops N] [-rounds N] [-workers N] [-seed N] [-v]
+//
+// This process holds the servers and the proxies, and is the judge. The library
+// runs in two child processes: a steady controller that lives throughout, and a
+// mortal one that is killed or closed in mid-call, and replaced. What they claim is
+// checked against the clock, and the hosts' files and processes.
+//
+// Each round ends in a rest, where the hosts must have no process left, and the
+// steady controller no more goroutines, descriptors or memory than before. The
+// exit status is 1 unless that holds and every count is zero.
+//
+// The seed fixes each operation and the faults that go with it, but not how they
+// interleave. No delay is excused: a late return is listed with the time for which
+// its controller was kept waiting for a processor, and counts all the same.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
+	"github.com/inhaul/inhaul/runner"
+)
+
+func main() {
+	if os.Getenv(controllerVariable) != "" {
+		os.Exit(controllerMain(func(r runner.Runner) runner.Runner { return r }))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+type settings struct {
+	ops, rounds, workers int
+	seed                 uint64
+	verbose              bool
+
+	hosts []lab.Options
+	plan  func(seed uint64, id int) plan
+	env   []string // for the controllers
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	s := settings{hosts: allHosts(), plan: randomPlan}
+	flags := flag.NewFlagSet("soak", flag.ContinueOnError)
+	flags.IntVar(&s.ops, "ops", 10000, "how many commands, transfers and jobs")
+	flags.IntVar(&s.rounds, "rounds", 10, "how many rounds to divide them into")
+	flags.IntVar(&s.workers, "workers", 24, "how many are under way at once")
+	flags.Uint64Var(&s.seed, "seed", 1, "chooses the operations and the faults")
+	flags.BoolVar(&s.verbose, "v", false, "print every fault, and every call that fails")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case s.workers < 1 || s.rounds < 1:
+		return errors.New("-workers and -rounds must be at least 1")
+	case s.ops < s.rounds:
+		return fmt.Errorf("-ops %d is too few for %d rounds", s.ops, s.rounds)
+	}
+	t, err := s.soak(ctx, out)
+	if err != nil {
+		return err
+	}
+	t.print()
+	return t.verdict()
+}
