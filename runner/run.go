@@ -42,6 +42,9 @@ type run struct {
 
 func (r *run) work(ctx context.Context, conn transport.Conn) error {
 	cmd := *r.op.command
+	if err := transport.Require(conn, cmd.Needs()...); err != nil {
+		return err
+	}
 	cmd.Limits, cmd.KeepSession = r.op.limits, r.op.client.pool.policy.keepSession()
 	cmd.Stdout, cmd.Stderr = outputStream{r.out, 0}, outputStream{r.out, 1}
 	if r.in != nil {

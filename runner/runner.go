@@ -69,6 +69,9 @@ type Result struct {
 	Stdout, Stderr []byte
 	// Truncated says that the middle of Stdout or Stderr was left out.
 	Truncated bool
+	// OutputOpen says that the command exited, and something that it started still
+	// held its output when the call returned. More may have followed. See [transport.Drain].
+	OutputOpen bool
 	// Duration is how long the call took, queueing and connecting included.
 	Duration time.Duration
 }

@@ -61,6 +61,10 @@ type Command struct {
 	// link or the calling program dies. Its further output is discarded. A
 	// limit or a cancel that reaches the host still ends it.
 	LeaveRunning bool
+	// Drain says how long to read on after the exit status, while a process that
+	// the command started holds its output. Zero means [DrainBriefly]; any other
+	// value needs [CanDrain].
+	Drain Drain
 
 	// Limits overrides the runner's limits for this command.
 	Limits Limits
@@ -97,10 +101,21 @@ func (c Command) Validate() error {
 		return fmt.Errorf("the command has a word of over %d bytes, which hosts refuse; send it as Stdin", maxWord)
 	case c.Raw && (len(c.Env) > 0 || c.Dir != "" || c.BecomeUser != "" || c.LeaveRunning):
 		return errors.New("a Raw command cannot have Env, Dir, BecomeUser or LeaveRunning: they need the supervisor")
+	case c.Drain < DrainBriefly || c.Drain > DrainNone:
+		return fmt.Errorf("the command's Drain is %d, which is none of DrainBriefly, DrainFully and DrainNone", c.Drain)
 	case c.PTY && c.LeaveRunning:
 		return errors.New("a PTY command cannot have LeaveRunning: its terminal ends with the link")
 	}
 	return cmp.Or(c.Env.validate(), c.validatePrompts(), c.Limits.Validate())
+}
+
+// Needs returns the abilities that a driver must declare to be given c.
+func (c Command) Needs() []Ability {
+	var needs []Ability
+	if c.Drain != DrainBriefly {
+		needs = append(needs, CanDrain)
+	}
+	return needs
 }
 
 func hasNUL(s string) bool { return strings.IndexByte(s, 0) >= 0 }

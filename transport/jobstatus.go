@@ -62,4 +62,7 @@ type JobStatus struct {
 	// and LogFailed that the host could not store its output, as on a full disk.
 	Truncated bool `json:"truncated,omitempty"`
 	LogFailed bool `json:"log_failed,omitempty"`
+	// OutputOpen says that the job exited, and something that it started still
+	// held its output when Size was taken. More may have followed.
+	OutputOpen bool `json:"output_open,omitempty"`
 }

@@ -27,6 +27,9 @@ type Trace struct {
 	Phase func(phase Phase, via string)
 	// Running is called as a command starts, with a way to look at it.
 	Running func(look Look)
+	// OutputOpen is called before Run returns an exit status, if the command's
+	// output had not been seen to end.
+	OutputOpen func()
 }
 
 type traceKey struct{}
@@ -49,5 +52,13 @@ func Enter(ctx context.Context, phase Phase, via string) {
 func Running(ctx context.Context, look Look) {
 	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.Running != nil {
 		t.Running(look)
+	}
+}
+
+// OutputOpen reports to ctx's [Trace], if it has one, that the command has exited
+// and something still holds its stdout or stderr, so that more may follow.
+func OutputOpen(ctx context.Context) {
+	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.OutputOpen != nil {
+		t.OutputOpen()
 	}
 }

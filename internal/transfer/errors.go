@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -48,12 +49,10 @@ func streamError(doing string, err error) error {
 func (j *job) explain(ctx context.Context, err error) error {
 	e := transport.Error{Kind: transport.ErrFile, Err: err}
 	if ctx.Err() != nil {
-		e = *transport.Interrupted(ctx, "", j.effect)
-		err = context.Cause(ctx)
-	}
-	if known, ok := errors.AsType[*transport.Error](err); ok && (ctx.Err() == nil || known.Kind == transport.ErrLost && known.Host == "") { // one with a Host is another call's
+		e = *abort.Error(ctx, "", j.effect)
+	} else if known, ok := errors.AsType[*transport.Error](err); ok {
 		e = *known
-	} else if path, ok := errors.AsType[*fs.PathError](err); ok && ctx.Err() == nil {
+	} else if path, ok := errors.AsType[*fs.PathError](err); ok {
 		e.Err = j.public(path)
 		if errors.Is(err, syscall.EMFILE) {
 			e.Kind = transport.ErrLocal

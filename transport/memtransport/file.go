@@ -10,6 +10,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -66,7 +67,7 @@ func (c *conn) Download(ctx context.Context, down transport.Download) (transport
 func (c *conn) transfer(ctx context.Context, user string, limits transport.Limits, move func(context.Context, transfer.Opener) (transport.TransferResult, error)) (transport.TransferResult, error) {
 	r := &run{conn: c, cmd: transport.Command{BecomeUser: user}, limits: limits.Or(transport.Limits{})}
 	defer r.watchLink()()
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := abort.WithContext(ctx)
 	defer cancel(nil)
 	lose := func() { cancel(r.lost(transport.PhaseTransfer, transport.Unknown)) }
 	transport.Enter(ctx, transport.PhaseSession, "")

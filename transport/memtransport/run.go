@@ -62,7 +62,7 @@ func (r *run) watchLink() (stop func()) {
 }
 
 // lost returns the error for a link that has been given up.
-func (r *run) lost(phase transport.Phase, effect transport.Effect) error {
+func (r *run) lost(phase transport.Phase, effect transport.Effect) *transport.Error {
 	e := &transport.Error{Kind: transport.ErrLost, Phase: phase, Effect: effect, Err: context.Cause(r.link)}
 	if silence, ok := errors.AsType[silenceError](e.Err); ok {
 		e.Limit = time.Duration(silence)

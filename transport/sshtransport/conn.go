@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -162,7 +163,7 @@ func (c *conn) refusal() *transport.Error {
 // Run implements [transport.Conn].
 func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	cmd.Limits = cmd.Limits.Or(transport.Limits{})
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := abort.WithContext(ctx)
 	defer cancel(nil)
 	defer c.watch(cmd.Limits.LostAfter, cancel)()
 	if cmd.Raw {

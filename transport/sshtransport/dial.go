@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -117,7 +118,7 @@ func (t *Transport) tryRoute(ctx context.Context, r *route) (*conn, *transport.E
 			return c, err
 		}
 		if !pause(ctx, time.Second) {
-			return nil, after(interrupted(ctx, transport.PhaseDial, transport.NotStarted), err.Err)
+			return nil, after(abort.Error(ctx, transport.PhaseDial, transport.NotStarted), err.Err)
 		}
 	}
 }
@@ -171,7 +172,7 @@ func (t *Transport) reach(ctx context.Context, r *route) (net.Conn, *transport.E
 	case err == nil && stream != nil:
 		return stream, nil
 	case ctx.Err() != nil:
-		return nil, interrupted(ctx, transport.PhaseDial, transport.NotStarted)
+		return nil, abort.Error(ctx, transport.PhaseDial, transport.NotStarted)
 	case err == nil:
 		return nil, notStarted(transport.ErrLocal, transport.PhaseDial, errors.New("the dialer returned neither a connection nor an error"))
 	}
@@ -195,7 +196,7 @@ func patiently(ctx context.Context, dial func() *transport.Error) *transport.Err
 			return err
 		}
 		if !pause(ctx, delay/2+rand.N(delay)) {
-			stopped := after(interrupted(ctx, err.Phase, transport.NotStarted), err.Err)
+			stopped := after(abort.Error(ctx, err.Phase, transport.NotStarted), err.Err)
 			stopped.Via = err.Via
 			return stopped
 		}
@@ -256,5 +257,5 @@ func (p *progress) place(e *transport.Error) *transport.Error {
 }
 
 func (p *progress) interrupted(ctx context.Context) *transport.Error {
-	return p.place(interrupted(ctx, "", transport.NotStarted))
+	return p.place(abort.Error(ctx, "", transport.NotStarted))
 }

@@ -1,7 +1,6 @@
 package sshtransport
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -29,15 +28,6 @@ func at(e *transport.Error, phase transport.Phase, effect transport.Effect) *tra
 	own := *e
 	own.Phase, own.Effect = phase, effect
 	return &own
-}
-
-// interrupted is [transport.Interrupted], but keeps a cause of lost as the kind.
-// One that names a host is another call's, as errgroup passes on.
-func interrupted(ctx context.Context, phase transport.Phase, effect transport.Effect) *transport.Error {
-	if cause, ok := errors.AsType[*transport.Error](context.Cause(ctx)); ok && cause.Kind == transport.ErrLost && cause.Host == "" {
-		return at(cause, phase, effect)
-	}
-	return transport.Interrupted(ctx, phase, effect)
 }
 
 // exhausted reports whether this machine, not the host, ran out of something.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/internal/transfer/sftpstore"
 	"github.com/inhaul/inhaul/internal/transfer/shellstore"
@@ -45,7 +46,7 @@ func (c *conn) Download(ctx context.Context, down transport.Download) (transport
 // beginTransfer returns a context that ends if the link falls silent, the way to
 // the host's files, and the function that releases both.
 func (c *conn) beginTransfer(ctx context.Context, login transport.Command, sharing transport.Sharing) (context.Context, transfer.Opener, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := abort.WithContext(ctx)
 	unwatch := c.watch(login.Limits.LostAfter, cancel)
 	return ctx, func(ctx context.Context, alive func()) (transfer.Store, error) {
 		o := &opening{conn: c, login: login, alive: alive, lanes: cmp.Or(sharing.Channels, sftpstore.MaxLanes)}
@@ -178,7 +179,7 @@ func (o *opening) spareChannel(ctx context.Context, req request) (*channel, *tra
 				_ = ch.Close()
 			}
 		})
-		return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}
 }
 
@@ -195,7 +196,7 @@ func (o *opening) lane(ctx context.Context, open channelOpener) (*sftpstore.Lane
 	case err == nil:
 		return lane, nil
 	case ctx.Err() != nil:
-		return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}
 	return nil, notStarted(transport.ErrProtocol, transport.PhaseSession, errors.New("SFTP did not start: "+excerpt(err.Error())))
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -30,15 +31,15 @@ type handshake struct {
 // run is bounded by reach up to the banner, and by ctx throughout.
 func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *transport.Error) {
 	// x/crypto takes no context. Closing the stream frees it.
-	abort := func() { _ = h.wire.Close() }
-	keep, reached := context.AfterFunc(ctx, abort), context.AfterFunc(reach, abort)
+	cutOff := func() { _ = h.wire.Close() }
+	keep, reached := context.AfterFunc(ctx, cutOff), context.AfterFunc(reach, cutOff)
 	established := false
 	defer func() {
 		keep()
 		reached()
 		h.login.close()
 		if !established {
-			abort()
+			cutOff()
 		}
 	}()
 	via := h.route.via()
@@ -72,7 +73,7 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 	c := newConn(t, h.route, h.wire, sc, channels, requests)
 	if !keep() {
 		_ = c.Close()
-		return nil, interrupted(ctx, transport.PhaseAuth, transport.NotStarted)
+		return nil, abort.Error(ctx, transport.PhaseAuth, transport.NotStarted)
 	}
 	established = true
 	return c, nil
@@ -125,7 +126,7 @@ func (h *handshake) explain(ctx context.Context, err error) *transport.Error {
 func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
 	phase, broken := h.phase(), h.wire.failure()
 	if ctx.Err() != nil {
-		e := interrupted(ctx, phase, transport.NotStarted)
+		e := abort.Error(ctx, phase, transport.NotStarted)
 		if waiting := h.login.waitingFor; waiting != "" {
 			e.Err = fmt.Errorf("%w while waiting for %s", e.Err, waiting)
 		}

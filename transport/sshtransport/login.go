@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -74,7 +75,7 @@ func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.
 		fetched, err = t.credentials(ctx, r.host)
 		switch {
 		case ctx.Err() != nil:
-			e := interrupted(ctx, transport.PhaseAuth, transport.NotStarted)
+			e := abort.Error(ctx, transport.PhaseAuth, transport.NotStarted)
 			e.Err = fmt.Errorf("%w while waiting for credentials", e.Err)
 			return nil, e
 		case err != nil:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -35,7 +36,7 @@ func (c *conn) openAlone(ctx context.Context, req request) (*channel, *transport
 		select {
 		case c.dialing <- struct{}{}:
 		case <-ctx.Done():
-			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+			return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 		}
 		var err *transport.Error
 		if p = c.takeVacant(); p == nil {
@@ -100,7 +101,7 @@ func (c *conn) dialPrivate(ctx context.Context) (*conn, *transport.Error) {
 	})
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+			return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 		}
 		err.Err = fmt.Errorf("second connection: %w", err.Err)
 		if err.Kind == transport.ErrUnreachable && !errors.Is(err, transport.ErrBusy) {
@@ -161,7 +162,7 @@ func (c *conn) release(p *conn) {
 
 // watch calls lost, and retires c, if c or one of its private connections is
 // silent for limit: any of them may carry the command.
-func (c *conn) watch(limit time.Duration, lost func(cause error)) (stop func()) {
+func (c *conn) watch(limit time.Duration, lost abort.Func) (stop func()) {
 	w := &watch{limit: limit, lost: func(cause *transport.Error) {
 		c.retire(cause)
 		lost(cause)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -84,7 +85,7 @@ func (r *rawRun) wait(ctx context.Context, patience time.Duration) (int, *transp
 		// KILL, lest the command take the closing of the channel for the end of its input.
 		return 0, &transport.Error{Kind: transport.ErrLocal, Phase: phase, Effect: r.stop(ssh.SIGKILL, patience), Err: err}
 	case <-ctx.Done():
-		err := interrupted(ctx, phase, transport.Unknown)
+		err := abort.Error(ctx, phase, transport.Unknown)
 		if err.Kind == transport.ErrLost {
 			patience = 0
 		}
@@ -120,7 +121,7 @@ func (r *rawRun) drain(ctx context.Context) *transport.Error {
 				return nil
 			}
 		case <-ctx.Done():
-			return interrupted(ctx, transport.PhaseCommand, transport.Exited)
+			return abort.Error(ctx, transport.PhaseCommand, transport.Exited)
 		}
 	}
 	if failure != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -118,7 +119,7 @@ func unusable(ctx context.Context, err error) *transport.Error {
 	if ctx.Err() == nil {
 		return configError(err)
 	}
-	e := interrupted(ctx, transport.PhaseDial, transport.NotStarted)
+	e := abort.Error(ctx, transport.PhaseDial, transport.NotStarted)
 	e.Err = fmt.Errorf("%w while resolving the settings: %s", e.Err, err.Error())
 	return e
 }

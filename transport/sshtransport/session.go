@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -75,7 +76,7 @@ func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Erro
 		case refusals > refusalRetries:
 			return nil, err
 		case !pause(ctx, delay):
-			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+			return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 		}
 		delay *= 5
 	}
@@ -83,7 +84,7 @@ func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Erro
 
 func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.Error) {
 	if ctx.Err() != nil {
-		return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}
 	if err := c.refusal(); err != nil {
 		return nil, err
@@ -131,7 +132,7 @@ func (c *conn) openFailure(ctx context.Context, req request, err error, effect t
 		if !req.Extra || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left a request for a session unanswered")})
 		}
-		return interrupted(ctx, phase, effect)
+		return abort.Error(ctx, phase, effect)
 	}
 	if cause := c.deathCause(); cause != nil {
 		err = cause

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -23,7 +24,7 @@ func (c *conn) Tunnel(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	t.ch.release = c.watch(transport.Limits{}.Or(transport.Limits{}).LostAfter, t.abort)
+	t.ch.release = c.watch(transport.Limits{}.Or(transport.Limits{}).LostAfter, func(reason *transport.Error) { t.abort(reason) })
 	return t, nil
 }
 
@@ -36,7 +37,7 @@ func (c *conn) tunnel(ctx context.Context, network, address string) (*tunnel, *t
 		return nil, notStarted(transport.ErrConfig, "", err)
 	}
 	if ctx.Err() != nil {
-		return nil, interrupted(ctx, phase, transport.NotStarted)
+		return nil, abort.Error(ctx, phase, transport.NotStarted)
 	}
 	if err := c.refusal(); err != nil {
 		return nil, at(err, phase, transport.NotStarted)
@@ -50,7 +51,7 @@ func (c *conn) tunnel(ctx context.Context, network, address string) (*tunnel, *t
 			fmt.Errorf("forwarding to %s: %v: %s", address, refused.Reason, excerpt(refused.Message)))
 	}
 	if ctx.Err() != nil {
-		return nil, interrupted(ctx, phase, transport.NotStarted)
+		return nil, abort.Error(ctx, phase, transport.NotStarted)
 	}
 	if cause := c.deathCause(); cause != nil {
 		err = cause

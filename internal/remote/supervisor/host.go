@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -39,12 +40,12 @@ func (h *Host) Run(ctx context.Context, cmd transport.Command) (int, error) {
 		return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
 	if ctx.Err() != nil {
-		return 0, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		return 0, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}
 	cmd.Limits = cmd.Limits.Or(transport.Limits{})
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	r := &run{host: h, cmd: cmd, become: become, mark: "INHAUL_" + token(), abort: abort}
+	ctx, end := abort.WithContext(ctx)
+	defer end(nil)
+	r := &run{host: h, cmd: cmd, become: become, mark: "INHAUL_" + token(), abort: end}
 	if cmd.PTY {
 		return r.onTerminal(ctx)
 	}

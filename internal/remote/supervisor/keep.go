@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -105,7 +106,7 @@ func (h *Host) supervisor(ctx context.Context, become inventory.Become) (*sessio
 		}
 		k.close()
 	}
-	return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+	return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 }
 
 // revive reports whether the session can take another command.

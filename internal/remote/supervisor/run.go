@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -24,7 +25,7 @@ type run struct {
 	cmd    transport.Command
 	become inventory.Become
 	mark   string // the environment variable that its tree carries
-	abort  context.CancelCauseFunc
+	abort  abort.Func
 
 	control *session // the supervisor's
 	output  *session // the command's: the same, unless it has a terminal
@@ -51,7 +52,7 @@ func (r *run) onPipes(ctx context.Context) (int, error) {
 	defer r.observer.end()
 	if ctx.Err() != nil {
 		s.close()
-		return 0, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+		return 0, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}
 	defer r.bound(ctx)()
 	r.attach()
@@ -107,7 +108,7 @@ func (r *run) fail(err error) { r.abort(&transport.Error{Kind: transport.ErrLoca
 func (r *run) bound(ctx context.Context) func() {
 	returned := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		if !linkLost(ctx) {
+		if !abort.LinkLost(ctx) {
 			limit := time.NewTimer(r.cmd.Limits.Grace + transport.Settle - 100*time.Millisecond)
 			defer limit.Stop()
 			select {
@@ -120,11 +121,6 @@ func (r *run) bound(ctx context.Context) func() {
 		r.output.close()
 	})
 	return func() { stop(); close(returned) }
-}
-
-func linkLost(ctx context.Context) bool {
-	cause, ok := ownCause(ctx)
-	return ok && cause.Kind == transport.ErrLost
 }
 
 // finish follows the command to its end, or ends it.
@@ -153,7 +149,7 @@ func (r *run) finish(ctx context.Context) (int, error) {
 			released = true
 			r.control.send("exit", "probe")
 		case guarded && !out.exited() && out.closed() && done != nil:
-			r.abort(errTerminalClosed)
+			r.abort(&transport.Error{Kind: transport.ErrProtocol, Err: errTerminalClosed})
 		}
 		select {
 		case <-outChanged:
@@ -168,7 +164,7 @@ func (r *run) finish(ctx context.Context) (int, error) {
 			answer <- r.observer.share(out.pid)
 		case <-done:
 			done = nil
-			if !linkLost(ctx) {
+			if !abort.LinkLost(ctx) {
 				r.control.send("cancel " + seconds(r.observer.beforeKill(ctx)))
 			}
 		}
@@ -204,7 +200,7 @@ func (r *run) stopped(ctx context.Context, ctl report) error {
 	case errors.Is(context.Cause(ctx), errTerminalClosed):
 		e.Err = errTerminalClosed
 	case ctx.Err() != nil:
-		e = interrupted(ctx, transport.PhaseCommand, transport.Unknown)
+		e = abort.Error(ctx, transport.PhaseCommand, transport.Unknown)
 	case ctl.stopped == "lease" && !time.Now().Before(r.lease.deadline):
 		e = &transport.Error{Kind: transport.ErrTimeout, Limit: r.cmd.Limits.Command, Err: fmt.Errorf("still running after %v", r.cmd.Limits.Command)}
 	case ctl.stopped == "lease":
@@ -223,7 +219,7 @@ func (r *run) stopped(ctx context.Context, ctl report) error {
 // broken explains a session that ended while its command had not.
 func (r *run) broken(ctx context.Context) error {
 	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errTerminalClosed) {
-		e := interrupted(ctx, transport.PhaseCommand, transport.Unknown)
+		e := abort.Error(ctx, transport.PhaseCommand, transport.Unknown)
 		e.Diagnosis = r.observer.diagnosis()
 		return e
 	}

@@ -193,19 +193,3 @@ func lost(err error, phase transport.Phase, effect transport.Effect) *transport.
 	e.Phase, e.Effect = phase, effect
 	return &e
 }
-
-// interrupted returns the error for a call whose ctx has ended. A cause that is
-// an Error itself, such as a silent link or a failed stream, speaks for itself.
-func interrupted(ctx context.Context, phase transport.Phase, effect transport.Effect) *transport.Error {
-	if cause, ok := ownCause(ctx); ok {
-		return lost(cause, phase, effect)
-	}
-	return transport.Interrupted(ctx, phase, effect)
-}
-
-// ownCause returns the Error with which the driver itself ended ctx, if it did. One
-// that is wrapped, or that names a host, is the caller's: errgroup passes those on.
-func ownCause(ctx context.Context) (*transport.Error, bool) {
-	cause, ok := context.Cause(ctx).(*transport.Error) //nolint:errorlint // see above
-	return cause, ok && cause.Host == ""
-}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -50,7 +51,7 @@ func (h *Host) start(ctx context.Context, p plan) (*session, error) {
 	var err error
 	if s.ch, err = h.open(ctx, Request{Line: "exec " + boot + s.tag, Terminal: p.terminal, Extra: p.extra}); err != nil {
 		if ctx.Err() != nil {
-			return nil, interrupted(ctx, transport.PhaseSession, transport.NotStarted)
+			return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 		}
 		return nil, lost(err, transport.PhaseSession, transport.NotStarted)
 	}
@@ -125,7 +126,7 @@ func (s *session) sudo(ctx context.Context) error {
 // failedStart explains a session that ended, or was given up, before a hello.
 func (s *session) failedStart(ctx context.Context, phase transport.Phase, kind transport.Kind, what string) error {
 	if ctx.Err() != nil {
-		return interrupted(ctx, phase, transport.NotStarted)
+		return abort.Error(ctx, phase, transport.NotStarted)
 	}
 	status, err := s.exitStatus()
 	if err != nil {

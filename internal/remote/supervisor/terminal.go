@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -30,7 +31,7 @@ func (r *run) onTerminal(ctx context.Context) (int, error) {
 	r.enterCommand(ctx)
 	defer r.observer.end()
 	if ctx.Err() != nil {
-		return 0, interrupted(ctx, transport.PhaseShell, transport.NotStarted)
+		return 0, abort.Error(ctx, transport.PhaseShell, transport.NotStarted)
 	}
 	r.attach()
 	r.output.send("attend " + word(job(r.cmd, r.mark)))

@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
@@ -110,21 +111,12 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 		case err != nil:
 			a.err = err
 		case ctx.Err() != nil: // it saw the end of its input before it could be stopped
-			a.err = interrupted(ctx)
+			a.err = abort.Error(ctx, "", transport.Stopped)
 		default:
 			a.err = &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the shell that moves the files exited with status %d%s", status, said.suffix())}
 		}
 	}()
 	return a
-}
-
-// interrupted returns the error for an agent whose ctx has ended.
-func interrupted(ctx context.Context) error {
-	// The driver's own word that the link is lost names no host.
-	if e, ok := errors.AsType[*transport.Error](context.Cause(ctx)); ok && e.Kind == transport.ErrLost && e.Host == "" {
-		return e
-	}
-	return transport.Interrupted(ctx, "", transport.Stopped)
 }
 
 // listen reads answers until the output ends, or makes no sense.
