@@ -45,12 +45,16 @@ func unsafe(r rune) bool {
 func Excerpt(s string, limit int) string {
 	s = strings.TrimSpace(s)
 	if len(s) > limit {
-		cut := len(s) - limit
-		for i := 0; i < utf8.UTFMax && cut < len(s) && !utf8.RuneStart(s[cut]); i++ {
-			cut++
-		}
-		s = "…" + s[cut:]
+		s = "…" + trimPartialRune(s[len(s)-limit:])
 	}
 	lines := strings.FieldsFunc(s, func(r rune) bool { return r == '\n' || r == '\r' })
 	return Line(strings.Join(lines, " / "))
+}
+
+// trimPartialRune removes what is left of a character at the start of s, after a cut.
+func trimPartialRune(s string) string {
+	for i := 0; i < utf8.UTFMax && s != "" && !utf8.RuneStart(s[0]); i++ {
+		s = s[1:]
+	}
+	return s
 }
