@@ -135,6 +135,7 @@ for purpose; do
 	test)
 		debian ssh:openssh-client dropbear:dropbear-bin sudo:sudo \
 			dash:dash zsh:zsh fish:fish tcsh:tcsh busybox:busybox \
+			ksh93:ksh93u+m mksh:mksh yash:yash posh:posh toybox:toybox \
 			ip:iproute2 ifconfig:net-tools nft:nftables sshfs:sshfs fusermount3:fuse3 \
 			ps:procps setpriv:util-linux shellcheck:shellcheck ansible-playbook:ansible-core
 		debian_unpacked openssh-server /usr/sbin/sshd

@@ -27,7 +27,8 @@
 //		})
 //	}
 //
-// [Options] choose the login shell, sudo's rules, sshd_config lines and more.
+// [Options] choose the shells, the utilities, whether there is a /proc or a
+// ps, sudo's rules, sshd_config lines and more.
 // [Server.Run] runs a command inside as root, and [Server.Path] reaches the
 // files. [Server.Stop] and [Server.Restart] act on the SSH service alone;
 // [Server.PowerOff] and [Server.Reboot] on the whole host.

@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	_ "embed" // for the scripts
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -19,7 +18,8 @@ const (
 	toolsMount = labDir + "/tools"
 	privateDir = labDir + "/private" // root's alone
 	hiddenDir  = privateDir + "/bin" // where Options.Hide moves programs
-	rootPath   = systemPath + ":" + hiddenDir
+	gnuDir     = privateDir + "/gnu" // the machine's /usr/bin, if Options.Tools replaces it
+	rootPath   = gnuDir + ":" + systemPath + ":" + hiddenDir
 	userHome   = "/home/" + User
 )
 
@@ -78,9 +78,7 @@ func (im *image) install(o Options) {
 	im.write("/etc/nsswitch.conf", lines("passwd: files", "group: files", "shadow: files", "hosts: files"), 0o644, 0)
 	im.installAccounts(o.Password, im.installShells(o))
 	im.installSudo(o)
-	for _, name := range o.Hide {
-		im.hide(name)
-	}
+	im.installTools(o)
 	for name, content := range o.Files {
 		im.write(name, content, 0o755, 0)
 	}
@@ -163,16 +161,5 @@ func (im *image) installSudo(o Options) {
 	pam := lines("auth required pam_unix.so nodelay", "account required pam_unix.so", "session required pam_permit.so")
 	for _, service := range []string{"sudo", "sudo-i", "sshd"} {
 		im.write("/etc/pam.d/"+service, pam, 0o644, 0)
-	}
-}
-
-// hide moves a program to where only the lab's own commands find it.
-func (im *image) hide(name string) {
-	im.mkdir(hiddenDir, 0o700, 0)
-	for dir := range strings.SplitSeq(systemPath, ":") {
-		err := im.root.Rename(relative(dir+"/"+name), relative(hiddenDir+"/"+name))
-		if !errors.Is(err, fs.ErrNotExist) {
-			im.keep(err)
-		}
 	}
 }

@@ -19,8 +19,14 @@ serve*)
 	mount -n -t proc proc /.lab/private/proc
 	if [ "$mode" = serve ]; then
 		mount -n --bind /.lab/boot_id /proc/sys/kernel/random/boot_id
+		dash -c 'echo "ready $$"; exec cat'
+	else
+		# This cat holds a mount namespace that has /proc, for ps.sh to enter.
+		# shellcheck disable=SC2016
+		unshare --mount-proc dash -c '
+			ln -sfn "/.lab/private/proc/$$/ns/mnt" /.lab/private/with-proc
+			echo "ready $$"; exec cat'
 	fi
-	dash -c 'echo "ready $$"; exec cat'
 	;;
 run) "$@" ;;
 exec) exec "$@" ;;

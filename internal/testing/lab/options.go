@@ -25,10 +25,18 @@ const (
 	Fish Shell = "fish"
 	Tcsh Shell = "tcsh"
 	Ash  Shell = "ash" // busybox
+
+	Ksh93 Shell = "ksh93"
+	Mksh  Shell = "mksh"
+	Yash  Shell = "yash"
+	Posh  Shell = "posh"
 )
 
-// Shells returns every Shell.
+// Shells returns the login shells that tests cover, for Options.Shell.
 func Shells() []Shell { return []Shell{Sh, Bash, Dash, Zsh, Fish, Tcsh, Ash} }
+
+// PosixShells returns the shells that can be /bin/sh, for Options.BinSh.
+func PosixShells() []Shell { return []Shell{Dash, Bash, Ash, Ksh93, Mksh, Yash, Posh} }
 
 // program returns the name of the executable that provides the shell.
 func (s Shell) program() string {
@@ -37,6 +45,38 @@ func (s Shell) program() string {
 	}
 	return string(s)
 }
+
+// Tools says whose sleep, grep, ls and other utilities a host has.
+type Tools int
+
+// The sets of utilities. Where busybox or toybox lacks a program, the
+// machine's own stays.
+const (
+	GNU Tools = iota // the machine's own
+	Busybox
+	Toybox
+)
+
+// String returns the name of the set, in lower case.
+func (t Tools) String() string { return [...]string{"gnu", "busybox", "toybox"}[t] }
+
+// Processes says how a host's accounts can see its processes. The lab's own
+// [ProcessTable] works with each.
+type Processes int
+
+// The ways to see processes.
+const (
+	// WithProc is Linux: /proc, ps and setsid.
+	WithProc Processes = iota
+	// PsOnly imitates the BSDs and macOS: an empty /proc, no setsid, and a ps
+	// that refuses what is not portable among them. ps.sh has the rules.
+	PsOnly
+	// NoProcessTable is an empty /proc, with no ps and no setsid.
+	NoProcessTable
+)
+
+// String returns "proc", "ps" or "none".
+func (p Processes) String() string { return [...]string{"proc", "ps", "none"}[p] }
 
 // Sudo is what sudo allows [User] to do.
 type Sudo int
@@ -92,11 +132,19 @@ type Options struct {
 	// login shell's language and goes in its startup file; Sh, Dash and Ash
 	// have none, so a wrapper sources it.
 	LoginScript string
-	// BinSh is what /bin/sh is: Dash, Bash or Ash. Zero means Dash.
+	// BinSh is what /bin/sh is, among [PosixShells]. Zero means Dash.
 	BinSh Shell
+	// Tools replaces the utilities in /bin and /usr/bin. [Server.Run] still
+	// finds the machine's own first.
+	Tools Tools
+	// StrictTools gives the host a head without -c, as OpenBSD has, and a sleep
+	// that takes only whole seconds, which is all that POSIX asks for.
+	StrictTools bool
+	// Processes is how the host's accounts can see processes.
+	Processes Processes
 	// Hide names programs that the host lacks, such as "setsid".
 	Hide []string
-	// HideProc leaves /proc empty.
+	// HideProc leaves /proc empty, and ps and setsid in place.
 	HideProc bool
 	// Files maps absolute paths to contents. They belong to root, with mode
 	// 0755, and are there before the server starts.

@@ -136,8 +136,11 @@ func (s *Server) boot(prepare func(*image)) error {
 		im.write(labDir+"/boot_id", newBootID(), 0o444, 0)
 		prepare(im)
 	}}
+	if s.options.Tools != GNU {
+		files.shared[gnuDir] = "/usr/bin"
+	}
 	mode := "serve"
-	if s.options.HideProc {
+	if s.options.HideProc || s.options.Processes != WithProc {
 		mode = "serve-without-proc"
 	}
 	var namespace *os.File
