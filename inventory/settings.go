@@ -20,7 +20,8 @@ func isIgnored(name string) bool {
 	switch name {
 	case "ansible_ssh_executable", "ansible_ssh_pkcs11_provider", "ansible_private_key", "ansible_ssh_private_key",
 		"ansible_private_key_passphrase", "ansible_ssh_private_key_passphrase",
-		"ansible_become_exe", "ansible_become_flags", "ansible_sudo_exe", "ansible_sudo_flags", "ansible_sudo_chdir":
+		"ansible_become_exe", "ansible_become_flags", "ansible_sudo_exe", "ansible_sudo_flags", "ansible_sudo_chdir",
+		"ansible_su_exe", "ansible_su_flags", "ansible_doas_exe", "ansible_doas_flags":
 		return true
 	}
 	return false
@@ -33,6 +34,8 @@ type resolver struct {
 	host   Host
 	err    error
 	secret field
+	// paramiko says that the connection is paramiko, whose own variables then count.
+	paramiko bool
 }
 
 // A setting is the rendered variable that won. It is zero if none is set.
@@ -90,6 +93,9 @@ func (r *resolver) fail(s setting, err error) {
 // get returns the first of names that is set. Null and omit count as unset.
 func (r *resolver) get(names ...string) setting {
 	for _, name := range names {
+		if !r.paramiko && strings.HasPrefix(name, "ansible_paramiko_") {
+			continue
+		}
 		v, ok := r.node.variable(name)
 		if !ok {
 			continue
@@ -157,8 +163,10 @@ func pluginName(name string) string {
 
 func (r *resolver) connection() {
 	switch s := r.get("ansible_connection"); pluginName(s.or(string(cmp.Or(r.host.Connection, SSH)))) {
-	case "ssh", "smart", "paramiko", "paramiko_ssh":
+	case "ssh", "smart":
 		r.host.Connection = ""
+	case "paramiko", "paramiko_ssh":
+		r.host.Connection, r.paramiko = "", true
 	case "local":
 		r.host.Connection = Local
 		if r.node.inv.config.untrusted && s.isSet() && !r.node.implicit {
@@ -173,14 +181,15 @@ func (r *resolver) connection() {
 // Ansible believes it logs in as. The old names of variables beat the new.
 func (r *resolver) ssh() (login string) {
 	h := &r.host
-	address := r.text(addressField, "ansible_ssh_host", "ansible_host")
+	address := r.text(addressField, "ansible_paramiko_host", "ansible_ssh_host", "ansible_host")
 	if h.Address = address.text; address.isSet() && address.text == "" {
 		r.fail(address, errors.New("the value is empty"))
 	}
-	h.User = r.text(userField, "ansible_ssh_user", "ansible_user").or(h.User)
-	h.KeyFile = r.text(keyFileField, "ansible_ssh_private_key_file", "ansible_private_key_file").or(h.KeyFile)
-	h.Password = r.password(h.Password, "ansible_ssh_password", "ansible_ssh_pass", "ansible_password")
-	if s := r.text(portField, "ansible_ssh_port", "ansible_port"); s.isSet() {
+	h.User = r.text(userField, "ansible_paramiko_user", "ansible_ssh_user", "ansible_user").or(h.User)
+	h.KeyFile = r.text(keyFileField, "ansible_paramiko_private_key_file", "ansible_ssh_private_key_file", "ansible_private_key_file").or(h.KeyFile)
+	h.Password = r.password(h.Password, "ansible_paramiko_password", "ansible_paramiko_pass",
+		"ansible_ssh_password", "ansible_ssh_pass", "ansible_password")
+	if s := r.text(portField, "ansible_paramiko_port", "ansible_ssh_port", "ansible_port"); s.isSet() {
 		h.Port = r.number(s, 1, math.MaxUint16)
 	}
 	login = h.User
@@ -200,12 +209,13 @@ func (r *resolver) ssh() (login string) {
 func (r *resolver) become(login string) {
 	b := &r.host.Become
 	method := r.get("ansible_become_method")
-	if b.Method = pluginName(cmp.Or(method.text, b.Method)); method.secret {
+	b.Method = strings.TrimPrefix(pluginName(cmp.Or(method.text, b.Method)), "community.general.")
+	if method.secret {
 		r.secret |= becomeMethodField
 	}
 	userVar, passwordVar := "ansible_sudo_user", "ansible_sudo_pass"
-	if b.Method == "su" {
-		userVar, passwordVar = "ansible_su_user", "ansible_su_pass"
+	if b.Method != "" {
+		userVar, passwordVar = "ansible_"+b.Method+"_user", "ansible_"+b.Method+"_pass"
 	}
 	b.User = r.text(becomeUserField, userVar, "ansible_become_user").or(b.User)
 	if b.Enabled && r.host.Connection == Local {

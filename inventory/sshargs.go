@@ -38,14 +38,7 @@ func (inv *Inventory) parseOptions(text string) *sshOptions {
 // the extra arguments, and ssh takes the first value of each option.
 func (r *resolver) sshArgs() {
 	h := &r.host
-	first := r.options(r.get("ansible_ssh_args"), true)
-	commonVar := r.get("ansible_ssh_common_args")
-	own := commonVar.isSet()
-	if !own {
-		commonVar = setting{name: "WithDefaults", text: h.SSHArgs}
-	}
-	common := r.options(commonVar, own)
-	extra := r.options(r.get("ansible_ssh_extra_args"), true)
+	first, common, extra := r.argumentLists()
 
 	h.Port = cmp.Or(first.Port, h.Port, common.Port, extra.Port)
 	if name := cmp.Or(first.User, h.User, common.User, extra.User); name != h.User {
@@ -72,12 +65,39 @@ func (r *resolver) sshArgs() {
 	}
 }
 
+// argumentLists returns the host's three lists of arguments for ssh. Paramiko's
+// proxy command replaces them all, since they could name another way to the host.
+func (r *resolver) argumentLists() (first, common, extra sshOptions) {
+	if proxy := r.get("ansible_paramiko_proxy_command"); proxy.text != "" {
+		return r.options(r.proxyOption(proxy), true), common, extra
+	}
+	first = r.options(r.get("ansible_ssh_args"), true)
+	commonVar := r.get("ansible_ssh_common_args")
+	own := commonVar.isSet()
+	if !own {
+		commonVar = setting{name: "WithDefaults", text: r.host.SSHArgs}
+	}
+	return first, r.options(commonVar, own), r.options(r.get("ansible_ssh_extra_args"), true)
+}
+
+// proxyOption rewrites paramiko's proxy command as an option of ssh. Paramiko
+// runs it without a shell, and replaces only %h, %p and %r.
+func (r *resolver) proxyOption(s setting) setting {
+	words, err := sshconfig.SplitArgs(s.text)
+	if err != nil {
+		r.fail(s, errors.New("a quote is not closed"))
+	}
+	command := strings.NewReplacer("%h", "%h", "%p", "%p", "%r", "%r", "%", "%%").Replace(sshconfig.JoinArgs(words))
+	s.text = sshconfig.JoinArgs([]string{"-o", "ProxyCommand=" + command})
+	return s
+}
+
 // variableOptions returns the options for variables that Host has no field for.
 func (r *resolver) variableOptions() (words []string) {
-	if s := r.get("ansible_ssh_host_key_checking", "ansible_host_key_checking"); s.isSet() && !r.boolean(s) {
+	if s := r.get("ansible_paramiko_host_key_checking", "ansible_ssh_host_key_checking", "ansible_host_key_checking"); s.isSet() && !r.boolean(s) {
 		words = append(words, "-o", "StrictHostKeyChecking=no")
 	}
-	if s := r.get("ansible_ssh_timeout", "ansible_timeout"); s.isSet() {
+	if s := r.get("ansible_paramiko_timeout", "ansible_ssh_timeout", "ansible_timeout"); s.isSet() {
 		words = append(words, "-o", "ConnectTimeout="+strconv.Itoa(r.number(s, 0, math.MaxInt32)))
 	}
 	return words
