@@ -14,6 +14,8 @@ type call struct {
 	words   []string // the command's own
 	options *options
 	help    bool
+	// passedOn is a flag of ours that stands in the shell command, and so goes to the hosts.
+	passedOn string
 }
 
 // parseArgs reads a command line. Flags may stand anywhere before "--".
@@ -36,6 +38,7 @@ func parseArgs(args []string) (call, error) {
 			c.command, err = findCommand(name)
 		case c.command.takesShell && len(c.words) == 0:
 			c.words, args, err = cutShell(flags, args, c.options.namesHosts())
+			c.passedOn = firstFlagOf(c.command, flags, c.words)
 		case c.command.takesShell:
 			err = errAmbiguous(arg)
 		default:
@@ -52,6 +55,8 @@ func parseArgs(args []string) (call, error) {
 		return c, fmt.Errorf("%s needs one of: %s", name[0], strings.Join(verbsOf(name[0]), ", "))
 	case c.command == nil:
 		return c, errors.New(`no command: try "inhaul help"`)
+	case c.options.noStdin && c.options.stdin != "":
+		return c, errors.New("-n and --stdin exclude each other")
 	case c.options.rerun && c.options.journal == "":
 		return c, errors.New("--rerun needs --journal")
 	}
@@ -100,6 +105,28 @@ func isSwitch(f *flag.Flag) bool {
 	return ok && b.IsBoolFlag()
 }
 
+// reservedFlags are the flags that are never taken for part of a shell command
+// without "--". The list must not grow: "run -w web head -n 5 log" has to keep its
+// meaning, whatever flags are added.
+const reservedFlags = `i w l vault-password-file untrusted u key F known-hosts host-keys password-file passphrase-file
+	forward-agent legacy-algorithms b become-user become-password-file f journal waves max-failures rerun
+	inventory-timeout connect-timeout wait-for-host start-timeout timeout idle-timeout stall-timeout lost-after grace
+	capture output progress json v stdin dir env c raw pty parents any-links mode max-bytes only probe-timeout
+	reboot-command reboot-check id job-dir follow`
+
+// firstFlagOf returns the first of words that c would take as a flag, if any.
+func firstFlagOf(c *command, flags *flag.FlagSet, words []string) string {
+	for _, word := range words {
+		if !isFlag(word) {
+			continue
+		}
+		if f, _, _ := lookupFlag(flags, word); f != nil && c.accepts(f.Name) {
+			return dashed(f.Name)
+		}
+	}
+	return ""
+}
+
 // cutShell takes a shell command that no "--" introduces off the front of args.
 // A later word that is a flag of ours could be meant for either side, and in
 // "-i hosts uptime -l web" a wrong guess would run on every host. It is ours only
@@ -110,7 +137,7 @@ func cutShell(flags *flag.FlagSet, args []string, hostsNamed bool) (words, rest 
 			return false
 		}
 		f, _, _ := lookupFlag(flags, arg)
-		return f != nil
+		return f != nil && slices.Contains(strings.Fields(reservedFlags), f.Name)
 	})
 	switch {
 	case ours < 0:

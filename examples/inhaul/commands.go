@@ -23,14 +23,14 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{name: "run", takesShell: true, flags: []string{"raw", "pty", "stdin", "dir", "env"}, run: (*app).run},
+		{name: "run", takesShell: true, flags: []string{"raw", "pty", "stdin", "n", "dir", "env"}, run: (*app).run},
 		{name: "ping", flags: []string{"raw", "pty", "c"}, run: (*app).ping},
 		{name: "hosts", run: (*app).describeHosts},
 		{name: "put", operands: []string{"LOCAL", "REMOTE"}, flags: []string{"parents", "mode", "max-bytes"}, run: (*app).put},
 		{name: "get", operands: []string{"REMOTE", "DIR"}, flags: []string{"mode", "max-bytes", "any-links"}, run: (*app).get},
 		{name: "facts", flags: []string{"only", "probe-timeout"}, run: (*app).facts},
 		{name: "reboot", flags: []string{"reboot-command", "reboot-check"}, run: (*app).reboot},
-		{name: "job start", takesShell: true, flags: []string{"id", "job-dir", "stdin", "dir", "env"}, run: (*app).jobStart},
+		{name: "job start", takesShell: true, flags: []string{"id", "job-dir", "stdin", "n", "dir", "env"}, run: (*app).jobStart},
 		{name: "job status", flags: []string{"id", "job-dir"}, run: (*app).jobStatus},
 		{name: "job wait", flags: []string{"id", "job-dir"}, run: (*app).jobWait},
 		{name: "job logs", flags: []string{"id", "job-dir", "follow"}, run: (*app).jobLogs},
@@ -64,6 +64,12 @@ func verbsOf(noun string) (verbs []string) {
 	return verbs
 }
 
+// accepts reports whether a flag is one of c's own, or common to all commands.
+func (c *command) accepts(flag string) bool {
+	lists := func(c command) bool { return slices.Contains(c.flags, flag) }
+	return lists(*c) || !slices.ContainsFunc(commands(), lists)
+}
+
 // check refuses words and flags that c would have to ignore.
 func (c *command) check(flags *flag.FlagSet, words []string) (err error) {
 	switch {
@@ -76,8 +82,7 @@ func (c *command) check(flags *flag.FlagSet, words []string) (err error) {
 		return fmt.Errorf("%s needs %s", c.name, strings.Join(c.operands, " and "))
 	}
 	flags.Visit(func(f *flag.Flag) {
-		takes := func(c command) bool { return slices.Contains(c.flags, f.Name) }
-		if !takes(*c) && slices.ContainsFunc(commands(), takes) {
+		if !c.accepts(f.Name) {
 			err = fmt.Errorf("%s does not take %s", c.name, dashed(f.Name))
 		}
 	})

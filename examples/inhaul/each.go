@@ -64,6 +64,9 @@ func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err
 	visit := func(ctx context.Context, h inventory.Host) (report, error) { return a.visit(ctx, v, h, do) }
 	for o := range runner.Each(ctx, a.hosts, visit, opts...) {
 		v.show(o)
+		if o.Value.OutputOpen {
+			a.warnings.add(o.Host.Name, []string{"the command exited while something that it started still held its output: more may have followed"})
+		}
 	}
 	v.finish()
 	a.warnings.report(a.screen)

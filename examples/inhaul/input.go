@@ -66,6 +66,9 @@ type input struct {
 // openStdin opens the --stdin file, if there is one, and makes it part of the work.
 func (a *app) openStdin(ctx context.Context) (*input, error) {
 	if a.stdin == "" {
+		if !a.noStdin && stdinIsRedirected() {
+			a.screen.warn("the hosts do not get inhaul's standard input: add --stdin - to send it, or -n to silence this warning")
+		}
 		return nil, nil
 	}
 	digest := sha256.New()
@@ -81,6 +84,12 @@ func (a *app) openStdin(ctx context.Context) (*input, error) {
 	}
 	a.work = append(a.work, fmt.Sprintf("%x", digest.Sum(nil)))
 	return in, nil
+}
+
+// stdinIsRedirected reports whether standard input is a pipe or a file.
+func stdinIsRedirected() bool {
+	info, err := os.Stdin.Stat()
+	return err == nil && (info.Mode().IsRegular() || info.Mode()&os.ModeNamedPipe != 0)
 }
 
 // openInput opens name. A pipe that is to be read more than once is first

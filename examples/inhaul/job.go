@@ -139,7 +139,7 @@ func jobReport(st runner.JobStatus) report {
 	if st.State == "" { // the host has not said
 		return report{}
 	}
-	r := reportOf(runner.Result{ExitCode: st.ExitCode, Truncated: st.Truncated})
+	r := reportOf(runner.Result{ExitCode: st.ExitCode, Truncated: st.Truncated, OutputOpen: st.OutputOpen})
 	r.State, r.Job = st.State, &st
 	return r
 }

@@ -39,6 +39,9 @@ func execute(ctx context.Context, screen *screen, args []string) error {
 		screen.print(help)
 		return nil
 	}
+	if call.passedOn != "" {
+		screen.warn(call.passedOn + " is passed to the command: put inhaul's flags first, then --, then the command")
+	}
 	a, err := newApp(ctx, screen, call)
 	if err != nil {
 		return err

@@ -36,6 +36,7 @@ type options struct {
 
 	raw, pty   bool
 	stdin, dir string
+	noStdin    bool
 	env        []string
 	count      int
 
@@ -126,6 +127,7 @@ func (o *options) flagSet() *flag.FlagSet {
 		"v":                 &o.verbose,
 		"raw":               &o.raw,
 		"pty":               &o.pty,
+		"n":                 &o.noStdin,
 		"parents":           &o.parents,
 		"any-links":         &o.anyLinks,
 		"follow":            &o.follow,

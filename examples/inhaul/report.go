@@ -13,10 +13,11 @@ import (
 
 // A report is what a sub-command has to tell of one host. A journal keeps it as JSON.
 type report struct {
-	ExitCode  *int   `json:"exit_code,omitempty"`
-	Stdout    []byte `json:"stdout,omitempty"`
-	Stderr    []byte `json:"stderr,omitempty"`
-	Truncated bool   `json:"truncated,omitempty"`
+	ExitCode   *int   `json:"exit_code,omitempty"`
+	Stdout     []byte `json:"stdout,omitempty"`
+	Stderr     []byte `json:"stderr,omitempty"`
+	Truncated  bool   `json:"truncated,omitempty"`
+	OutputOpen bool   `json:"output_open,omitempty"`
 	// Note is for people, and says what the extras say to programs.
 	Note string `json:"note,omitempty"`
 	extras
@@ -37,7 +38,7 @@ type extras struct {
 type outcome = runner.Outcome[report]
 
 func reportOf(res runner.Result) report {
-	r := report{Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated}
+	r := report{Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated, OutputOpen: res.OutputOpen}
 	if res.ExitCode >= 0 {
 		r.ExitCode = &res.ExitCode
 	}
@@ -65,6 +66,7 @@ type record struct {
 	StdoutBase64 []byte     `json:"stdout_base64,omitempty"`
 	StderrBase64 []byte     `json:"stderr_base64,omitempty"`
 	Truncated    bool       `json:"truncated"`
+	OutputOpen   bool       `json:"output_open"`
 	DurationMS   int64      `json:"duration_ms"`
 	Resumed      bool       `json:"resumed,omitempty"`
 	Error        *jsonError `json:"error,omitempty"`
@@ -75,7 +77,7 @@ func newRecord(o outcome) record {
 	v := o.Value
 	r := record{
 		Host: o.Host.Name, OK: o.Err == nil, ExitCode: v.ExitCode, Stdout: string(v.Stdout), Stderr: string(v.Stderr),
-		Truncated: v.Truncated, DurationMS: o.Duration.Milliseconds(), Resumed: o.Resumed,
+		Truncated: v.Truncated, OutputOpen: v.OutputOpen, DurationMS: o.Duration.Milliseconds(), Resumed: o.Resumed,
 		Error: newJSONError(o.Err), extras: v.extras,
 	}
 	if !utf8.Valid(v.Stdout) {

@@ -34,7 +34,7 @@ func foldRepeats(all []string) []string {
 	return firsts
 }
 
-// warnings gathers what is amiss in hosts' SSH settings, to say each thing once.
+// warnings gathers the warnings about hosts, to print each once with the hosts that it concerns.
 type warnings struct {
 	mu    sync.Mutex
 	hosts map[string][]string // by warning
