@@ -8,6 +8,13 @@ byte() {
 	printf "\\$(($1 / 64))$(($1 / 8 % 8))$(($1 % 8))"
 }
 
+# repeat_line WORD N prints N bytes of lines that hold WORD. OpenBSD has no "head -c".
+repeat_line() {
+	width=$((${#1} + 1))
+	yes "$1" 2>/dev/null | head -n $(($2 / width))
+	printf "%.$(($2 % width))s" "$1"
+}
+
 # A zombie is dead: in a container nothing may ever collect it.
 running() {
 	if [ -r /proc/self/stat ]; then
@@ -37,8 +44,8 @@ bytes)
 	done
 	;;
 flood)
-	yes stdout 2>/dev/null | head -c "$2" &
-	yes stderr 2>/dev/null | head -c "$2" >&2
+	repeat_line stdout "$2" &
+	repeat_line stderr "$2" >&2
 	wait
 	;;
 converse)
