@@ -17,7 +17,7 @@ import (
 // The value of a variable is a [Secret], a map[string]any or []any of values,
 // or anything that encoding/json marshals. It is copied when it is added.
 type Builder struct {
-	steps []func(*draft) error
+	steps []func(*inventoryData) error
 }
 
 // AddHost adds a host, or adds to one of that name, and lists it in groups.
@@ -27,7 +27,7 @@ func (b *Builder) AddHost(h Host, vars map[string]any, groups ...string) {
 	own, err := importMap(vars, 0)
 	err = errors.Join(h.Validate(), err)
 	groups = slices.Clone(groups)
-	b.steps = append(b.steps, func(d *draft) error {
+	b.steps = append(b.steps, func(d *inventoryData) error {
 		if err != nil {
 			return fmt.Errorf("host %q: %w", h.Name, err)
 		}
@@ -35,7 +35,7 @@ func (b *Builder) AddHost(h Host, vars map[string]any, groups ...string) {
 		if err != nil {
 			return err
 		}
-		n.addVars(d.admit(own))
+		n.addVars(d.prepareVars(own))
 		n.addVars(settingsOf(h))
 		for _, name := range groups {
 			g, err := d.namedGroup(name)
@@ -53,7 +53,7 @@ func (b *Builder) AddHost(h Host, vars map[string]any, groups ...string) {
 func (b *Builder) AddGroup(name string, vars map[string]any, children ...string) {
 	own, err := importMap(vars, 0)
 	children = slices.Clone(children)
-	add := func(d *draft) error {
+	add := func(d *inventoryData) error {
 		if err != nil {
 			return err
 		}
@@ -68,9 +68,9 @@ func (b *Builder) AddGroup(name string, vars map[string]any, children ...string)
 			}
 			d.addChild(g, child)
 		}
-		return g.setVars(d.admit(own))
+		return g.setVars(d.prepareVars(own))
 	}
-	b.steps = append(b.steps, func(d *draft) error {
+	b.steps = append(b.steps, func(d *inventoryData) error {
 		if err := add(d); err != nil {
 			return fmt.Errorf("group %q: %w", name, err)
 		}
@@ -85,7 +85,7 @@ func (b *Builder) Build(opts ...Option) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := newDraft(c)
+	d := newInventoryData(c)
 	d.playbookDir = c.absolute(c.varsDir)
 	for _, step := range b.steps {
 		if err := step(d); err != nil {

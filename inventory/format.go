@@ -79,7 +79,8 @@ func (l *loader) parse(text string) (vardata.Document, error) {
 // firstLine returns the first line that is neither empty nor a comment.
 func firstLine(text string) string {
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			return line
 		}
 	}

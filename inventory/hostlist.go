@@ -48,7 +48,8 @@ func FoldNames(names []string) string { return hostrange.Fold(names) }
 func parseHost(entry string) (Host, error) {
 	h := Host{Name: entry}
 	user, address, hasUser := cutUser(entry)
-	if h.User = user; hasUser && user == "" {
+	h.User = user
+	if hasUser && user == "" {
 		return Host{}, errors.New("the user before @ is empty")
 	}
 	if _, err := netip.ParseAddr(address); err != nil {
@@ -82,7 +83,7 @@ func cutUser(destination string) (user, address string, found bool) {
 
 // addList reads a source that is a host list. As in Ansible, and unlike in
 // ParseHosts, a port is not part of the name.
-func (d *draft) addList(list string) error {
+func (d *inventoryData) addList(list string) error {
 	entries, err := hostrange.ExpandList(list)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 // An iniReader reads one INI file. Its errors quote no value and no whole
 // line, either of which may hold a password.
 type iniReader struct {
-	*draft
+	*inventoryData
 	current *group
 	section string // "hosts", "vars" or "children"
 	// pending has the groups that were used and not yet declared.
@@ -25,8 +25,8 @@ type pendingGroup struct {
 	parents []edge // each leads up to a parent; none if a vars section used it
 }
 
-func (d *draft) readINI(text string) error {
-	r := iniReader{draft: d, current: d.ungrouped, section: "hosts", pending: map[string]*pendingGroup{}}
+func (d *inventoryData) readINI(text string) error {
+	r := iniReader{inventoryData: d, current: d.ungrouped, section: "hosts", pending: map[string]*pendingGroup{}}
 	for line := range strings.Lines(text) {
 		d.at.line++
 		// A lone carriage return ends a line too.
@@ -145,7 +145,7 @@ func (r *iniReader) readVariable(line string) error {
 	}
 	vars := vardata.NewMap(1)
 	vars.Set(strings.TrimSpace(name), typed)
-	return r.current.setVars(r.admit(vars))
+	return r.current.setVars(r.prepareVars(vars))
 }
 
 func (r *iniReader) readHost(line string) error {
@@ -162,8 +162,8 @@ func (r *iniReader) readHost(line string) error {
 	case strings.Contains(entry, "="):
 		r.warn("a host's name has = in it: is a vars section or a space missing?")
 	}
-	if slip := hostLineSlip(line); slip != "" {
-		r.warn("%s", slip)
+	if problem := lintHostLine(line); problem != "" {
+		r.warn("%s", problem)
 	}
 	vars := vardata.NewMap(len(words) - 1)
 	for i, word := range words[1:] {
@@ -195,7 +195,8 @@ func splitWords(line string) ([]string, error) {
 		case quote != 0 && c == quote:
 			quote = 0
 		case c == '\\' && quote != '\'':
-			if i++; i == len(line) {
+			i++
+			if i == len(line) {
 				return nil, errors.New("the line ends in a backslash: a host's line cannot be continued")
 			}
 			if quote != 0 && line[i] != quote && line[i] != c {

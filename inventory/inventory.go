@@ -35,9 +35,9 @@ type node struct {
 	file     string // where it was first mentioned
 	implicit bool   // the localhost that no source lists
 	// vars are the host's own, the last winning. The hosts of a range share theirs.
-	vars    []*vardata.Map
-	groups  []*group // those that list it
-	lineage *lineage
+	vars     []*vardata.Map
+	groups   []*group // those that list it
+	ancestry *ancestry
 
 	resolve  sync.Once
 	resolved *Host
@@ -63,8 +63,8 @@ type edge struct {
 	at    position
 }
 
-// A lineage is what hosts that are listed in the same groups have in common.
-type lineage struct {
+// An ancestry is what hosts that are listed in the same groups have in common.
+type ancestry struct {
 	groups []*group       // with their ancestors, from the weakest to the strongest
 	vars   []*vardata.Map // likewise
 }
@@ -105,7 +105,7 @@ func (h Host) Groups() []string {
 	if h.details == nil || h.details.node.implicit {
 		return nil
 	}
-	return sortedNames(h.details.node.lineage.groups)
+	return sortedNames(h.details.node.ancestry.groups)
 }
 
 func (inv *Inventory) find(name string) *node {

@@ -14,7 +14,7 @@ const maxGroupDepth = 100
 
 // link completes the graph once every source has been read. Each step is
 // linear in the size of the inventory.
-func (d *draft) link() error {
+func (d *inventoryData) link() error {
 	d.at = position{}
 	d.linkGroups()
 	if err := d.measureDepths(); err != nil {
@@ -39,7 +39,7 @@ func (d *draft) link() error {
 }
 
 // linkGroups drops repeated children, and puts groups without a parent under "all".
-func (d *draft) linkGroups() {
+func (d *inventoryData) linkGroups() {
 	for _, g := range d.groups {
 		g.children = slices.DeleteFunc(g.children, func(e edge) bool {
 			if parents := e.group.parents; len(parents) > 0 && parents[len(parents)-1] == g {
@@ -59,48 +59,51 @@ func (d *draft) linkGroups() {
 
 // measureDepths visits each group after all its parents. Any that is left over
 // is on a cycle, or below one.
-func (d *draft) measureDepths() error {
-	waiting := make([]int, len(d.groups))
+func (d *inventoryData) measureDepths() error {
+	parentsLeft := make([]int, len(d.groups))
 	var ready []*group
 	for _, g := range d.groups {
-		if waiting[g.id] = len(g.parents); len(g.parents) == 0 {
+		parentsLeft[g.id] = len(g.parents)
+		if len(g.parents) == 0 {
 			ready = append(ready, g)
 		}
 	}
 	for i := 0; i < len(ready); i++ {
 		for _, e := range ready[i].children {
-			if e.group.depth = max(e.group.depth, ready[i].depth+1); e.group.depth > maxGroupDepth {
-				return e.at.fault(fmt.Errorf("groups are nested more than %d deep", maxGroupDepth))
+			e.group.depth = max(e.group.depth, ready[i].depth+1)
+			if e.group.depth > maxGroupDepth {
+				return e.at.wrap(fmt.Errorf("groups are nested more than %d deep", maxGroupDepth))
 			}
-			if waiting[e.group.id]--; waiting[e.group.id] == 0 {
+			parentsLeft[e.group.id]--
+			if parentsLeft[e.group.id] == 0 {
 				ready = append(ready, e.group)
 			}
 		}
 	}
-	stuck := func(g *group) bool { return waiting[g.id] > 0 }
-	if i := slices.IndexFunc(d.groups, stuck); i >= 0 {
-		return cycleError(d.groups[i], stuck)
+	unvisited := func(g *group) bool { return parentsLeft[g.id] > 0 }
+	if i := slices.IndexFunc(d.groups, unvisited); i >= 0 {
+		return cycleError(d.groups[i], unvisited)
 	}
 	return nil
 }
 
-// cycleError climbs from g through stuck parents until it comes round.
-func cycleError(g *group, stuck func(*group) bool) error {
+// cycleError climbs from g through unvisited parents until it meets a group again.
+func cycleError(g *group, unvisited func(*group) bool) error {
 	seen := map[*group]bool{}
 	for {
-		parent := g.parents[slices.IndexFunc(g.parents, stuck)]
+		parent := g.parents[slices.IndexFunc(g.parents, unvisited)]
 		e := parent.children[slices.IndexFunc(parent.children, func(e edge) bool { return e.group == g })]
 		// No source declares the edges that linkGroups adds.
 		if seen[g] && (e.at.file != "" || parent.name != "all" || parent == g) {
-			return e.at.fault(fmt.Errorf("group %q contains itself, as a child of %q", g.name, parent.name))
+			return e.at.wrap(fmt.Errorf("group %q contains itself, as a child of %q", g.name, parent.name))
 		}
 		seen[g], g = true, parent
 	}
 }
 
 // linkHosts drops repeated hosts, leaves in "ungrouped" exactly those that are
-// in no other group, and gives each its lineage.
-func (d *draft) linkHosts() {
+// in no other group, and gives each its ancestry.
+func (d *inventoryData) linkHosts() {
 	list := func(g *group, skip func(*node) bool) {
 		g.nodes = slices.DeleteFunc(g.nodes, func(n *node) bool {
 			if skip(n) || len(n.groups) > 0 && n.groups[len(n.groups)-1] == g {
@@ -120,7 +123,7 @@ func (d *draft) linkHosts() {
 	list(d.ungrouped, func(n *node) bool { return len(n.groups) > 0 })
 	list(d.all, never)
 
-	lineages := map[string]*lineage{}
+	ancestries := map[string]*ancestry{}
 	visitedFor := make([]*node, len(d.groups))
 	var key []byte
 	for _, n := range d.nodes {
@@ -128,16 +131,17 @@ func (d *draft) linkHosts() {
 		for _, g := range n.groups {
 			key = binary.AppendUvarint(key, uint64(g.id))
 		}
-		if n.lineage = lineages[string(key)]; n.lineage == nil {
-			n.lineage = newLineage(n, visitedFor)
-			lineages[string(key)] = n.lineage
-			d.lineages = append(d.lineages, n.lineage)
+		n.ancestry = ancestries[string(key)]
+		if n.ancestry == nil {
+			n.ancestry = newAncestry(n, visitedFor)
+			ancestries[string(key)] = n.ancestry
+			d.ancestries = append(d.ancestries, n.ancestry)
 		}
 	}
 }
 
-func newLineage(n *node, visitedFor []*node) *lineage {
-	l := &lineage{groups: make([]*group, 0, 2*len(n.groups))}
+func newAncestry(n *node, visitedFor []*node) *ancestry {
+	l := &ancestry{groups: make([]*group, 0, 2*len(n.groups))}
 	visit := func(groups []*group) {
 		for _, g := range groups {
 			if visitedFor[g.id] != n {
@@ -165,7 +169,7 @@ func newLineage(n *node, visitedFor []*node) *lineage {
 
 // addLocalhost makes the names of this machine stand for the first of them
 // that is listed, or else for an implicit host that is reached locally.
-func (d *draft) addLocalhost() {
+func (d *inventoryData) addLocalhost() {
 	names := []string{"localhost", "127.0.0.1", "::1"}
 	var listed *node
 	for _, name := range names {
@@ -175,14 +179,14 @@ func (d *draft) addLocalhost() {
 	}
 	local := vardata.NewMap(1)
 	local.Set("ansible_connection", string(Local))
-	l := &lineage{groups: []*group{d.all}, vars: []*vardata.Map{d.all.vars}}
-	d.lineages = append(d.lineages, l)
+	l := &ancestry{groups: []*group{d.all}, vars: []*vardata.Map{d.all.vars}}
+	d.ancestries = append(d.ancestries, l)
 	d.localhost = map[string]*node{}
 	for _, name := range names {
 		n := listed
 		if n == nil {
 			// The three share an id, so that a pattern selects this machine once.
-			n = &node{inv: d.Inventory, name: name, id: len(d.nodes), implicit: true, vars: []*vardata.Map{local}, lineage: l}
+			n = &node{inv: d.Inventory, name: name, id: len(d.nodes), implicit: true, vars: []*vardata.Map{local}, ancestry: l}
 			d.implicit = append(d.implicit, n)
 		}
 		d.localhost[name] = n
@@ -216,9 +220,9 @@ func (g *group) collectMembers() []*node {
 }
 
 // finish returns the inventory, which nothing changes from here on.
-func (d *draft) finish() *Inventory {
-	if d.unsaid > 0 {
-		d.warnings = append(d.warnings, fmt.Sprintf("and %d more warnings", d.unsaid))
+func (d *inventoryData) finish() *Inventory {
+	if d.droppedWarnings > 0 {
+		d.warnings = append(d.warnings, fmt.Sprintf("and %d more warnings", d.droppedWarnings))
 	}
 	return d.Inventory
 }

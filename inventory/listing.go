@@ -29,8 +29,8 @@ func isList(v any) bool {
 
 // readListing reads a listing. If that has no hostvars, ask, unless it is nil,
 // is called for the variables of each host.
-func (d *draft) readListing(top *vardata.Map, ask func(host string) (any, error)) error {
-	r := listingReader{draft: d, seen: map[*node]bool{}}
+func (d *inventoryData) readListing(top *vardata.Map, ask func(host string) (any, error)) error {
+	r := listingReader{inventoryData: d, seen: map[*node]bool{}}
 	var hostvars *vardata.Map
 	for _, e := range top.Entries() {
 		d.at.line = int(e.Line)
@@ -42,7 +42,8 @@ func (d *draft) readListing(top *vardata.Map, ask func(host string) (any, error)
 		}
 		meta, _ := e.Value.(*vardata.Map)
 		v, _ := meta.Get("hostvars")
-		if hostvars, _ = v.(*vardata.Map); hostvars == nil {
+		hostvars, _ = v.(*vardata.Map)
+		if hostvars == nil {
 			return errors.New("_meta.hostvars must be a mapping")
 		}
 	}
@@ -61,7 +62,7 @@ func (d *draft) readListing(top *vardata.Map, ask func(host string) (any, error)
 		if !ok {
 			return fmt.Errorf("the variables of host %q must be a mapping, not %s", n.name, vardata.Kind(v))
 		}
-		if err := d.setHostVars(n, d.admit(vars)); err != nil {
+		if err := d.setHostVars(n, d.prepareVars(vars)); err != nil {
 			return err
 		}
 	}
@@ -69,7 +70,7 @@ func (d *draft) readListing(top *vardata.Map, ask func(host string) (any, error)
 }
 
 type listingReader struct {
-	*draft
+	*inventoryData
 	listed []*node
 	seen   map[*node]bool
 }
@@ -104,7 +105,7 @@ func (r *listingReader) readGroup(e vardata.Entry) error {
 	if hasVars && !ok {
 		return fmt.Errorf("vars of group %q must be a mapping, not %s", g.name, vardata.Kind(vars))
 	}
-	return g.setVars(r.admit(m))
+	return g.setVars(r.prepareVars(m))
 }
 
 // addHosts takes names as they are: a listing has no ranges and no ports.

@@ -33,7 +33,7 @@ func Load(ctx context.Context, sources []string, opts ...Option) (*Inventory, er
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{draft: newDraft(c)}
+	l := &loader{inventoryData: newInventoryData(c)}
 	sources = slices.Clone(sources) // an abandoned load may still read them
 	limits := watchdog.Limits{Total: c.timeout, Grace: loadGrace}
 	err = c.watchdog.Do(ctx, "load inventory", limits, func(ctx context.Context, p watchdog.Progress) error {
@@ -49,7 +49,7 @@ func Load(ctx context.Context, sources []string, opts ...Option) (*Inventory, er
 }
 
 type loader struct {
-	*draft
+	*inventoryData
 	progress watchdog.Progress
 	files    int // inventory files read
 }
@@ -73,7 +73,7 @@ func (l *loader) load(ctx context.Context, sources []string) error {
 	}
 	if dir := l.config.varsDir; dir != "" {
 		if _, err := l.config.stat(dir); err != nil {
-			return position{file: dir}.fault(err)
+			return position{file: dir}.wrap(err)
 		}
 		addVarsDir(dir)
 	}
@@ -92,9 +92,9 @@ func (l *loader) readSource(ctx context.Context, source string) (varsDir string,
 	switch {
 	case err != nil && strings.Contains(source, ","):
 		l.at, l.origin = position{file: "host list"}, ""
-		return "", l.at.fault(l.addList(source))
+		return "", l.at.wrap(l.addList(source))
 	case err != nil:
-		return "", at.fault(err)
+		return "", at.wrap(err)
 	case !info.IsDir():
 		return l.config.dir(source), l.readFile(ctx, source, info)
 	}
@@ -103,7 +103,7 @@ func (l *loader) readSource(ctx context.Context, source string) (varsDir string,
 		return "", err
 	}
 	if l.files == before {
-		return "", at.fault(errors.New("the directory holds no inventory file"))
+		return "", at.wrap(errors.New("the directory holds no inventory file"))
 	}
 	return source, nil
 }
@@ -114,7 +114,7 @@ func (l *loader) readDir(ctx context.Context, dir string, depth int) error {
 		err = errDirDepth
 	}
 	if err != nil {
-		return position{file: dir}.fault(err)
+		return position{file: dir}.wrap(err)
 	}
 	for _, entry := range entries {
 		if skippedInDirectory(entry.Name()) {
@@ -124,7 +124,7 @@ func (l *loader) readDir(ctx context.Context, dir string, depth int) error {
 		info, err := l.config.stat(name)
 		switch {
 		case err != nil:
-			err = position{file: name}.fault(err)
+			err = position{file: name}.wrap(err)
 		case info.IsDir():
 			err = l.readDir(ctx, name, depth+1)
 		default:
@@ -142,11 +142,13 @@ func skippedInDirectory(name string) bool {
 	case ".pyc", ".pyo", ".swp", ".bak", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry":
 		return true
 	}
-	return isLitter(name) || name == groupVarsDir || name == hostVarsDir || name == "vars_plugins"
+	return isHiddenOrBackup(name) || name == groupVarsDir || name == hostVarsDir || name == "vars_plugins"
 }
 
-// isLitter reports whether name is hidden, or an editor's backup.
-func isLitter(name string) bool { return strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") }
+// isHiddenOrBackup reports whether name is hidden, or an editor's backup.
+func isHiddenOrBackup(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~")
+}
 
 func (l *loader) readFile(ctx context.Context, name string, info fs.FileInfo) error {
 	if err := ctx.Err(); err != nil {
@@ -161,5 +163,5 @@ func (l *loader) readFile(ctx context.Context, name string, info fs.FileInfo) er
 	} else if err == nil {
 		err = l.readStatic(data)
 	}
-	return l.at.fault(err)
+	return l.at.wrap(err)
 }

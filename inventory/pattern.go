@@ -50,7 +50,7 @@ func (inv *Inventory) evaluate(pattern string) (selected []*node, unmatched []st
 	if !slices.ContainsFunc(terms, func(term string) bool { return term[0] != '&' && term[0] != '!' }) {
 		terms = append(terms, "all")
 	}
-	// One mark a host keeps a pattern of many terms linear.
+	// One mark for each host keeps the time linear in the number of terms.
 	type mark struct {
 		chosen, excluded bool
 		passed           int // how many of the & terms, in order
@@ -138,13 +138,15 @@ func (inv *Inventory) match(term string) (nodes []*node, found bool, err error) 
 		return []*node{n}, true, nil
 	}
 	if term[0] == '&' || term[0] == '!' {
-		if term = term[1:]; term == "" {
+		term = term[1:]
+		if term == "" {
 			return nil, false, errors.New("a name must follow")
 		}
 	}
 	var subscript []string
 	if term[0] != '~' && strings.HasSuffix(term, "]") {
-		if subscript = subscripted.FindStringSubmatch(term); subscript != nil {
+		subscript = subscripted.FindStringSubmatch(term)
+		if subscript != nil {
 			term = subscript[1]
 		}
 	}
@@ -197,7 +199,7 @@ func (inv *Inventory) search(term string) (nodes []*node, found bool, err error)
 // applySubscript picks [index] or [first:last], which includes last. As in
 // Ansible, a last of 0 picks first alone.
 func applySubscript(nodes []*node, index, first, last string) ([]*node, error) {
-	// The digits are sound, and a number out of range comes back clamped.
+	// The digits are valid, and a number out of range comes back clamped.
 	from, _ := strconv.Atoi(index + first)
 	to, _ := strconv.Atoi(last)
 	if index == "" && (last == "" || to > 0) {

@@ -65,14 +65,14 @@ func isPassword(name string) bool {
 	return strings.HasSuffix(name, "_private_key")
 }
 
-// conceal returns a value as a Secret: a scalar's text, or else its JSON.
-func conceal(v any) any {
+// toSecret returns a value as a Secret: a scalar's text, or else its JSON.
+func toSecret(v any) any {
 	if hidden, ok := v.(vardata.Hidden); ok {
-		return conceal(hidden.Value)
+		return toSecret(hidden.Value)
 	}
 	if text, ok := vardata.Text(v); ok {
 		return NewSecret(text)
 	}
-	data, _ := json.Marshal(vardata.Plain(v, conceal)) // plain values always marshal
+	data, _ := json.Marshal(vardata.Plain(v, toSecret)) // plain values always marshal
 	return NewSecret(string(data))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/inhaul/inhaul/internal/text/textfile"
 )
 
-// maxStderr is how much of the end of a script's complaint is quoted.
+// maxStderr is how much of the end of a script's standard error is quoted.
 const maxStderr = 1000
 
 // isProgram reports whether an executable file, read with this outcome, is a
@@ -62,9 +62,9 @@ func (l *loader) runScript(ctx context.Context) error {
 func (l *loader) output(ctx context.Context, args ...string) (string, error) {
 	res, err := proctree.Output(ctx, exec.Command(l.origin, args...), maxFileSize)
 	stderr := bytes.TrimSpace(res.Stderr)
-	said := ""
+	detail := ""
 	if len(stderr) > 0 {
-		said = fmt.Sprintf(": %q", stderr[max(len(stderr)-maxStderr, 0):])
+		detail = fmt.Sprintf(": %q", stderr[max(len(stderr)-maxStderr, 0):])
 	}
 	switch {
 	case errors.Is(err, proctree.ErrOutputLimit):
@@ -72,11 +72,11 @@ func (l *loader) output(ctx context.Context, args ...string) (string, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", errors.New("the script's interpreter does not exist: check its #! line, and that its lines do not end in CRLF")
 	case err != nil:
-		return "", fmt.Errorf("%w%s", err, said)
+		return "", fmt.Errorf("%w%s", err, detail)
 	case res.ExitCode != 0:
-		return "", fmt.Errorf("the script exited with status %d%s", res.ExitCode, said)
+		return "", fmt.Errorf("the script exited with status %d%s", res.ExitCode, detail)
 	case len(stderr) > 0:
-		l.warn("the script wrote to standard error%s", said)
+		l.warn("the script wrote to standard error%s", detail)
 	}
 	return textfile.Decode(res.Stdout)
 }

@@ -178,11 +178,12 @@ func (r *resolver) connection() {
 }
 
 // ssh resolves the settings of an SSH connection, and returns the user that
-// Ansible believes it logs in as. The old names of variables beat the new.
+// Ansible compares with the become user. The old names of variables beat the new.
 func (r *resolver) ssh() (login string) {
 	h := &r.host
 	address := r.text(addressField, "ansible_paramiko_host", "ansible_ssh_host", "ansible_host")
-	if h.Address = address.text; address.isSet() && address.text == "" {
+	h.Address = address.text
+	if address.isSet() && address.text == "" {
 		r.fail(address, errors.New("the value is empty"))
 	}
 	h.User = r.text(userField, "ansible_paramiko_user", "ansible_ssh_user", "ansible_user").or(h.User)
@@ -194,9 +195,10 @@ func (r *resolver) ssh() (login string) {
 	}
 	login = h.User
 	r.sshArgs()
-	// To ssh, the user of user@address is the weakest.
+	// ssh uses the user of user@address only if no option gives one.
 	if name, address, ok := cutUser(cmp.Or(h.Address, h.Name)); ok && name != "" && address != "" {
-		if h.Address = address; h.User == "" {
+		h.Address = address
+		if h.User == "" {
 			h.User = name
 			if r.secret&addressField != 0 {
 				r.secret |= userField

@@ -12,7 +12,7 @@ import (
 	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 )
 
-// sshOptions is one variable's worth of ssh's command line.
+// sshOptions is the ssh arguments of one variable, parsed.
 type sshOptions struct {
 	sshconfig.Args
 	quoted string // as SSHArgs has it
@@ -43,7 +43,8 @@ func (r *resolver) sshArgs() {
 	h.Port = cmp.Or(first.Port, h.Port, common.Port, extra.Port)
 	if name := cmp.Or(first.User, h.User, common.User, extra.User); name != h.User {
 		// A user with tokens is left to SSHArgs, where they are expanded.
-		if h.User = name; strings.ContainsAny(name, "%$") {
+		h.User = name
+		if strings.ContainsAny(name, "%$") {
 			h.User = ""
 		}
 	}
@@ -58,8 +59,9 @@ func (r *resolver) sshArgs() {
 	middle = append(middle, r.variableOptions()...)
 	parts := slices.DeleteFunc([]string{first.quoted, sshconfig.JoinArgs(middle), common.quoted, extra.quoted},
 		func(part string) bool { return part == "" })
-	if h.SSHArgs = strings.Join(parts, " "); len(parts) > 1 {
-		// Options that are sound apart may clash together.
+	h.SSHArgs = strings.Join(parts, " ")
+	if len(parts) > 1 {
+		// Options that are valid in each list may conflict once joined.
 		r.options(setting{"ansible_ssh_args, ansible_ssh_common_args and ansible_ssh_extra_args",
 			h.SSHArgs, r.secret&argsField != 0}, false)
 	}

@@ -32,17 +32,17 @@ func (h Host) Vars() map[string]any {
 	}
 	n := h.details.node
 	vars := map[string]any{}
-	for _, layer := range slices.Concat(n.lineage.vars, n.vars) {
+	for _, layer := range slices.Concat(n.ancestry.vars, n.vars) {
 		for _, e := range layer.Entries() {
 			vars[e.Key] = e.Value
 		}
 	}
-	feeders := readRecorder{node: n, read: map[string]bool{}}
+	passwordInputs := readRecorder{node: n, read: map[string]bool{}}
 	for name, v := range vars {
 		if isPassword(name) {
 			r := n.inv.renderer()
 			r.Decrypt = func(vardata.Vault) (string, error) { return "", nil }
-			_, _ = r.Render(v, feeders) // only what it reads matters
+			_, _ = r.Render(v, passwordInputs) // only what it reads matters
 		}
 	}
 	for name, v := range vars {
@@ -50,10 +50,10 @@ func (h Host) Vars() map[string]any {
 		switch {
 		case isMagic(name):
 			delete(vars, name)
-		case v != nil && isPassword(name), feeders.read[name] && !encrypted:
-			vars[name] = conceal(v)
+		case v != nil && isPassword(name), passwordInputs.read[name] && !encrypted:
+			vars[name] = toSecret(v)
 		default:
-			vars[name] = vardata.Plain(v, conceal)
+			vars[name] = vardata.Plain(v, toSecret)
 		}
 	}
 	return vars
@@ -79,14 +79,14 @@ func (h Host) Var(name string) (any, error) {
 	case err != nil:
 		return nil, fmt.Errorf("variable %q: %w", name, err)
 	case secret:
-		return conceal(v), nil
+		return toSecret(v), nil
 	}
-	return vardata.Plain(v, conceal), nil
+	return vardata.Plain(v, toSecret), nil
 }
 
 // variable returns what the sources say of name for n.
 func (n *node) variable(name string) (value any, ok bool) {
-	for _, layers := range [...][]*vardata.Map{n.vars, n.lineage.vars} {
+	for _, layers := range [...][]*vardata.Map{n.vars, n.ancestry.vars} {
 		for _, layer := range slices.Backward(layers) {
 			if v, ok := layer.Get(name); ok {
 				return v, true
@@ -161,7 +161,7 @@ func (n *node) Lookup(name string) (value any, ok bool) {
 		return vardata.Unsafe(n.inv.playbookDir), true
 	case "group_names":
 		names := []any{}
-		for _, name := range sortedNames(n.lineage.groups[1:]) { // "all" is the weakest
+		for _, name := range sortedNames(n.ancestry.groups[1:]) { // "all" is the weakest
 			names = append(names, vardata.Unsafe(name))
 		}
 		return names, true

@@ -55,8 +55,8 @@ func (l *loader) addGroupFiles(ctx context.Context, dir *varsDir, all bool) erro
 		return nil
 	}
 	read := map[*group][]*vardata.Map{}
-	for _, lineage := range l.lineages {
-		for _, g := range lineage.groups {
+	for _, ancestry := range l.ancestries {
+		for _, g := range ancestry.groups {
 			if (g == l.all) != all {
 				continue
 			}
@@ -68,7 +68,7 @@ func (l *loader) addGroupFiles(ctx context.Context, dir *varsDir, all bool) erro
 				}
 				read[g] = vars
 			}
-			lineage.vars = append(lineage.vars, vars...)
+			ancestry.vars = append(ancestry.vars, vars...)
 		}
 	}
 	return nil
@@ -89,7 +89,7 @@ func (l *loader) addHostFiles(ctx context.Context, dir *varsDir) error {
 }
 
 // A varsDir is a listing of group_vars or host_vars. Names are looked up in it
-// and never joined to a path unseen, so a host called "../x" reads nothing.
+// and only then joined to a path, so a host called "../x" reads nothing.
 type varsDir struct {
 	name    string
 	entries map[string]fs.DirEntry
@@ -103,14 +103,14 @@ func (l *loader) openVarsDir(parent, base string) (*varsDir, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return dir, nil
 	case err != nil:
-		return nil, l.at.fault(err)
+		return nil, l.at.wrap(err)
 	case !info.IsDir():
 		l.warn("skipped: it is not a directory")
 		return dir, nil
 	}
 	entries, err := l.config.readDir(dir.name)
 	if err != nil {
-		return nil, l.at.fault(err)
+		return nil, l.at.wrap(err)
 	}
 	dir.entries = make(map[string]fs.DirEntry, len(entries))
 	for _, entry := range entries {
@@ -164,16 +164,16 @@ func (l *loader) readVars(ctx context.Context, name string, isDir bool, depth in
 	if !isDir {
 		vars, err := l.readVarsFile(name)
 		if err != nil || vars.Len() == 0 {
-			return nil, l.at.fault(err)
+			return nil, l.at.wrap(err)
 		}
-		return []*vardata.Map{l.admit(vars)}, nil
+		return []*vardata.Map{l.prepareVars(vars)}, nil
 	}
 	entries, err := l.config.readDir(name)
 	if depth > maxDirDepth {
 		err = errDirDepth
 	}
 	if err != nil {
-		return nil, l.at.fault(err)
+		return nil, l.at.wrap(err)
 	}
 	var all []*vardata.Map
 	for _, entry := range entries {
@@ -181,7 +181,7 @@ func (l *loader) readVars(ctx context.Context, name string, isDir bool, depth in
 		if isMisnamed(entry.Name()) {
 			l.warnOfMisnamed(file)
 		}
-		if isLitter(entry.Name()) || !isYAMLExt(ext) {
+		if isHiddenOrBackup(entry.Name()) || !isYAMLExt(ext) {
 			continue
 		}
 		if isDir, exists := l.follow(file, entry); exists && (!isDir || ext == "") {

@@ -8,7 +8,7 @@ import (
 )
 
 // readDocument reads a YAML or JSON file whose value is the mapping top.
-func (d *draft) readDocument(doc vardata.Document, top *vardata.Map) error {
+func (d *inventoryData) readDocument(doc vardata.Document, top *vardata.Map) error {
 	if _, hasMeta := top.Get(metaKey); (doc.JSON || hasMeta) && isListing(top) {
 		return d.readListing(top, nil)
 	}
@@ -24,14 +24,14 @@ func (d *draft) readDocument(doc vardata.Document, top *vardata.Map) error {
 	return nil
 }
 
-func (d *draft) warnOfRepeats(doc vardata.Document) {
+func (d *inventoryData) warnOfRepeats(doc vardata.Document) {
 	for _, d.at.line = range doc.Repeated {
 		d.warn("this key is repeated, and replaces the earlier value")
 	}
 	d.at.line = 0
 }
 
-func (d *draft) readYAMLGroup(e vardata.Entry) error {
+func (d *inventoryData) readYAMLGroup(e vardata.Entry) error {
 	d.at.line = int(e.Line)
 	body, ok := e.Value.(*vardata.Map)
 	if !ok && e.Value != nil {
@@ -53,7 +53,7 @@ func (d *draft) readYAMLGroup(e vardata.Entry) error {
 	return nil
 }
 
-func (d *draft) readYAMLSection(g *group, section vardata.Entry) error {
+func (d *inventoryData) readYAMLSection(g *group, section vardata.Entry) error {
 	d.at.line = int(section.Line)
 	if section.Key != "hosts" && section.Key != "children" && section.Key != "vars" {
 		d.warn("skipped %q in group %q: only hosts, children and vars belong there", section.Key, g.name)
@@ -72,7 +72,7 @@ func (d *draft) readYAMLSection(g *group, section vardata.Entry) error {
 		return fmt.Errorf("%s of group %q must be a mapping, not %s", section.Key, g.name, vardata.Kind(v))
 	}
 	if section.Key == "vars" {
-		return g.setVars(d.admit(items))
+		return g.setVars(d.prepareVars(items))
 	}
 	read := d.readYAMLHost
 	if section.Key == "children" {
@@ -86,7 +86,7 @@ func (d *draft) readYAMLSection(g *group, section vardata.Entry) error {
 	return nil
 }
 
-func (d *draft) readYAMLChild(parent *group, e vardata.Entry) error {
+func (d *inventoryData) readYAMLChild(parent *group, e vardata.Entry) error {
 	if err := d.readYAMLGroup(e); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (d *draft) readYAMLChild(parent *group, e vardata.Entry) error {
 	return nil
 }
 
-func (d *draft) readYAMLHost(g *group, e vardata.Entry) error {
+func (d *inventoryData) readYAMLHost(g *group, e vardata.Entry) error {
 	d.at.line = int(e.Line)
 	if e.Coerced {
 		return fmt.Errorf("the host name %s must be in quotes", e.Key)

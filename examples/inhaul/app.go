@@ -13,18 +13,18 @@ import (
 // An app is what every sub-command works with.
 type app struct {
 	*options
-	screen   *screen
-	hosts    []inventory.Host
-	work     []string // all that tells this run from another, to a journal
-	client   *runner.Client
-	resolver *sshtransport.Transport // set up as the client's own, and never dials
-	warnings warnings
-	retries  retries
+	screen     *screen
+	hosts      []inventory.Host
+	journalKey []string // what identifies this run in a journal
+	client     *runner.Client
+	resolver   *sshtransport.Transport // set up as the client's own, and never dials
+	warnings   warnings
+	retries    retries
 }
 
 // newApp selects the hosts and sets up a client. It connects nowhere.
-func newApp(ctx context.Context, screen *screen, c call) (*app, error) {
-	a := &app{options: c.options, screen: screen, work: append([]string{c.command.name}, c.words...)}
+func newApp(ctx context.Context, screen *screen, c invocation) (*app, error) {
+	a := &app{options: c.options, screen: screen, journalKey: append([]string{c.command.name}, c.words...)}
 	ssh, err := a.sshOptions(ctx)
 	if err != nil {
 		return nil, err

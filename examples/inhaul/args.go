@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// A call is a command line, understood.
-type call struct {
+// An invocation is a parsed command line.
+type invocation struct {
 	command *command // nil only with help
 	words   []string // the command's own
 	options *options
@@ -19,8 +19,8 @@ type call struct {
 }
 
 // parseArgs reads a command line. Flags may stand anywhere before "--".
-func parseArgs(args []string) (call, error) {
-	c := call{options: new(options)}
+func parseArgs(args []string) (invocation, error) {
+	c := invocation{options: new(options)}
 	flags := c.options.flagSet()
 	var name []string // the words so far of the sub-command
 	for len(args) > 0 {
@@ -81,7 +81,8 @@ func setFlag(flags *flag.FlagSet, args []string) (rest []string, err error) {
 		name, _, _ := strings.Cut(args[0], "=")
 		return nil, fmt.Errorf(`unknown flag %s: try "inhaul help"`, name)
 	}
-	switch rest = args[1:]; {
+	rest = args[1:]
+	switch {
 	case hasValue:
 	case isSwitch(f):
 		value = "true"

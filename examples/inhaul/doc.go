@@ -6,4 +6,7 @@
 //
 // It is built on the library's public API alone, and adds only flags and
 // presentation. "inhaul help" lists the flags; docs/cli.md is the manual.
+//
+// The command line is not parsed by pflag, which reads -json as four short flags.
+// Here one dash does as well as two.
 package main

@@ -12,10 +12,10 @@ import (
 )
 
 // A task is what a sub-command does to one host.
-type task func(context.Context, *turn) (report, error)
+type task func(context.Context, *hostRun) (report, error)
 
-// A turn is one host's place in the run and on the screen.
-type turn struct {
+// A hostRun is the state of one host while its task runs.
+type hostRun struct {
 	host           inventory.Host
 	start          time.Time
 	stdout, stderr *lineWriter // nil unless output is shown as it comes
@@ -25,8 +25,9 @@ type turn struct {
 
 // streams returns the writers for a command's output. They are nil if the output
 // is shown once the host has finished.
-func (t *turn) streams() (stdout, stderr io.Writer) {
-	if t.streamed = t.stdout != nil; !t.streamed {
+func (t *hostRun) streams() (stdout, stderr io.Writer) {
+	t.streamed = t.stdout != nil
+	if !t.streamed {
 		return nil, nil
 	}
 	return t.stdout, t.stderr
@@ -49,7 +50,7 @@ func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err
 		}
 		defer func() {
 			if closeErr := journal.Close(); closeErr != nil {
-				a.screen.complain(closeErr)
+				a.screen.printError(closeErr)
 				err = errHostsFailed
 			}
 		}()
@@ -61,7 +62,7 @@ func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err
 		v.beginWave(w)
 		return nil
 	}))
-	visit := func(ctx context.Context, h inventory.Host) (report, error) { return a.visit(ctx, v, h, do) }
+	visit := func(ctx context.Context, h inventory.Host) (report, error) { return a.runTask(ctx, v, h, do) }
 	for o := range runner.Each(ctx, a.hosts, visit, opts...) {
 		v.show(o)
 		if o.Value.OutputOpen {
@@ -79,7 +80,7 @@ func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err
 	return nil
 }
 
-func (a *app) visit(ctx context.Context, v *view, h inventory.Host, do task) (report, error) {
+func (a *app) runTask(ctx context.Context, v *view, h inventory.Host, do task) (report, error) {
 	// Only the warnings matter: the dial reports the error.
 	warnings := make(chan []string, 1)
 	go func() {
@@ -91,12 +92,12 @@ func (a *app) visit(ctx context.Context, v *view, h inventory.Host, do task) (re
 	defer v.end(t)
 	r, err := do(ctx, t)
 	r.streamed = t.streamed
-	a.warnings.add(h.Name, relevant(<-warnings, err))
+	a.warnings.add(h.Name, withoutSystemWarnings(<-warnings, err))
 	return r, err
 }
 
 func (a *app) openJournal() (*runner.Journal, error) {
-	work := fmt.Sprintf("%q become=%v %q", a.work, a.become, a.becomeUser)
+	work := fmt.Sprintf("%q become=%v %q", a.journalKey, a.become, a.becomeUser)
 	journal, err := runner.OpenJournal(a.journal, work)
 	if err != nil || !a.rerun {
 		return journal, err

@@ -11,8 +11,8 @@ import (
 )
 
 func (a *app) facts(ctx context.Context, _ []string) error {
-	a.work = append(a.work, fmt.Sprint(a.only))
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	a.journalKey = append(a.journalKey, fmt.Sprint(a.only))
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		facts, err := runner.GatherFacts(ctx, a.client, t.host, runner.WithFacts(a.only...), runner.WithProbeTimeout(a.probeTimeout))
 		r := report{Note: describeFacts(facts)}
 		if err == nil || r.Note != "" {

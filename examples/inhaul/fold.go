@@ -14,8 +14,8 @@ import (
 
 const (
 	// On a terminal, outputs wait for others to fold with until no host has
-	// finished for foldLull, and never for longer than foldAtMost.
-	foldLull   = 700 * time.Millisecond
+	// finished for foldQuiet, and never for longer than foldAtMost.
+	foldQuiet  = 700 * time.Millisecond
 	foldAtMost = 5 * time.Second
 	// An output of more lines than this is shown once, and then referred to.
 	repeatLines = 3
@@ -23,8 +23,8 @@ const (
 	truncatedNote = "some of the output is left out (--capture, or a job's log limit)"
 )
 
-// An answer is all that is shown of an outcome.
-type answer struct {
+// A foldKey is all that is shown of an outcome.
+type foldKey struct {
 	stdout, stderr, note, failure string
 	truncated                     bool
 }
@@ -34,7 +34,7 @@ type folder struct {
 	screen *screen
 
 	mu             sync.Mutex
-	waiting        runner.Folder[answer]
+	waiting        runner.Folder[foldKey]
 	oldest, newest time.Time                    // when those waiting came; zero if there are none
 	shown          map[[sha256.Size]byte]string // a host that gave each long output
 }
@@ -43,8 +43,9 @@ func (f *folder) add(o outcome) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	r := o.Value
-	f.waiting.Add(o.Host.Name, answer{string(r.Stdout), string(r.Stderr), r.Note, failure(o), r.Truncated})
-	if f.newest = time.Now(); f.oldest.IsZero() {
+	f.waiting.Add(o.Host.Name, foldKey{string(r.Stdout), string(r.Stderr), r.Note, failure(o), r.Truncated})
+	f.newest = time.Now()
+	if f.oldest.IsZero() {
 		f.oldest = f.newest
 	}
 }
@@ -52,7 +53,7 @@ func (f *folder) add(o outcome) {
 // flushIfDue keeps hosts that have finished from waiting on those that have not.
 func (f *folder) flushIfDue() {
 	f.mu.Lock()
-	due := !f.oldest.IsZero() && (time.Since(f.newest) >= foldLull || time.Since(f.oldest) >= foldAtMost)
+	due := !f.oldest.IsZero() && (time.Since(f.newest) >= foldQuiet || time.Since(f.oldest) >= foldAtMost)
 	f.mu.Unlock()
 	if due {
 		f.flush()
@@ -63,9 +64,9 @@ func (f *folder) flush() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	folds := f.waiting.Folds()
-	f.waiting, f.oldest = runner.Folder[answer]{}, time.Time{}
-	// Failures go last, where the eye is.
-	slices.SortStableFunc(folds, func(a, b runner.Fold[answer]) int {
+	f.waiting, f.oldest = runner.Folder[foldKey]{}, time.Time{}
+	// Failures go last, next to the prompt.
+	slices.SortStableFunc(folds, func(a, b runner.Fold[foldKey]) int {
 		return min(len(a.Value.failure), 1) - min(len(b.Value.failure), 1)
 	})
 	for _, fold := range folds {
@@ -74,7 +75,7 @@ func (f *folder) flush() {
 }
 
 // render indents what hosts have printed, so that it cannot pass for a heading.
-func (f *folder) render(fold runner.Fold[answer]) string {
+func (f *folder) render(fold runner.Fold[foldKey]) string {
 	out, a := f.screen.out, fold.Value
 	color, verdict := green, "ok"
 	if a.failure != "" {

@@ -91,7 +91,7 @@ func TestRepeatedWarningsAreFolded(t *testing.T) {
 func TestTheSystemsWarningsShowOnlyIfTheyMayMatter(t *testing.T) {
 	const own, system = "config:1: X: unknown keyword", "/etc/ssh/ssh_config:53: GSSAPIAuthentication: not supported"
 	for err, want := range map[error]string{nil: own, transport.ErrExit: own, transport.ErrAuth: own + system} {
-		equal(t, fmt.Sprint(err), strings.Join(relevant([]string{own, system}, err), ""), want)
+		equal(t, fmt.Sprint(err), strings.Join(withoutSystemWarnings([]string{own, system}, err), ""), want)
 	}
 }
 

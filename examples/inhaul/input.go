@@ -63,7 +63,7 @@ type input struct {
 	temporary  bool
 }
 
-// openStdin opens the --stdin file, if there is one, and makes it part of the work.
+// openStdin opens the --stdin file, if there is one, and adds its digest to the journal key.
 func (a *app) openStdin(ctx context.Context) (*input, error) {
 	if a.stdin == "" {
 		if !a.noStdin && stdinIsRedirected() {
@@ -82,7 +82,7 @@ func (a *app) openStdin(ctx context.Context) (*input, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--stdin: %w", err)
 	}
-	a.work = append(a.work, fmt.Sprintf("%x", digest.Sum(nil)))
+	a.journalKey = append(a.journalKey, fmt.Sprintf("%x", digest.Sum(nil)))
 	return in, nil
 }
 
@@ -109,7 +109,7 @@ func openInput(name string, readOnce bool) (*input, error) {
 	case info.IsDir():
 		return nil, errors.Join(fmt.Errorf("%s is a directory", name), f.Close())
 	case readOnce:
-		// Nothing frees a read of a terminal or an inherited pipe, but close frees this.
+		// A read of a terminal or an inherited pipe cannot be interrupted; one of an io.Pipe can.
 		r, w := io.Pipe()
 		go func() {
 			_, err := io.Copy(w, f)

@@ -12,7 +12,7 @@ import (
 )
 
 // A jobTask is what one of job's verbs does to one host's job.
-type jobTask func(context.Context, *turn, *runner.JobHandle) (report, error)
+type jobTask func(context.Context, *hostRun, *runner.JobHandle) (report, error)
 
 // eachJob does a task to the job that --id names, on every host.
 func (a *app) eachJob(ctx context.Context, do jobTask, opts ...runner.EachOption) error {
@@ -22,8 +22,8 @@ func (a *app) eachJob(ctx context.Context, do jobTask, opts ...runner.EachOption
 	if err := (transport.JobRequest{Verb: transport.JobRead, ID: a.id}).Validate(); err != nil {
 		return fmt.Errorf("--id: %w", err)
 	}
-	a.work = append(a.work, a.id, a.jobDir)
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	a.journalKey = append(a.journalKey, a.id, a.jobDir)
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		return do(ctx, t, runner.Job(a.client, t.host, a.id, runner.WithJobDir(remotePath(a.jobDir))))
 	}, opts...)
 }
@@ -37,7 +37,7 @@ func (a *app) jobStart(ctx context.Context, words []string) error {
 		return err
 	}
 	defer in.close()
-	return a.eachJob(ctx, func(ctx context.Context, _ *turn, job *runner.JobHandle) (report, error) {
+	return a.eachJob(ctx, func(ctx context.Context, _ *hostRun, job *runner.JobHandle) (report, error) {
 		cmd := cmd
 		cmd.Stdin = in.reader()
 		st, err := job.Start(ctx, cmd)
@@ -52,14 +52,14 @@ func (a *app) jobStart(ctx context.Context, words []string) error {
 }
 
 func (a *app) jobStatus(ctx context.Context, _ []string) error {
-	return a.eachJob(ctx, func(ctx context.Context, _ *turn, job *runner.JobHandle) (report, error) {
+	return a.eachJob(ctx, func(ctx context.Context, _ *hostRun, job *runner.JobHandle) (report, error) {
 		st, err := job.Status(ctx)
 		return describedJob(st), err
 	}, a.withinTimeout())
 }
 
 func (a *app) jobWait(ctx context.Context, _ []string) error {
-	return a.eachJob(ctx, func(ctx context.Context, t *turn, job *runner.JobHandle) (report, error) {
+	return a.eachJob(ctx, func(ctx context.Context, t *hostRun, job *runner.JobHandle) (report, error) {
 		if stdout, stderr := t.streams(); stdout != nil {
 			st, err := job.Follow(ctx, &runner.JobOutput{Stdout: stdout, Stderr: stderr})
 			return jobReport(st), err
@@ -75,7 +75,7 @@ func (a *app) jobLogs(ctx context.Context, words []string) error {
 	if a.follow {
 		return a.jobWait(ctx, words)
 	}
-	return a.eachJob(ctx, func(ctx context.Context, t *turn, job *runner.JobHandle) (report, error) {
+	return a.eachJob(ctx, func(ctx context.Context, t *hostRun, job *runner.JobHandle) (report, error) {
 		if stdout, stderr := t.streams(); stdout != nil {
 			st, err := job.Output(ctx, &runner.JobOutput{Stdout: stdout, Stderr: stderr})
 			return jobReport(st), err
@@ -96,7 +96,7 @@ func (a *app) jobLogs(ctx context.Context, words []string) error {
 }
 
 func (a *app) jobStop(ctx context.Context, _ []string) error {
-	return a.eachJob(ctx, func(ctx context.Context, t *turn, job *runner.JobHandle) (report, error) {
+	return a.eachJob(ctx, func(ctx context.Context, t *hostRun, job *runner.JobHandle) (report, error) {
 		st, err := job.Stop(ctx)
 		if err == nil && st.Effect == transport.Survivors {
 			err = &transport.Error{
@@ -109,7 +109,7 @@ func (a *app) jobStop(ctx context.Context, _ []string) error {
 }
 
 func (a *app) jobRemove(ctx context.Context, _ []string) error {
-	return a.eachJob(ctx, func(ctx context.Context, _ *turn, job *runner.JobHandle) (report, error) {
+	return a.eachJob(ctx, func(ctx context.Context, _ *hostRun, job *runner.JobHandle) (report, error) {
 		if err := job.Remove(ctx); err != nil {
 			return report{}, err
 		}
@@ -118,7 +118,7 @@ func (a *app) jobRemove(ctx context.Context, _ []string) error {
 }
 
 func (a *app) jobList(ctx context.Context, _ []string) error {
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		jobs, err := runner.ListJobs(ctx, a.client, t.host, runner.WithJobDir(remotePath(a.jobDir)))
 		if err != nil {
 			return report{}, err
@@ -144,7 +144,7 @@ func jobReport(st runner.JobStatus) report {
 	return r
 }
 
-// describedJob is jobReport, with a note in which like jobs read alike.
+// describedJob is jobReport, with a note that leaves out times, so that equal states fold.
 func describedJob(st runner.JobStatus) report {
 	r := jobReport(st)
 	r.Note, r.Truncated = string(st.State), false

@@ -36,7 +36,8 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 		w.print(prefixLines(w.prefix, string(append(w.partial, p[:end]...))))
 		w.partial = w.partial[:0]
 	}
-	for w.partial = append(w.partial, p[end:]...); len(w.partial) > maxLine; {
+	w.partial = append(w.partial, p[end:]...)
+	for len(w.partial) > maxLine {
 		cut := maxLine
 		for cut > maxLine-utf8.UTFMax && !utf8.RuneStart(w.partial[cut]) {
 			cut--
@@ -79,6 +80,6 @@ func (s *screen) printLines(o outcome) {
 	s.print(prefixLines(stdout.prefix, o.Value.Note))
 	// The summary names the hosts that a threshold skipped, which would bury the failure here.
 	if e := transport.ErrorOf(o.Err); e != nil && e.Option != "WithMaxFailures" {
-		s.say(red, "inhaul: "+oneLine(o.Host.Name)+":", failure(o))
+		s.printLabeled(red, "inhaul: "+oneLine(o.Host.Name)+":", failure(o))
 	}
 }

@@ -56,17 +56,17 @@ func exitStatus(ctx context.Context, screen *screen, err error) int {
 	switch {
 	case errors.Is(cause, errInterrupted):
 		return exitInterrupted
-	case errors.Is(cause, syscall.EPIPE): // the reader has had enough
+	case errors.Is(cause, syscall.EPIPE): // the reader closed the pipe, as head does
 		return exitFailed
 	case cause != nil:
-		screen.complain(cause)
+		screen.printError(cause)
 		return exitFailed
 	case err == nil:
 		return exitOK
 	case errors.Is(err, errHostsFailed):
 		return exitFailed
 	}
-	screen.complain(err)
+	screen.printError(err)
 	return exitUsage
 }
 
@@ -85,19 +85,19 @@ func handleSignals(screen *screen, cancel context.CancelCauseFunc) {
 		<-signals
 		first := time.Now()
 		cancel(errInterrupted)
-		briefly(func() { screen.note("interrupted: stopping the hosts; Ctrl-C again quits at once") })
+		writeOrGiveUp(func() { screen.note("interrupted: stopping the hosts; Ctrl-C again quits at once") })
 		for s := range signals {
 			// timeout(1) and a closing terminal each send their one signal twice.
 			if s == os.Interrupt || time.Since(first) > time.Second {
-				briefly(screen.endStatus)
+				writeOrGiveUp(screen.endStatus)
 				os.Exit(exitInterrupted)
 			}
 		}
 	}()
 }
 
-// briefly calls write, but does not wait on output that nobody reads.
-func briefly(write func()) {
+// writeOrGiveUp calls write, but does not wait on output that nobody reads.
+func writeOrGiveUp(write func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

@@ -12,7 +12,7 @@ var (
 	libraryName = regexp.MustCompile(`\b((sshtransport\.|inventory\.)?With|Limits\.)[A-Za-z]+|\([A-Z][A-Za-z]+\)`)
 	jsonMessage = regexp.MustCompile(`"message":"(\\.|[^"\\])*"`)
 
-	// libraryPhrases rewords what no exchange of a name for a flag would mend.
+	// libraryPhrases rewords the messages in which replacing a name by a flag is not enough.
 	libraryPhrases = strings.NewReplacer(
 		"a Raw command", "a --raw command",
 		"needs Raw commands", "needs --raw",

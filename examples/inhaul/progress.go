@@ -27,9 +27,9 @@ type progress struct {
 	client *runner.Client
 	start  time.Time
 
-	mu     sync.Mutex
-	counts status
-	turns  map[*turn]bool
+	mu      sync.Mutex
+	counts  status
+	running map[*hostRun]bool
 }
 
 // A meter is how far a host's transfer is. Total is zero if that is not known.
@@ -57,7 +57,7 @@ type slowHost struct {
 }
 
 func newProgress(client *runner.Client, hosts int) *progress {
-	return &progress{client: client, start: time.Now(), counts: status{total: hosts}, turns: map[*turn]bool{}}
+	return &progress{client: client, start: time.Now(), counts: status{total: hosts}, running: map[*hostRun]bool{}}
 }
 
 func (p *progress) locked(change func()) {
@@ -66,13 +66,14 @@ func (p *progress) locked(change func()) {
 	change()
 }
 
-func (p *progress) begin(t *turn)       { p.locked(func() { p.turns[t] = true }) }
-func (p *progress) end(t *turn)         { p.locked(func() { delete(p.turns, t) }) }
+func (p *progress) begin(t *hostRun)    { p.locked(func() { p.running[t] = true }) }
+func (p *progress) end(t *hostRun)      { p.locked(func() { delete(p.running, t) }) }
 func (p *progress) setWave(wave string) { p.locked(func() { p.counts.wave = wave }) }
 
 func (p *progress) count(err error) {
 	p.locked(func() {
-		if p.counts.done++; err != nil && !errors.Is(err, transport.ErrSkipped) {
+		p.counts.done++
+		if err != nil && !errors.Is(err, transport.ErrSkipped) {
 			p.counts.failed++
 		}
 	})
@@ -80,16 +81,18 @@ func (p *progress) count(err error) {
 
 func (p *progress) now() status {
 	var s status
-	var turns []*turn
-	p.locked(func() { s, turns = p.counts, slices.Collect(maps.Keys(p.turns)) })
-	s.running, s.age = len(turns), time.Since(p.start)
+	var running []*hostRun
+	p.locked(func() { s, running = p.counts, slices.Collect(maps.Keys(p.running)) })
+	s.running, s.age = len(running), time.Since(p.start)
 
-	slices.SortFunc(turns, func(a, b *turn) int { return cmp.Or(a.start.Compare(b.start), cmp.Compare(a.host.Name, b.host.Name)) })
+	slices.SortFunc(running, func(a, b *hostRun) int {
+		return cmp.Or(a.start.Compare(b.start), cmp.Compare(a.host.Name, b.host.Name))
+	})
 	activities := map[string]runner.Activity{}
 	for _, a := range p.client.Snapshot() {
 		activities[a.Host] = a
 	}
-	for _, t := range turns[:min(len(turns), slowestShown)] {
+	for _, t := range running[:min(len(running), slowestShown)] {
 		if age := time.Since(t.start); age >= slowAfter {
 			h := slowHost{name: oneLine(t.host.Name), age: age, moved: t.meter.moved.Load(), total: t.meter.total.Load()}
 			h.phase, h.detail = describeActivity(activities[t.host.Name])

@@ -14,8 +14,8 @@ func (a *app) reboot(ctx context.Context, _ []string) error {
 	if a.rebootCheck != "" {
 		opts = append(opts, runner.WithRebootCheck(runner.Shell(a.rebootCheck)))
 	}
-	a.work = append(a.work, a.rebootCommand)
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	a.journalKey = append(a.journalKey, a.rebootCommand)
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		took, err := runner.Reboot(ctx, a.client, t.host, opts...)
 		if err != nil {
 			return report{}, err

@@ -19,7 +19,7 @@ func (a *app) run(ctx context.Context, words []string) error {
 		return err
 	}
 	defer in.close()
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		cmd := cmd
 		cmd.Stdin = in.reader()
 		cmd.Stdout, cmd.Stderr = t.streams()
@@ -47,14 +47,14 @@ func (a *app) shellCommand(ctx context.Context, words []string) (runner.Command,
 	if err := cmd.Validate(); err != nil {
 		return cmd, nil, err
 	}
-	a.work = append(a.work, fmt.Sprintf("%v %v %q %q", cmd.Raw, cmd.PTY, cmd.Dir, map[string]string(cmd.Env)))
+	a.journalKey = append(a.journalKey, fmt.Sprintf("%v %v %q %q", cmd.Raw, cmd.PTY, cmd.Dir, map[string]string(cmd.Env)))
 	in, err := a.openStdin(ctx)
 	return cmd, in, err
 }
 
 func (a *app) ping(ctx context.Context, _ []string) error {
 	r := pinger{Runner: a.client, raw: a.raw, pty: a.pty}
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		rep := report{extras: extras{Samples: []float64{}}}
 		var samples []time.Duration
 		for range max(a.count, 1) {

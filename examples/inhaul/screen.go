@@ -81,20 +81,20 @@ func (s *screen) print(lines string) {
 	}
 }
 
-// printErr is print for stderr, whose failure has nowhere to be told.
+// printErr is print for stderr, whose errors cannot be reported.
 func (s *screen) printErr(lines string) { _ = s.write(s.err, lines) }
 
-func (s *screen) note(text string) { s.say(yellow, "inhaul:", text) }
+func (s *screen) note(text string) { s.printLabeled(yellow, "inhaul:", text) }
 
-func (s *screen) warn(text string) { s.say(yellow, "inhaul: warning:", inFlags(text)) }
+func (s *screen) warn(text string) { s.printLabeled(yellow, "inhaul: warning:", inFlags(text)) }
 
-func (s *screen) complain(err error) {
+func (s *screen) printError(err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		s.say(red, "inhaul:", inFlags(line))
+		s.printLabeled(red, "inhaul:", inFlags(line))
 	}
 }
 
-func (s *screen) say(st style, label, text string) {
+func (s *screen) printLabeled(st style, label, text string) {
 	s.printErr(s.err.paint(st, label) + " " + oneLine(text) + "\n")
 }
 

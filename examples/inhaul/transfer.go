@@ -41,9 +41,9 @@ func (a *app) put(ctx context.Context, words []string) error {
 		if err != nil {
 			return err
 		}
-		a.work = append(a.work, version, a.mode.String())
+		a.journalKey = append(a.journalKey, version, a.mode.String())
 	}
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		up := up
 		up.Progress = t.meter.set
 		return transferReport(a.client.Upload(ctx, t.host, up))
@@ -55,7 +55,7 @@ func (a *app) get(ctx context.Context, words []string) error {
 	if err != nil {
 		return err
 	}
-	return a.each(ctx, func(ctx context.Context, t *turn) (report, error) {
+	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
 		name := t.host.Name
 		if name == "." || !filepath.IsLocal(name) || filepath.Base(name) != name {
 			return report{}, &transport.Error{

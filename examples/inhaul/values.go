@@ -62,7 +62,8 @@ func oneOf(p *string, choices ...string) setter {
 func atLeast[T int | int64](least T, p *T) setter {
 	return func(s string) error {
 		n, err := strconv.ParseInt(s, 10, 64)
-		if *p = T(n); err != nil || int64(*p) != n || *p < least {
+		*p = T(n)
+		if err != nil || int64(*p) != n || *p < least {
 			return fmt.Errorf("%q is not a whole number of %d or more", s, least)
 		}
 		return nil
@@ -72,7 +73,8 @@ func atLeast[T int | int64](least T, p *T) setter {
 func permissions(p *fs.FileMode) setter {
 	return func(s string) error {
 		n, err := strconv.ParseUint(s, 8, 9)
-		if *p = fs.FileMode(n); err != nil || n == 0 {
+		*p = fs.FileMode(n)
+		if err != nil || n == 0 {
 			return fmt.Errorf("%q is not an octal mode from 1 to 777", s)
 		}
 		return nil

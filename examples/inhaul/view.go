@@ -75,8 +75,8 @@ func (v *view) beginWave(w runner.Wave) {
 	v.progress.setWave(fmt.Sprintf("wave %d/%d", w.Number, w.Total))
 }
 
-func (v *view) begin(h inventory.Host) *turn {
-	t := &turn{host: h, start: time.Now()}
+func (v *view) begin(h inventory.Host) *hostRun {
+	t := &hostRun{host: h, start: time.Now()}
 	if !v.json && v.folder == nil {
 		t.stdout, t.stderr = v.screen.lineWriters(h.Name)
 	}
@@ -84,7 +84,7 @@ func (v *view) begin(h inventory.Host) *turn {
 	return t
 }
 
-func (v *view) end(t *turn) {
+func (v *view) end(t *hostRun) {
 	v.progress.end(t)
 	if t.stdout != nil {
 		t.stdout.flush()

@@ -84,14 +84,14 @@ func TestFoldingWaitsOnlyForALull(t *testing.T) {
 			time.Sleep(then)
 			f.flushIfDue()
 		}
-		finish("a1", foldLull/2)
-		finish("a2", foldLull/2)
+		finish("a1", foldQuiet/2)
+		finish("a2", foldQuiet/2)
 		equal(t, "while hosts keep finishing", printed(), "")
-		finish("a3", foldLull)
-		finish("a4", foldLull)
+		finish("a3", foldQuiet)
+		finish("a4", foldQuiet)
 		equal(t, "after two lulls", printed(), "a[1-3] (3): ok\n  1\n  2\n  3\n  4\na4: ok\n= the same output as a1\n")
-		for range 2*foldAtMost/foldLull + 1 {
-			finish("busy", foldLull/2)
+		for range 2*foldAtMost/foldQuiet + 1 {
+			finish("busy", foldQuiet/2)
 		}
 		matches(t, printed(), "busy")
 	})

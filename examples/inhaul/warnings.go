@@ -22,7 +22,8 @@ func foldRepeats(all []string) []string {
 	counts := map[string]int{}
 	for _, warning := range all {
 		what := place.ReplaceAllString(warning, "")
-		if counts[what]++; counts[what] == 1 {
+		counts[what]++
+		if counts[what] == 1 {
 			firsts = append(firsts, warning)
 		}
 	}
@@ -59,9 +60,9 @@ func (w *warnings) report(s *screen) {
 	}
 }
 
-// relevant leaves out warnings about the system's ssh_config, unless they may
+// withoutSystemWarnings leaves out warnings about the system's ssh_config, unless they may
 // explain err. Distributions turn GSSAPI on there, which would nag on every run.
-func relevant(warnings []string, err error) []string {
+func withoutSystemWarnings(warnings []string, err error) []string {
 	if errors.Is(err, transport.ErrAuth) || errors.Is(err, transport.ErrHostKey) {
 		return warnings
 	}

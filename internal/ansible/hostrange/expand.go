@@ -120,7 +120,8 @@ func colonSpan(text string) (span, error) {
 	}
 	if len(bounds) == 3 {
 		n, err := strconv.ParseInt(bounds[2], 10, 32)
-		if step = int(n); err != nil || step == 0 {
+		step = int(n)
+		if err != nil || step == 0 {
 			return span{}, errors.New("the step of a range must be a number other than 0")
 		}
 	}
@@ -141,7 +142,8 @@ func newSpan(first, last string, step int) (span, error) {
 		s.width = len(first)
 	}
 	from, to := int64(strings.Index(letters, first)), int64(strings.Index(letters, last))
-	if s.alphabetic = first != "" && from >= 0 && to >= 0; !s.alphabetic {
+	s.alphabetic = first != "" && from >= 0 && to >= 0
+	if !s.alphabetic {
 		var err1, err2 error
 		from, err1 = strconv.ParseInt(first, 10, strconv.IntSize-2)
 		to, err2 = strconv.ParseInt(last, 10, strconv.IntSize-2)

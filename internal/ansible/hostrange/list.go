@@ -51,7 +51,8 @@ func expandListEntry(entry string, limit int) ([]string, error) {
 		if !closed || strings.Contains(text, "]") {
 			return nil, errBrackets
 		}
-		if fixed, entry = fixed+text, rest; len(fixed) > MaxName {
+		fixed, entry = fixed+text, rest
+		if len(fixed) > MaxName {
 			return nil, errTooLong
 		}
 		if _, err := netip.ParseAddr(inside); err == nil {

@@ -10,8 +10,8 @@ import (
 const (
 	// maxKey is within the 1024 characters that YAML allows a plain key.
 	maxKey = 1000
-	// maxHandovers is where starting the library again and again stops paying.
-	maxHandovers = 1000
+	// maxFallbacks is how many entries may go to the library singly. Past that, one pass over the file is faster.
+	maxFallbacks = 1000
 )
 
 // A blockReader is a fast path for the bulk of a large inventory: indented
@@ -24,7 +24,7 @@ type blockReader struct {
 	line      int
 	indent    int    // of the current line; -1 at the end
 	content   string // the current line, trimmed
-	handovers int
+	fallbacks int
 }
 
 func parseBlock(text string) (doc Document, ok bool) {
@@ -100,7 +100,8 @@ func (r *blockReader) entryValue(text string, depth int) (any, bool) {
 	for r.within(indent) {
 		r.next()
 	}
-	if r.handovers++; r.handovers > maxHandovers {
+	r.fallbacks++
+	if r.fallbacks > maxFallbacks {
 		return nil, false
 	}
 	root, err := decode(start[:len(start)-len(r.rest)])
@@ -127,7 +128,8 @@ func cutKey(line string) (key, value string, ok bool) {
 	if !ok || key == "" || len(key) > maxKey || !startsPlain(key[0]) || strings.Contains(key, " ") {
 		return "", "", false
 	}
-	if value = strings.TrimLeft(value, " "); strings.HasPrefix(value, "#") {
+	value = strings.TrimLeft(value, " ")
+	if strings.HasPrefix(value, "#") {
 		value = ""
 	}
 	typed, _ := implicit(key)

@@ -37,7 +37,8 @@ func checkUTF8(text string) error {
 	}
 	n := 0
 	for line := range strings.Lines(text) {
-		if n++; !utf8.ValidString(line) {
+		n++
+		if !utf8.ValidString(line) {
 			break
 		}
 	}

@@ -39,7 +39,8 @@ type literalParser struct{ rest string }
 
 // peek skips space and returns the next byte, or 0 at the end or a comment.
 func (p *literalParser) peek() byte {
-	if p.rest = strings.TrimLeft(p.rest, " \t"); p.rest == "" || p.rest[0] == '#' {
+	p.rest = strings.TrimLeft(p.rest, " \t")
+	if p.rest == "" || p.rest[0] == '#' {
 		return 0
 	}
 	return p.rest[0]
@@ -202,7 +203,8 @@ func (p *literalParser) quoted(text *strings.Builder) bool {
 			size = 2
 			text.WriteString(s[:2])
 		default:
-			if size = unescape(text, s, bytes); size == 0 {
+			size = unescape(text, s, bytes)
+			if size == 0 {
 				return false
 			}
 		}

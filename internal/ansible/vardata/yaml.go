@@ -157,10 +157,12 @@ func (r *yamlReader) alias(n *yaml.Node, depth int) (any, error) {
 		return nil, Errorf(n.Line, "an alias refers to the value that contains it")
 	}
 	r.count += a.count
-	if r.aliased += a.count; r.aliased > MaxAliased {
+	r.aliased += a.count
+	if r.aliased > MaxAliased {
 		return nil, Errorf(n.Line, "aliases expand to more than %d values", MaxAliased)
 	}
-	if r.deepest = max(r.deepest, depth+a.height); r.deepest > MaxDepth {
+	r.deepest = max(r.deepest, depth+a.height)
+	if r.deepest > MaxDepth {
 		return nil, tooDeep(n.Line)
 	}
 	return a.value, nil

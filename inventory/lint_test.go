@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestSlipsAreWarnedOf(t *testing.T) {
+func TestMistakesAreWarnedOf(t *testing.T) {
 	const skipped = ": skipped: the name must end in .yml"
 	for _, c := range []struct{ file, text, want string }{
 		{"h", "w a=1\u00a0ansible_password=hunter2", "h:1: the line has a no-break space"},
@@ -30,7 +30,7 @@ func TestSlipsAreWarnedOf(t *testing.T) {
 	}
 }
 
-func TestWhatOnlyResemblesASlipIsNotWarnedOf(t *testing.T) {
+func TestWhatOnlyResemblesAMistakeIsNotWarnedOf(t *testing.T) {
 	inv := files{
 		"h":                      "# caf\xe9\nw city=Malmö motto=“hi” Name=x ansible_private_key_file=C:/keys/id p=C:\\\\keys\nv.JSON",
 		"group_vars/README.txt":  "notes",

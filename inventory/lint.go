@@ -10,17 +10,16 @@ import (
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
-// These are the slips of editors and of pasting that Ansible reads without a word,
-// and not as they were meant. They are read the same way here, with a warning. None
-// quotes its line, which may hold a password.
+// This file finds editing and pasting mistakes that Ansible accepts silently. They
+// get a warning, which never quotes the line: it may hold a password.
 
-// hasInvisible reports whether name has what is easily pasted and never meant.
+// hasInvisible reports whether name has an unprintable character or invalid UTF-8.
 func hasInvisible(name string) bool {
 	return strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) })
 }
 
-// variableSlip says what looks mistaken in a variable, if anything.
-func variableSlip(e vardata.Entry) string {
+// lintVariable says what looks mistaken in a variable, if anything.
+func lintVariable(e vardata.Entry) string {
 	const prefix = "ansible_"
 	if hasInvisible(e.Key) {
 		return "a variable's name has an invisible character, such as a no-break space"
@@ -40,9 +39,9 @@ func variableSlip(e vardata.Entry) string {
 
 var unquotedDrivePath = regexp.MustCompile(`=[A-Za-z]:\\[^\\]`)
 
-// hostLineSlip says what looks mistaken in the variables on a host's line of an INI
+// lintHostLine says what looks mistaken in the variables on a host's line of an INI
 // file, if anything.
-func hostLineSlip(line string) string {
+func lintHostLine(line string) string {
 	_, vars, _ := strings.Cut(line, "=")
 	switch {
 	case strings.Contains(vars, "\u00a0"):
@@ -57,12 +56,12 @@ func hostLineSlip(line string) string {
 
 const notUTF8 = "a value is not in UTF-8: save the file as UTF-8"
 
-// isMisnamed reports whether a file of variables is passed over only because its
+// isMisnamed reports whether a file of variables is skipped only because its
 // extension has capitals, or because Notepad has added .txt to it.
 func isMisnamed(file string) bool {
 	lower := strings.ToLower(file)
 	meant := filepath.Ext(strings.TrimSuffix(lower, ".txt"))
-	return meant != "" && isYAMLExt(meant) && !isYAMLExt(filepath.Ext(file)) && !isLitter(file)
+	return meant != "" && isYAMLExt(meant) && !isYAMLExt(filepath.Ext(file)) && !isHiddenOrBackup(file)
 }
 
 func (l *loader) warnOfMisnamed(file string) {

@@ -21,17 +21,17 @@ const (
 	priorityVar = "ansible_group_priority"
 )
 
-// A draft is an inventory that sources are still adding to.
-type draft struct {
+// An inventoryData is an inventory that sources are still adding to.
+type inventoryData struct {
 	*Inventory
-	ungrouped *group
-	lineages  []*lineage
-	implicit  []*node
-	at        position // what is being read
-	origin    string   // the absolute name of that file, if it is an inventory source
-	mentions  int      // of hosts, repeats included
-	unsaid    int      // warnings past maxWarnings
-	warnedOf  map[string]bool
+	ungrouped       *group
+	ancestries      []*ancestry
+	implicit        []*node
+	at              position // what is being read
+	origin          string   // the absolute name of that file, if it is an inventory source
+	mentions        int      // of hosts, repeats included
+	droppedWarnings int      // warnings past maxWarnings
+	warned          map[string]bool
 }
 
 // A position is a place in a source. It is zero for what was made in Go.
@@ -41,8 +41,8 @@ type position struct {
 	encrypted bool
 }
 
-// fault returns err as an error at p, or at the line that err itself gives.
-func (p position) fault(err error) error {
+// wrap returns err as an error at p, or at the line that err itself gives.
+func (p position) wrap(err error) error {
 	if _, placed := errors.AsType[*SourceError](err); placed || err == nil || p.file == "" {
 		return err
 	}
@@ -57,28 +57,28 @@ func (p position) fault(err error) error {
 	return &SourceError{File: p.file, Line: p.line, Err: err}
 }
 
-func newDraft(c *config) *draft {
-	d := &draft{
+func newInventoryData(c *config) *inventoryData {
+	d := &inventoryData{
 		Inventory: &Inventory{config: c, nodeNamed: map[string]*node{}, groupOf: map[string]*group{}},
-		warnedOf:  map[string]bool{},
+		warned:    map[string]bool{},
 	}
 	d.all, d.ungrouped = d.group("all"), d.group("ungrouped")
 	d.addChild(d.all, d.ungrouped)
 	return d
 }
 
-func (d *draft) warn(format string, args ...any) { d.warnAt(d.at, fmt.Errorf(format, args...)) }
+func (d *inventoryData) warn(format string, args ...any) { d.warnAt(d.at, fmt.Errorf(format, args...)) }
 
-func (d *draft) warnAt(at position, err error) {
+func (d *inventoryData) warnAt(at position, err error) {
 	if len(d.warnings) == maxWarnings {
-		d.unsaid++
+		d.droppedWarnings++
 		return
 	}
-	d.warnings = append(d.warnings, at.fault(err).Error())
+	d.warnings = append(d.warnings, at.wrap(err).Error())
 }
 
 // group returns the group called name, which it makes if need be.
-func (d *draft) group(name string) *group {
+func (d *inventoryData) group(name string) *group {
 	g := d.groupOf[name]
 	if g == nil {
 		if hasInvisible(name) {
@@ -90,22 +90,23 @@ func (d *draft) group(name string) *group {
 	return g
 }
 
-// namedGroup is group for a name that no grammar has vouched for.
-func (d *draft) namedGroup(name string) (*group, error) {
+// namedGroup is group for a name that may be empty.
+func (d *inventoryData) namedGroup(name string) (*group, error) {
 	if name == "" {
 		return nil, errors.New("a group has no name")
 	}
 	return d.group(name), nil
 }
 
-func (d *draft) addChild(parent, child *group) {
+func (d *inventoryData) addChild(parent, child *group) {
 	parent.children = append(parent.children, edge{child, d.at})
 }
 
 // addHost lists a host in g. It gets initial only if it is new: in Ansible, the
 // port of host:port counts only at the first mention.
-func (d *draft) addHost(g *group, name string, initial *vardata.Map) (*node, error) {
-	if d.mentions++; d.mentions > maxMentions {
+func (d *inventoryData) addHost(g *group, name string, initial *vardata.Map) (*node, error) {
+	d.mentions++
+	if d.mentions > maxMentions {
 		return nil, fmt.Errorf("hosts are listed more than %d times in all", maxMentions)
 	}
 	n := d.nodeNamed[name]
@@ -130,7 +131,7 @@ func (d *draft) addHost(g *group, name string, initial *vardata.Map) (*node, err
 }
 
 // addEntry lists the hosts of an entry such as web[1:3]:2222, with their variables.
-func (d *draft) addEntry(g *group, entry string, vars *vardata.Map) error {
+func (d *inventoryData) addEntry(g *group, entry string, vars *vardata.Map) error {
 	var port *vardata.Map
 	if strings.Contains(entry, ":") {
 		entry, port = splitPort(entry)
@@ -142,7 +143,7 @@ func (d *draft) addEntry(g *group, entry string, vars *vardata.Map) error {
 	if len(names) == 0 {
 		d.warn("the range in %q gives no hosts", entry)
 	}
-	vars = d.admit(vars)
+	vars = d.prepareVars(vars)
 	for _, name := range names {
 		n, err := d.addHost(g, name, port)
 		if err != nil {
@@ -158,7 +159,8 @@ func (d *draft) addEntry(g *group, entry string, vars *vardata.Map) error {
 // splitPort returns the host of host:port, and the port as a variable.
 func splitPort(entry string) (host string, vars *vardata.Map) {
 	host, port, _ := hostrange.SplitPort(entry)
-	if port = strings.TrimLeft(port, "0"); port != "" {
+	port = strings.TrimLeft(port, "0")
+	if port != "" {
 		vars = vardata.NewMap(1)
 		vars.Set("ansible_port", json.Number(port))
 	}
@@ -171,9 +173,9 @@ func (n *node) addVars(vars *vardata.Map) {
 	}
 }
 
-// setHostVars gives admitted variables to n, or to the group that has its
+// setHostVars gives prepared variables to n, or to the group that has its
 // name. That is what Ansible does, and so what existing inventories rely on.
-func (d *draft) setHostVars(n *node, vars *vardata.Map) error {
+func (d *inventoryData) setHostVars(n *node, vars *vardata.Map) error {
 	if g := d.groupOf[n.name]; g != nil {
 		return g.setVars(vars)
 	}
@@ -181,7 +183,7 @@ func (d *draft) setHostVars(n *node, vars *vardata.Map) error {
 	return nil
 }
 
-// setVars gives admitted variables to g.
+// setVars gives prepared variables to g.
 func (g *group) setVars(vars *vardata.Map) error {
 	for _, e := range vars.Entries() {
 		if e.Key != priorityVar {
@@ -203,16 +205,16 @@ func (g *group) setVars(vars *vardata.Map) error {
 	return nil
 }
 
-// admit is the way in for all variables. It warns of those that would change
-// how Ansible connects but have no effect here, and hides what was decrypted.
-func (d *draft) admit(vars *vardata.Map) *vardata.Map {
+// prepareVars is called on all variables before they are stored. It warns of
+// unsupported and mistyped ones, and marks those from an encrypted file as hidden.
+func (d *inventoryData) prepareVars(vars *vardata.Map) *vardata.Map {
 	for _, e := range vars.Entries() {
 		at := position{file: d.at.file, line: cmp.Or(int(e.Line), d.at.line)}
-		if isIgnored(e.Key) && !d.warnedOf[e.Key] {
-			d.warnedOf[e.Key] = true
+		if isIgnored(e.Key) && !d.warned[e.Key] {
+			d.warned[e.Key] = true
 			d.warnAt(at, fmt.Errorf("%s is not supported, and has no effect", e.Key))
-		} else if slip := variableSlip(e); slip != "" {
-			d.warnAt(at, errors.New(slip))
+		} else if problem := lintVariable(e); problem != "" {
+			d.warnAt(at, errors.New(problem))
 		}
 	}
 	if !d.at.encrypted {
