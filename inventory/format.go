@@ -78,7 +78,7 @@ func (l *loader) parse(text string) (vardata.Document, error) {
 
 // firstLine returns the first line that is neither empty nor a comment.
 func firstLine(text string) string {
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if line != "" && line[0] != '#' {
 			return line

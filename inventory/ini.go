@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 )
 
 // An iniReader reads one INI file. Its errors quote no value and no whole
@@ -29,11 +30,8 @@ func (d *inventoryData) readINI(text string) error {
 	r := iniReader{inventoryData: d, current: d.ungrouped, section: "hosts", pending: map[string]*pendingGroup{}}
 	for line := range strings.Lines(text) {
 		d.at.line++
-		// A lone carriage return ends a line too.
-		for part := range strings.SplitSeq(line, "\r") {
-			if err := r.readLine(strings.TrimSpace(part)); err != nil {
-				return err
-			}
+		if err := r.readLine(strings.TrimSpace(line)); err != nil {
+			return err
 		}
 	}
 	return r.checkPending()
@@ -184,38 +182,27 @@ func splitWords(line string) ([]string, error) {
 	if !strings.ContainsAny(line, `'"\#`) {
 		return strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' }), nil
 	}
-	var (
-		words  []string
-		word   []byte
-		inWord bool
-		quote  byte
-	)
-	for i := 0; i < len(line) && (quote != 0 || line[i] != '#'); i++ {
+	words, err := sshconfig.SplitArgs(withoutComment(line))
+	if err != nil && strings.HasSuffix(line, `\`) {
+		return nil, errors.New("the line ends in a backslash: a host's line cannot be continued")
+	}
+	return words, err
+}
+
+// withoutComment cuts line at the first # that is neither quoted nor escaped.
+func withoutComment(line string) string {
+	var quote byte
+	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
-		case quote != 0 && c == quote:
-			quote = 0
 		case c == '\\' && quote != '\'':
 			i++
-			if i == len(line) {
-				return nil, errors.New("the line ends in a backslash: a host's line cannot be continued")
-			}
-			if quote != 0 && line[i] != quote && line[i] != c {
-				word = append(word, c)
-			}
-			word, inWord = append(word, line[i]), true
+		case c == quote:
+			quote = 0
 		case quote == 0 && (c == '"' || c == '\''):
-			quote, inWord = c, true
-		case quote != 0 || c != ' ' && c != '\t':
-			word, inWord = append(word, c), true
-		case inWord:
-			words, word, inWord = append(words, string(word)), word[:0], false
+			quote = c
+		case quote == 0 && c == '#':
+			return line[:i]
 		}
 	}
-	if quote != 0 {
-		return nil, errors.New("a quote is not closed")
-	}
-	if inWord {
-		words = append(words, string(word))
-	}
-	return words, nil
+	return line
 }

@@ -1,30 +1,25 @@
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Decode returns data as text with LF line ends and no byte order mark.
 // UTF-16 is read when it has a mark; any other bytes pass through unchanged.
 // A NUL is an error: it means a binary file, or an encoding that would be misread.
 func Decode(data []byte) (string, error) {
-	var text string
-	var err error
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		text, err = decodeUTF16(data[2:], binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		text, err = decodeUTF16(data[2:], binary.BigEndian)
-	default:
-		text = string(data)
-	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return "", err
+	}
+	text := string(decoded)
+	if len(data)%2 != 0 && data[0] >= 0xfe && strings.HasSuffix(text, "\ufffd") {
+		return "", errors.New("UTF-16 text ends in the middle of a character")
 	}
 	if before, _, found := strings.Cut(text, "\x00"); found {
 		return "", fmt.Errorf("NUL byte on line %d: not text in UTF-8, or in UTF-16 with a byte order mark",
@@ -39,15 +34,4 @@ func Decode(data []byte) (string, error) {
 // NormalizeLineEnds turns CRLF, and CR alone, into LF.
 func NormalizeLineEnds(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) (string, error) {
-	if len(data)%2 != 0 {
-		return "", errors.New("UTF-16 text ends in the middle of a character")
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units)), nil
 }
