@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/pkg/sftp v1.13.13
+	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78
 	go.uber.org/goleak v1.3.0
 	go.yaml.in/yaml/v3 v3.0.6
 	golang.org/x/crypto v0.62.0

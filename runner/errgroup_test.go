@@ -29,7 +29,7 @@ func TestAnotherHostsErrorIsOnlyACancelOverSSH(t *testing.T) {
 
 		ctx, stream = cancelAtFirstUse()
 		_, err = c.Run(ctx, host, runner.Command{Shell: "echo up; exec sleep 60", Stdout: stream, Raw: true})
-		wantError(t, err, "canceled/command/stopped") // OpenSSH signals it, and reports its end
+		wantError(t, err, "canceled/command/unknown") // nothing has seen its tree
 
 		ctx, stream = cancelAtFirstUse()
 		_, err = c.Upload(ctx, host, runner.Upload{Reader: stream, Remote: "endless"})

@@ -1,8 +1,8 @@
 package sshtransport
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -28,8 +28,9 @@ func dialAgent(ctx context.Context, socket string) (net.Conn, error) {
 	}
 }
 
-// agentKeys returns the agent's keys, which can sign until ctx ends or release is called.
-func agentKeys(ctx context.Context, socket string) (signers []ssh.Signer, release func(), err error) {
+// agentKeys returns the agent's keys for the login that b describes. They can sign
+// until ctx ends or release is called.
+func agentKeys(ctx context.Context, socket string, b binding) (signers []ssh.Signer, release func(), err error) {
 	listing, cancel := context.WithTimeout(ctx, agentListLimit)
 	defer cancel()
 	c, err := dialAgent(listing, socket)
@@ -38,7 +39,9 @@ func agentKeys(ctx context.Context, socket string) (signers []ssh.Signer, releas
 	}
 	hangUp := func() { _ = c.Close() }
 	listed := context.AfterFunc(listing, hangUp)
-	signers, err = agent.NewClient(c).Signers()
+	client := agent.NewClient(c)
+	b.send(client) // if this fails, the agent signs only with keys that have no limits
+	signers, err = client.Signers()
 	if !listed() {
 		err = fmt.Errorf("no answer within %v", agentListLimit)
 	}
@@ -53,16 +56,40 @@ func agentKeys(ctx context.Context, socket string) (signers []ssh.Signer, releas
 // maxForwards keeps a host from using up this machine's descriptors.
 const maxForwards = 64
 
+// dialForwarded returns a connection to the agent that is bound to c's host.
+func (c *conn) dialForwarded() (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), agentListLimit)
+	defer cancel()
+	c.tasks.spawn(func() {
+		select {
+		case <-c.dead:
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	local, err := dialAgent(ctx, c.agent)
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, func() { _ = local.Close() })
+	// Given a Closer, the client would go on reading, and take the host's answers.
+	err = c.binding.bindForwarded(agent.NewClient(struct{ io.ReadWriter }{local}))
+	if !keep() || err != nil {
+		_ = local.Close()
+		return nil, cmp.Or(err, ctx.Err())
+	}
+	return local, nil
+}
+
 // forwardAgent joins a channel that the server opened to the agent.
 func (c *conn) forwardAgent(offer ssh.NewChannel) {
+	open := c.forwards.Add(1)
 	defer c.forwards.Add(-1)
-	var local net.Conn
-	err := errors.New("too many")
-	if c.forwards.Add(1) <= maxForwards {
-		ctx, cancel := context.WithTimeout(context.Background(), closeLimit/2)
-		local, err = dialAgent(ctx, c.agent)
-		cancel()
+	if open > maxForwards {
+		_ = offer.Reject(ssh.ResourceShortage, "too many connections to the agent")
+		return
 	}
+	local, err := c.dialForwarded()
 	if err != nil {
 		_ = offer.Reject(ssh.ConnectionFailed, "the agent cannot be reached")
 		return

@@ -29,11 +29,10 @@ type channel struct {
 	// Until then no command can be running, only the login shell and its scripts.
 	loggingIn atomic.Bool
 
-	exiting  sync.Once
-	exited   chan struct{}
-	status   int
-	signaled bool
-	err      error
+	exiting sync.Once
+	exited  chan struct{}
+	status  int
+	err     error
 }
 
 func newChannel(c *conn, ch ssh.Channel, requests <-chan *ssh.Request, session bool) *channel {
@@ -58,7 +57,7 @@ func (s *channel) serve(requests <-chan *ssh.Request, ended func()) {
 		if req.Type == "exit-status" || req.Type == "exit-signal" {
 			ended()
 			status, err := parseExit(req.Type, req.Payload)
-			s.exit(status, req.Type == "exit-signal", err)
+			s.exit(status, err)
 		}
 		_ = req.Reply(false, nil)
 	}
@@ -67,15 +66,15 @@ func (s *channel) serve(requests <-chan *ssh.Request, ended func()) {
 	if !isClosed(s.exited) {
 		cause := s.conn.deathCause()
 		if cause == nil {
-			cause = errors.New("the server closed the session with no exit status")
+			cause = s.conn.noExitStatus()
 		}
-		s.exit(0, false, &transport.Error{Kind: transport.ErrLost, Err: cause})
+		s.exit(0, &transport.Error{Kind: transport.ErrLost, Err: cause})
 	}
 }
 
-func (s *channel) exit(status int, signaled bool, err error) {
+func (s *channel) exit(status int, err error) {
 	s.exiting.Do(func() {
-		s.status, s.signaled, s.err = status, signaled, err
+		s.status, s.err = status, err
 		close(s.exited)
 	})
 }
@@ -99,7 +98,7 @@ func (s *channel) Close() error {
 	s.closing.Do(func() {
 		stuck := s.loggingIn.Load() && !isClosed(s.exited)
 		close(s.closed)
-		s.exit(0, false, &transport.Error{Kind: transport.ErrLost, Err: errors.New("the session was closed before its exit status")})
+		s.exit(0, &transport.Error{Kind: transport.ErrLost, Err: errors.New("the session was closed before its exit status")})
 		switch {
 		case isClosed(s.gone):
 		case stuck:

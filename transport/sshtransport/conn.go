@@ -30,6 +30,7 @@ type conn struct {
 	wire       *wire
 	supervisor *supervisor.Host
 	agent      string   // the socket to forward, if any
+	binding    binding  // for that agent
 	env        []string // ssh_config's SetEnv
 	forwards   atomic.Int32
 	keepalive  keepalive
@@ -51,8 +52,8 @@ type conn struct {
 	tenancy tenancy
 }
 
-func newConn(t *Transport, r *route, w *wire, sc ssh.Conn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) *conn {
-	c := &conn{transport: t, host: r.host.Bare(), ssh: sc, wire: w, agent: r.forwardAgent, env: r.settings.SetEnv, dead: make(chan struct{})}
+func newConn(t *Transport, r *route, w *wire, b binding, sc ssh.Conn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) *conn {
+	c := &conn{transport: t, host: r.host.Bare(), ssh: sc, wire: w, agent: r.forwardAgent, binding: b, env: r.settings.SetEnv, dead: make(chan struct{})}
 	if bytes.Contains(sc.ServerVersion(), []byte("dropbear")) {
 		c.dialing = make(chan struct{}, 1)
 	}
@@ -152,10 +153,11 @@ func (c *conn) refusal() *transport.Error {
 	why := c.retired
 	c.mu.Unlock()
 	if why == nil {
-		if !c.wire.hungUp() {
+		cause := c.wire.unusable()
+		if cause == nil {
 			return nil
 		}
-		why = &transport.Error{Kind: transport.ErrLost, Err: hangUp(io.EOF)}
+		why = &transport.Error{Kind: transport.ErrLost, Err: hangUp(cause)}
 	}
 	return at(why, transport.PhaseSession, transport.NotStarted)
 }

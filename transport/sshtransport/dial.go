@@ -128,6 +128,13 @@ func (t *Transport) attempt(ctx context.Context, r *route, login *login) (*conn,
 	if err != nil {
 		return nil, err
 	}
+	h := &handshake{route: r, login: login, trust: trust, refusals: &t.refusals}
+	if r.name != "" {
+		h.credentials = login.digest()
+		if err := t.refusals.recall(ctx, h); err != nil {
+			return nil, err
+		}
+	}
 	// ConnectTimeout covers the way to the banner. The caller's own limit still holds.
 	reach, cancel := ctx, context.CancelFunc(func() {})
 	if r.settings.ConnectTimeout > 0 {
@@ -138,8 +145,16 @@ func (t *Transport) attempt(ctx context.Context, r *route, login *login) (*conn,
 	if err != nil {
 		return nil, err
 	}
-	h := &handshake{route: r, login: login, trust: trust, wire: &wire{Conn: stream}}
-	return h.run(ctx, reach, t)
+	if through, ok := stream.(*tunnel); ok {
+		// If the jump host falls silent meanwhile, the error is to name it.
+		defer through.conn.watch(jumpSilence, func(*transport.Error) {})()
+	}
+	h.wire = &wire{Conn: stream}
+	c, err := h.run(ctx, reach, t)
+	if err != nil {
+		t.refusals.record(h, err)
+	}
+	return c, err
 }
 
 type connectTimeout time.Duration
@@ -215,6 +230,7 @@ type progress struct {
 	phase     transport.Phase
 	via       string
 	entered   bool
+	retrying  error // the failure that is being tried again, if any
 	followers map[*context.Context]struct{}
 }
 
@@ -257,5 +273,18 @@ func (p *progress) place(e *transport.Error) *transport.Error {
 }
 
 func (p *progress) interrupted(ctx context.Context) *transport.Error {
-	return p.place(abort.Error(ctx, "", transport.NotStarted))
+	e := p.place(abort.Error(ctx, "", transport.NotStarted))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.retrying != nil {
+		return after(e, p.retrying)
+	}
+	return e
+}
+
+// failed records an attempt's failure, for the error of a waiter who gives up during the next.
+func (p *progress) failed(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retrying = cause
 }

@@ -1,6 +1,7 @@
 package sshtransport
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -62,3 +63,12 @@ func recovered(err *error) {
 
 // jumpHostError tells a jump host's own failure from that of a host behind it.
 func jumpHostError(err error) error { return fmt.Errorf("jump host: %w", err) }
+
+// noExitStatus is the cause for a session that a live server closed too soon.
+func (c *conn) noExitStatus() error {
+	const text = "the server closed the session with no exit status"
+	if bytes.Contains(c.ssh.ServerVersion(), []byte("OpenSSH")) {
+		return errors.New(text + ", as sshd does to one that is quiet for its ChannelTimeout")
+	}
+	return errors.New(text)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,13 +21,38 @@ func FuzzGreeting(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, cut uint8) {
 		var g greeting
 		i := min(int(cut), len(text))
-		got := g.scan([]byte(text[:i])) || g.scan([]byte(text[i:]))
+		_, got := g.scan([]byte(text[:i]))
+		if !got {
+			_, got = g.scan([]byte(text[i:]))
+		}
 		before, rest, found := strings.Cut("\n"+text, "\nSSH-")
 		if want := found && strings.Contains(rest, "\n"); got != want {
 			t.Errorf("banner: %v, want %v", got, want)
 		}
 		if len(g.text) > maxGreeting || !strings.HasPrefix(before+"\n", "\n"+string(g.text)) {
 			t.Errorf("kept %q", g.text)
+		}
+	})
+}
+
+func FuzzKexScanner(f *testing.F) {
+	packet := func(kind byte, fields ...string) []byte {
+		payload := []byte{4, kind}
+		for _, field := range fields {
+			payload = append(payload, ssh.Marshal(struct{ Field string }{field})...)
+		}
+		return ssh.Marshal(struct{ Packet []byte }{append(payload, 0, 0, 0, 0)})
+	}
+	f.Add(slices.Concat(packet(msgKexReply, "p", "g"), packet(msgGexReply, "key", "f", "signature"), packet(msgNewKeys)), uint8(30))
+	f.Add(packet(msgKexReply, "key", "f", "signature"), uint8(3))
+	f.Fuzz(func(t *testing.T, stream []byte, cut uint8) {
+		var whole, split kexScanner
+		i := min(int(cut), len(stream))
+		whole.scan(stream)
+		split.scan(stream[:i])
+		split.scan(stream[i:])
+		if !bytes.Equal(whole.signature, split.signature) || whole.done != split.done || !bytes.Contains(stream, whole.signature) {
+			t.Errorf("found %q in one piece, and %q in two", whole.signature, split.signature)
 		}
 	})
 }

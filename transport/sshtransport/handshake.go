@@ -2,6 +2,7 @@ package sshtransport
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -19,11 +20,14 @@ var errNoBanner = errors.New("the connection closed before the SSH banner")
 
 // A handshake takes a byte stream from the banner to a finished login.
 type handshake struct {
-	route *route
-	login *login
-	trust *trust
-	wire  *wire
+	route       *route
+	login       *login
+	credentials [sha256.Size]byte // the login's digest, which outlasts it
+	trust       *trust
+	wire        *wire
+	refusals    *refusals
 
+	hostKey    atomic.Pointer[ssh.PublicKey]
 	keyRefusal atomic.Pointer[transport.Error]
 	keyChecked atomic.Bool
 }
@@ -48,6 +52,7 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 		late.Store(!reached())
 		transport.Enter(ctx, transport.PhaseHandshake, via)
 	}
+	h.wire.scanning.Store(h.route.agent != "" || h.route.forwardAgent != "")
 	transport.Enter(ctx, transport.PhaseBanner, via)
 
 	sc, channels, requests, err := ssh.NewClientConn(h.wire, h.route.hostPort(), &ssh.ClientConfig{
@@ -61,6 +66,7 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 			if h.wire.down() {
 				return nil, io.ErrUnexpectedEOF
 			}
+			h.login.binding = h.binding(state.Metadata)
 			return h.login.next(ctx, state)
 		},
 	})
@@ -70,7 +76,7 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 		}
 		return nil, h.explain(ctx, err)
 	}
-	c := newConn(t, h.route, h.wire, sc, channels, requests)
+	c := newConn(t, h.route, h.wire, h.binding(sc), sc, channels, requests)
 	if !keep() {
 		_ = c.Close()
 		return nil, abort.Error(ctx, transport.PhaseAuth, transport.NotStarted)
@@ -79,11 +85,23 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 	return c, nil
 }
 
+// binding describes the connection to an agent, if there is one.
+func (h *handshake) binding(c ssh.ConnMetadata) binding {
+	if h.route.agent == "" && h.route.forwardAgent == "" {
+		return binding{}
+	}
+	return binding{HostKey: h.presentedKey().Marshal(), SessionID: c.SessionID(), Signature: h.wire.signature()}
+}
+
+// presentedKey returns the server's key, once checkKey has been called.
+func (h *handshake) presentedKey() ssh.PublicKey { return *h.hostKey.Load() }
+
 func (h *handshake) checkKey(ctx context.Context, key ssh.PublicKey) error {
 	if h.keyChecked.Load() {
 		// x/crypto asks again only about a different key.
 		return errors.New("the host key changed during the connection")
 	}
+	h.hostKey.Store(&key)
 	trusted, err := h.trust.check(ctx, key)
 	if err != nil {
 		h.keyRefusal.Store(notStarted(transport.ErrHostKey, transport.PhaseHandshake, err))
@@ -130,6 +148,9 @@ func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
 		if waiting := h.login.waitingFor; waiting != "" {
 			e.Err = fmt.Errorf("%w while waiting for %s", e.Err, waiting)
 		}
+		if _, jumped := h.wire.Conn.(*tunnel); jumped && h.wire.unusable() != nil {
+			e.Err = fmt.Errorf("%w; %w", e.Err, h.wire.unusable())
+		}
 		return e
 	}
 	if refusal := h.keyRefusal.Load(); refusal != nil {
@@ -142,8 +163,10 @@ func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
 		return notStarted(transport.ErrAuth, phase, h.login.explain(err))
 	}
 	switch said := h.wire.said(); {
-	case phase == transport.PhaseBanner && (strings.Contains(said, "Exceeded MaxStartups") || strings.Contains(said, "Not allowed at this time")):
+	case phase == transport.PhaseBanner && strings.Contains(said, "Exceeded MaxStartups"):
 		return notStarted(transport.ErrUnreachable, phase, transport.ErrBusy)
+	case phase == transport.PhaseBanner && strings.Contains(said, "Not allowed at this time"):
+		return notStarted(transport.ErrUnreachable, phase, h.refusals.notAllowed(h.route))
 	case phase == transport.PhaseBanner && broken == nil:
 		return notStarted(transport.ErrProtocol, phase, errors.New("the server does not speak SSH"))
 	case phase == transport.PhaseBanner:

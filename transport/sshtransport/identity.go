@@ -90,17 +90,24 @@ func (l *login) offers(ctx context.Context) []func() []offer {
 			return nil
 		}
 		keys := l.agentKeys(ctx)
-		if i := slices.IndexFunc(keys, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), id.key.public) }); i >= 0 {
-			return keys[i]
+		for _, wanted := range []ssh.PublicKey{id.key.public, bareKey(id.key.public)} {
+			if i := slices.IndexFunc(keys, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), wanted) }); i >= 0 {
+				return keys[i]
+			}
 		}
 		return nil
 	}
 	usable := func(id identity) ssh.Signer {
 		signer, err := id.key.signer()
-		if err != nil {
-			if signer = held(id); signer == nil {
-				l.note("key " + id.name + " " + err.Error())
-			}
+		if err == nil {
+			return signer
+		}
+		if id.key.public != nil && isCertificate(id.key.public) && l.names(bareKey(id.key.public)) {
+			return nil // it is offered with its key
+		}
+		signer = held(id)
+		if signer == nil {
+			l.note("key " + id.name + " " + err.Error())
 		}
 		return signer
 	}
@@ -151,7 +158,7 @@ func (l *login) agentKeys(ctx context.Context) []ssh.Signer {
 	l.agentAsked = true
 	defer l.await(ctx, "the agent at "+l.route.agent)()
 	var err error
-	if l.agent, l.releaseAgent, err = agentKeys(ctx, l.route.agent); err != nil {
+	if l.agent, l.releaseAgent, err = agentKeys(ctx, l.route.agent, l.binding); err != nil {
 		l.note("agent " + l.route.agent + ": " + err.Error())
 		if exhausted(err) {
 			l.local = err

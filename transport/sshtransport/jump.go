@@ -1,17 +1,25 @@
 package sshtransport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// jumpLinger keeps a jump connection between one target and the next.
-const jumpLinger = 5 * time.Second
+const (
+	// jumpLinger keeps a jump connection between one target and the next.
+	jumpLinger = 5 * time.Second
+	// jumpSilence is how long a jump connection may leave a keepalive unanswered during
+	// a dial. It is short, so that a new one can be made within the connect limit. The
+	// commands that pass through the old one keep their own limits.
+	jumpSilence = 2 * time.Second
+)
 
 // jumps shares the connections to jump hosts.
 type jumps struct {
@@ -44,7 +52,7 @@ func (js *jumps) through(ctx context.Context, r *route) (net.Conn, *transport.Er
 			return nil, err
 		}
 		transport.Enter(ctx, transport.PhaseDial, r.via())
-		t, err := j.conn.tunnel(ctx, "tcp", r.hostPort())
+		t, err := j.tunnel(ctx, r.hostPort(), !retried)
 		if err == nil {
 			t.ch.release = func() { js.release(j) }
 			return t, nil
@@ -54,10 +62,29 @@ func (js *jumps) through(ctx context.Context, r *route) (net.Conn, *transport.Er
 			return nil, err
 		}
 		if retried { // it had not merely died while unused
-			err.Kind, err.Limit = transport.ErrUnreachable, 0
+			err.Kind, err.Limit, err.Err = transport.ErrUnreachable, 0, jumpHostError(err.Err)
 			return nil, err
 		}
 	}
+}
+
+// tunnel has the jump host connect to address. If replaceable, it fails as lost once
+// the connection is silent. A second connection is not given up so: sshd is also
+// silent while it looks up a name, however long that takes.
+func (j *jump) tunnel(ctx context.Context, address string, replaceable bool) (*tunnel, *transport.Error) {
+	if !replaceable {
+		return j.conn.tunnel(ctx, "tcp", address)
+	}
+	watched, cancel := abort.WithContext(ctx)
+	defer cancel(nil)
+	stop := j.conn.watch(jumpSilence, cancel)
+	t, err := j.conn.tunnel(watched, "tcp", address)
+	if ctx.Err() != nil {
+		time.AfterFunc(2*jumpSilence, stop) // for the next dial's sake, find out all the same
+	} else {
+		stop()
+	}
+	return t, err
 }
 
 func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error) {
@@ -124,6 +151,9 @@ func (js *jumps) start(ctx context.Context, r *route) *jump {
 			}
 			err = patiently(ctx, func() *transport.Error {
 				c, err = t.connect(ctx, r)
+				if err != nil {
+					j.steps.failed(cmp.Or(errors.Unwrap(err.Err), err.Err)) // without "jump host:"
+				}
 				return err
 			})
 			return c, err

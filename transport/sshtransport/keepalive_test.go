@@ -228,9 +228,9 @@ func TestAnUnreadEndIsNoticed(t *testing.T) {
 	hangUp := make(chan struct{})
 	w := &wire{Conn: must(net.Dial("tcp", serve(t, "tcp", func(net.Conn) { <-hangUp })))}
 	defer w.Close()
-	if w.hungUp() {
+	if w.unusable() != nil {
 		t.Error("hung up too soon")
 	}
 	close(hangUp)
-	eventually(t, "the FIN is seen", w.hungUp)
+	eventually(t, "the FIN is seen", func() bool { return w.unusable() != nil })
 }

@@ -97,35 +97,6 @@ func (k *keyFiles) read(path string) (*keyFile, error) {
 	return nil, fmt.Errorf("%s is not a usable key: %w", path, err)
 }
 
-func parseKey(data []byte, passphrases []inventory.Secret) (*keyFile, error) {
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	signer, err := ssh.ParsePrivateKey(data)
-	if err == nil {
-		return &keyFile{signer.PublicKey(), func() (ssh.Signer, error) { return signer, nil }}, nil
-	}
-	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
-		return &keyFile{locked.PublicKey, sync.OnceValues(func() (ssh.Signer, error) { return decrypt(data, passphrases) })}, nil
-	}
-	if public, _, _, _, notPublic := ssh.ParseAuthorizedKey(data); notPublic == nil {
-		return &keyFile{public, func() (ssh.Signer, error) {
-			return nil, errors.New("has no private half here, and no agent holds it")
-		}}, nil
-	}
-	return nil, err
-}
-
-func decrypt(data []byte, passphrases []inventory.Secret) (ssh.Signer, error) {
-	if len(passphrases) == 0 {
-		return nil, errors.New("needs a passphrase, and none was given (sshtransport.WithPassphrases)")
-	}
-	for _, passphrase := range passphrases {
-		if signer, err := ssh.ParsePrivateKeyWithPassphrase(data, []byte(passphrase.Reveal())); err == nil {
-			return signer, nil
-		}
-	}
-	return nil, errors.New("needs a passphrase, and none of those given opens it")
-}
-
 func isCertificate(key ssh.PublicKey) bool { return strings.Contains(key.Type(), "-cert-") }
 
 // bareKey returns the key that a certificate is for, or else key itself.

@@ -3,6 +3,7 @@ package sshtransport
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,6 +41,7 @@ type login struct {
 	queue   []offer
 	offered []ssh.PublicKey
 
+	binding      binding
 	agent        []ssh.Signer
 	agentAsked   bool
 	releaseAgent func()
@@ -91,9 +93,32 @@ func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.
 		l.identities = append(l.identities, signerIdentity(signer))
 	}
 	l.identities = append(l.identities, files...)
+	for _, id := range l.identities {
+		// As with ssh, a certificate that is named as a key goes with whichever key it is for.
+		if cert, ok := id.key.public.(*ssh.Certificate); ok && id.name != "" {
+			l.certificates = append(l.certificates, cert)
+		}
+	}
 	l.password = cmp.Or(r.host.Password, fetched.Password, t.password)
 	l.steps = l.offers(ctx)
 	return l, nil
+}
+
+// digest is the same for logins with the same named keys, certificates and password.
+func (l *login) digest() [sha256.Size]byte {
+	text := []byte(l.password.Reveal())
+	for _, id := range l.identities {
+		if id.key.public != nil {
+			text = append(text, id.key.public.Marshal()...)
+		}
+		if id.cert != nil {
+			text = append(text, id.cert.Marshal()...)
+		}
+	}
+	for _, cert := range l.certificates {
+		text = append(text, cert.Marshal()...)
+	}
+	return sha256.Sum256(text)
 }
 
 // close lets go of the agent and of the keys: x/crypto holds on to its callbacks.

@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	// drainQuiet ends the output of a command that has exited, where a device
-	// or a background child keeps it open.
-	drainQuiet = time.Second
 	// signalWait is short because many servers ignore signals, and none says so.
 	signalWait = time.Second
 	// lastWrite bounds the wait for a Write in progress. When the link is lost,
@@ -34,7 +31,7 @@ type rawRun struct {
 	failed  chan error    // the caller's streams; has room for all three
 	drained chan struct{} // both outputs have ended
 	open    atomic.Int32  // outputs that have not
-	moves   atomic.Int64  // odd while output is being written
+	meter   flowMeter
 
 	writing sync.Mutex // Stdout and Stderr may be one writer
 }
@@ -59,9 +56,9 @@ func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 	} else {
 		go r.copyIn(cmd.Stdin) // not a task: only the caller can free its Read
 	}
-	status, err := r.wait(ctx, min(cmd.Limits.Grace, signalWait))
+	status, err := r.wait(ctx, cmd)
 	_ = ch.Close()
-	for until := time.Now().Add(lastWrite); r.moves.Load()%2 == 1 && time.Now().Before(until); {
+	for until := time.Now().Add(lastWrite); r.meter.read().writing > 0 && time.Now().Before(until); {
 		time.Sleep(time.Millisecond)
 	}
 	if err != nil {
@@ -77,77 +74,50 @@ func (c *conn) validateRaw(cmd transport.Command) error {
 	return cmd.Validate()
 }
 
-func (r *rawRun) wait(ctx context.Context, patience time.Duration) (int, *transport.Error) {
-	const phase = transport.PhaseCommand
+func (r *rawRun) wait(ctx context.Context, cmd transport.Command) (int, *transport.Error) {
+	patience := min(cmd.Limits.Grace, signalWait)
 	select {
 	case <-r.ch.exited:
 	case err := <-r.failed:
-		// KILL, lest the command take the closing of the channel for the end of its input.
-		return 0, &transport.Error{Kind: transport.ErrLocal, Phase: phase, Effect: r.stop(ssh.SIGKILL, patience), Err: err}
+		// KILL, so that the command does not take the closing of the channel for the end of its input.
+		return 0, streamFailure(err, r.stop(ssh.SIGKILL, patience))
 	case <-ctx.Done():
-		err := abort.Error(ctx, phase, transport.Unknown)
-		if err.Kind == transport.ErrLost {
+		if abort.LinkLost(ctx) {
 			patience = 0
 		}
-		err.Effect = r.stop(ssh.SIGTERM, patience)
-		return 0, err
+		return 0, abort.Error(ctx, transport.PhaseCommand, r.stop(ssh.SIGTERM, patience))
 	}
-	status, unseen := r.ch.Status()
-	err := r.drain(ctx)
-	if why, ok := errors.AsType[*transport.Error](unseen); ok {
-		return 0, at(why, phase, transport.Unknown)
+	status, noStatus := r.ch.Status()
+	if why, ok := errors.AsType[*transport.Error](noStatus); ok {
+		_, _ = r.drain(ctx, transport.DrainBriefly)
+		return 0, at(why, transport.PhaseCommand, transport.Unknown)
+	}
+	ended, err := r.drain(ctx, cmd.Drain)
+	if !ended && err == nil {
+		transport.OutputOpen(ctx)
 	}
 	return status, err
 }
 
-// drain waits for the rest of the output. Time spent in the caller's writer is
-// not quiet.
-func (r *rawRun) drain(ctx context.Context) *transport.Error {
-	const steps = 10
-	ticker := time.NewTicker(drainQuiet / steps)
-	defer ticker.Stop()
-	var failure error
-	for last, quiet := r.moves.Load(), 0; quiet < steps && failure == nil; {
-		select {
-		case <-ticker.C:
-			if now := r.moves.Load(); now != last || now%2 == 1 {
-				last, quiet = now, 0
-			} else {
-				quiet++
-			}
-		case failure = <-r.failed:
-		case <-r.drained:
-			if len(r.failed) == 0 {
-				return nil
-			}
-		case <-ctx.Done():
-			return abort.Error(ctx, transport.PhaseCommand, transport.Exited)
-		}
-	}
-	if failure != nil {
-		return &transport.Error{Kind: transport.ErrLocal, Phase: transport.PhaseCommand, Effect: transport.Exited, Err: failure}
-	}
-	return nil
+func streamFailure(err error, effect transport.Effect) *transport.Error {
+	return &transport.Error{Kind: transport.ErrLocal, Phase: transport.PhaseCommand, Effect: effect, Err: err}
 }
 
-// stop signals the command, and returns what was seen of its end.
+// stop signals the command, and waits for its exit. The effect is Exited only if the
+// exit status came before the signal. It is never Stopped: the server reports on one
+// process, and nothing has seen that one's children.
 func (r *rawRun) stop(signal ssh.Signal, patience time.Duration) transport.Effect {
+	if isClosed(r.ch.exited) && r.ch.err == nil {
+		return transport.Exited
+	}
 	r.ch.signal(signal)
 	deadline := time.Now().Add(patience)
 	// OpenSSH signals a process group, which a command just started may not lead yet.
 	if young := time.Since(r.began) < time.Second; young && patience > 0 && !closesWithin(r.ch.exited, patience/3) {
 		r.ch.signal(signal)
 	}
-	if !closesWithin(r.ch.exited, time.Until(deadline)) || r.ch.err != nil {
-		return transport.Unknown
-	}
-	switch drained := closesWithin(r.drained, time.Until(deadline)); {
-	case !r.ch.signaled:
-		return transport.Exited
-	case drained:
-		return transport.Stopped
-	}
-	return transport.Unknown // a child still holds the output
+	closesWithin(r.ch.exited, time.Until(deadline))
+	return transport.Unknown
 }
 
 func (r *rawRun) copyOut(name string, to io.Writer, from io.Reader) {
@@ -157,13 +127,25 @@ func (r *rawRun) copyOut(name string, to io.Writer, from io.Reader) {
 		if err != nil {
 			break
 		}
-		if err := r.deliver(to, buf[:n]); err != nil {
+		r.meter.update(func(f *flow) {
+			f.bytes += int64(n)
+			f.writing++
+			if n == len(buf) || n >= backlogPacket {
+				f.largeReads++
+			}
+		})
+		err = r.deliver(to, buf[:n])
+		r.meter.update(func(f *flow) { f.writing-- })
+		if err != nil {
 			r.failed <- fmt.Errorf("writing %s: %w", name, err)
 			to = nil // read on: the streams share a window, and the end is still to be seen
 		}
 		if n == len(buf) && n < largeBuffer {
 			buf = make([]byte, min(n*8, largeBuffer))
 		}
+	}
+	if r.ch.conn.wire.down() {
+		r.meter.update(func(f *flow) { f.cut = true })
 	}
 	if r.open.Add(-1) == 0 {
 		close(r.drained)
@@ -173,8 +155,6 @@ func (r *rawRun) copyOut(name string, to io.Writer, from io.Reader) {
 func (r *rawRun) deliver(to io.Writer, p []byte) (err error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	r.moves.Add(1)
-	defer r.moves.Add(1)
 	if to == nil || isClosed(r.ch.closed) {
 		return nil
 	}

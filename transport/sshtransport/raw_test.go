@@ -65,13 +65,14 @@ func TestRawOnEachServer(t *testing.T) {
 			done := start(ctx, t, c, raw("exec sleep 100"))
 			s.WaitProcess(t, "sleep 100")
 			cancel()
-			wantError(t, (<-done).err, "canceled/command/stopped")
+			wantError(t, (<-done).err, "canceled/command/unknown")
+			s.WaitNoProcesses(t)
 		})
 		t.Run("a failed input is not an ended one", func(t *testing.T) {
 			cmd := raw("read -r line; read -r line; touch ended")
 			cmd.Stdin = io.MultiReader(strings.NewReader("one\n"), iotest.ErrReader(errors.New("disk fault")))
 			_, err := c.Run(within(t, patience), cmd)
-			wantError(t, err, "local/command/stopped", "reading stdin: disk fault")
+			wantError(t, err, "local/command/unknown", "reading stdin: disk fault")
 			s.WaitNoProcesses(t)
 			output(t, c, "test ! -e ended")
 		})
@@ -79,7 +80,8 @@ func TestRawOnEachServer(t *testing.T) {
 			cmd := raw("echo; exec sleep 100")
 			cmd.Stdout = writerFunc(func([]byte) (int, error) { panic("full") })
 			_, err := c.Run(within(t, patience), cmd)
-			wantError(t, err, "local/command/stopped", "writing stdout: panic: full")
+			wantError(t, err, "local/command/unknown", "writing stdout: panic: full")
+			s.WaitNoProcesses(t)
 		})
 		t.Run("a background child holds the output", func(t *testing.T) {
 			if got := output(t, c, "sleep 100 & echo done"); got != "done" {
@@ -98,7 +100,7 @@ func TestRawDrainWaitsForASlowWriter(t *testing.T) {
 	got, cmd := 0, raw("show")
 	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
 		if got == 0 {
-			time.Sleep(drainQuiet * 3 / 2)
+			time.Sleep(transport.DrainQuiet * 3 / 2)
 		}
 		got += len(p)
 		return len(p), nil

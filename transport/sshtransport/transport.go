@@ -23,12 +23,13 @@ type Transport struct {
 	agentSocket string // the user's, if opted in
 	algorithms  algorithms
 
-	config memo[struct{}, *sshconfig.Config]
-	args   memo[string, sshconfig.Args]
-	keys   keyFiles
-	known  hostkeys.Cache
-	jumps  jumps
-	reaper proctree.Reaper
+	config   memo[struct{}, *sshconfig.Config]
+	args     memo[string, sshconfig.Args]
+	keys     keyFiles
+	known    hostkeys.Cache
+	jumps    jumps
+	refusals refusals
+	reaper   proctree.Reaper
 
 	life  context.Context // ends at Close
 	end   context.CancelFunc

@@ -2,9 +2,15 @@ package sshtransport
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/inhaul/inhaul/transport"
 )
 
 const (
@@ -24,10 +30,12 @@ type wire struct {
 	sent     atomic.Int64
 	sending  atomic.Int64 // the size of the Write in progress
 	greeted  atomic.Bool  // the banner has arrived
+	scanning atomic.Bool  // kex wants more bytes
 
 	mu       sync.Mutex
 	onBanner func()
 	greeting greeting
+	kex      kexScanner
 	err      error
 	closed   bool
 	closing  sync.Once
@@ -36,11 +44,17 @@ type wire struct {
 func (w *wire) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
 	w.received.Add(int64(n))
+	packets := p[:n]
 	if !w.greeted.Load() {
-		w.greet(p[:n])
+		packets = w.greet(packets)
 	}
-	w.record(err)
-	return n, err
+	if w.scanning.Load() {
+		w.mu.Lock()
+		w.kex.scan(packets)
+		w.scanning.Store(!w.kex.done)
+		w.mu.Unlock()
+	}
+	return n, w.record(err)
 }
 
 func (w *wire) Write(p []byte) (int, error) {
@@ -52,8 +66,7 @@ func (w *wire) Write(p []byte) (int, error) {
 		// A server that has hung up may have said why. The next Read tells.
 		return len(p), nil
 	}
-	w.record(err)
-	return n, err
+	return n, w.record(err)
 }
 
 func (w *wire) Close() error {
@@ -66,9 +79,10 @@ func (w *wire) Close() error {
 	return nil
 }
 
-func (w *wire) greet(p []byte) {
+// greet looks for the banner, and returns what follows it in p.
+func (w *wire) greet(p []byte) []byte {
 	w.mu.Lock()
-	banner := w.greeting.scan(p)
+	rest, banner := w.greeting.scan(p)
 	onBanner := w.onBanner
 	if banner {
 		w.onBanner = nil
@@ -78,17 +92,40 @@ func (w *wire) greet(p []byte) {
 		w.greeted.Store(true)
 		onBanner()
 	}
+	return rest
 }
 
-func (w *wire) record(err error) {
+// signature returns the server's signature in the first key exchange, if w was scanning.
+func (w *wire) signature() []byte {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.kex.signature
+}
+
+// record keeps the stream's first error, and returns err as x/crypto is to see it.
+func (w *wire) record(err error) error {
 	if err == nil {
-		return
+		return nil
+	}
+	if lost, ok := errors.AsType[*transport.Error](err); ok {
+		err = w.linkError(lost)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err == nil && !w.closed {
 		w.err = err
 	}
+	return err
+}
+
+// linkError returns only the cause of e, which is about the connection that carries
+// w. Its kind and its effect are not those of the calls on w.
+func (w *wire) linkError(e *transport.Error) error {
+	cause := cmp.Or[error](e.Err, e.Kind)
+	if t, ok := w.Conn.(*tunnel); ok {
+		return fmt.Errorf("jump host %s: %s", t.conn.host.Name, cause.Error())
+	}
+	return errors.New(cause.Error())
 }
 
 // failure returns the first error that was not caused by Close.
@@ -112,20 +149,27 @@ func (w *wire) said() string {
 	return string(w.greeting.text) + string(w.greeting.line)
 }
 
-// hungUp reports whether a FIN or RST has arrived, read yet or not.
-func (w *wire) hungUp() bool {
+// unusable returns why w should take no new work, or nil: a FIN or RST has arrived,
+// read yet or not, or the connection to its jump host takes none.
+func (w *wire) unusable() error {
 	if t, ok := w.Conn.(*tunnel); ok {
-		return t.conn.wire.hungUp()
+		if why := t.conn.refusal(); why != nil {
+			return w.linkError(why)
+		}
+		return nil
 	}
-	return w.failure() != nil || socketHungUp(w.Conn)
+	if w.failure() != nil || socketHungUp(w.Conn) {
+		return io.EOF
+	}
+	return nil
 }
 
 // A greeting separates a server's banner from the lines before it.
 type greeting struct{ text, line []byte }
 
-// scan takes more bytes, and reports whether they complete the banner.
-func (g *greeting) scan(p []byte) bool {
-	for _, b := range p {
+// scan takes more bytes. If they complete the banner, it returns those after it.
+func (g *greeting) scan(p []byte) (rest []byte, complete bool) {
+	for i, b := range p {
 		if len(g.line) < maxGreeting {
 			g.line = append(g.line, b)
 		}
@@ -134,12 +178,12 @@ func (g *greeting) scan(p []byte) bool {
 		}
 		if bytes.HasPrefix(g.line, []byte("SSH-")) {
 			g.line = nil
-			return true
+			return p[i+1:], true
 		}
 		g.text = append(g.text, g.line[:min(len(g.line), maxGreeting-len(g.text))]...)
 		g.line = g.line[:0]
 	}
-	return false
+	return nil, false
 }
 
 // A reading is a wire's counters at one moment.
