@@ -13,62 +13,62 @@ import (
 )
 
 // compare looks at the destination, and marks the items that are there already.
-func (j *job) compare(ctx context.Context) error {
-	if err := j.findRoot(ctx); err != nil {
+func (c *copier) compare(ctx context.Context) error {
+	if err := c.findRoot(ctx); err != nil {
 		return err
 	}
 	// Level by level, so that nothing is ever looked up through a link.
-	present := map[string]bool{j.items[0].to: j.items[0].old.Exists}
-	for _, level := range levels(j.items[1:]) {
+	present := map[string]bool{c.items[0].to: c.items[0].old.Exists}
+	for _, level := range levels(c.items[1:]) {
 		level = slices.DeleteFunc(level, func(it *item) bool { dir, _ := Split(it.to); return !present[dir] })
-		found, err := j.dst.Stat(ctx, each(level, func(it *item) string { return it.to }), false)
+		found, err := c.dst.Stat(ctx, mapSlice(level, func(it *item) string { return it.to }), false)
 		if err != nil {
 			return err
 		}
 		for i, it := range level {
 			it.old, present[it.to] = found[i], found[i].isDir()
-			if err := it.fits(); err != nil {
+			if err := it.checkReplaceable(); err != nil {
 				return err
 			}
 			it.same = it.isLink() && it.old.isLink() && it.Target == it.old.Target
 		}
 	}
-	if j.reader != nil {
+	if c.reader != nil {
 		return nil
 	}
-	return j.compareContent(ctx)
+	return c.compareContent(ctx)
 }
 
-// fits reports why the item cannot take the place of what is at its destination.
-func (it *item) fits() error {
+// checkReplaceable reports why the item cannot take the place of what is at its destination.
+func (it *item) checkReplaceable() error {
 	switch {
 	case !it.old.Exists:
 	case it.isDir() && !it.old.isDir():
 		return pathError("write", it.to, syscall.ENOTDIR)
 	case !it.isDir() && !it.old.isFile() && !it.old.isLink():
-		return pathError("write", it.to, wrongSort(it.old))
+		return pathError("write", it.to, notRegular(it.old))
 	}
 	return nil
 }
 
 // findRoot looks at the path that the caller named, and at what leads to it.
-func (j *job) findRoot(ctx context.Context) error {
-	root := j.items[0]
-	found, err := j.dst.Stat(ctx, []string{root.to, partialDir(root.to)}, false)
+func (c *copier) findRoot(ctx context.Context) error {
+	root := c.items[0]
+	found, err := c.dst.Stat(ctx, []string{root.to, partialDir(root.to)}, false)
 	if err != nil {
 		return err
 	}
-	root.old, j.leftover, j.missing = found[0], found[1].Exists, nil
+	root.old, c.stalePartial, c.missing = found[0], found[1].Exists, nil
 	if root.old.isLink() {
-		if found, err = j.dst.Stat(ctx, []string{root.to}, true); err != nil {
+		if found, err = c.dst.Stat(ctx, []string{root.to}, true); err != nil {
 			return err
 		}
 		if found[0].isDir() {
 			root.old = found[0]
 		}
 	}
-	if root.old.Exists || !j.parents {
-		return root.fits()
+	if root.old.Exists || !c.parents {
+		return root.checkReplaceable()
 	}
 	var above []string
 	for dir, _ := Split(root.to); dir != "." && dir != "/"; dir, _ = Split(dir) {
@@ -76,20 +76,20 @@ func (j *job) findRoot(ctx context.Context) error {
 			above = append(above, dir)
 		}
 	}
-	if found, err = j.dst.Stat(ctx, above, true); err != nil {
+	if found, err = c.dst.Stat(ctx, above, true); err != nil {
 		return err
 	}
 	for i := 0; i < len(above) && !found[i].Exists; i++ {
-		j.missing = slices.Insert(j.missing, 0, above[i])
+		c.missing = slices.Insert(c.missing, 0, above[i])
 	}
 	return nil
 }
 
 // compareContent compares the files that have the same size at both ends.
-func (j *job) compareContent(ctx context.Context) error {
+func (c *copier) compareContent(ctx context.Context) error {
 	var owners []*item
 	var here, there []Span
-	for _, it := range j.items {
+	for _, it := range c.items {
 		// A size of zero says nothing of the files in /proc.
 		if it.isFile() && it.old.isFile() && it.Size == it.old.Size && it.Size > 0 {
 			it.same = true
@@ -100,7 +100,7 @@ func (j *job) compareContent(ctx context.Context) error {
 			}
 		}
 	}
-	equal, err := j.equalSpans(ctx, here, there)
+	equal, err := c.equalSpans(ctx, here, there)
 	if errors.Is(err, fs.ErrPermission) {
 		// What cannot be read may still be replaced. If it is the source, that shows later.
 		equal, err = make([]bool, len(owners)), nil
@@ -111,20 +111,20 @@ func (j *job) compareContent(ctx context.Context) error {
 	for i, it := range owners {
 		it.same = it.same && equal[i]
 	}
-	for _, it := range j.items {
+	for _, it := range c.items {
 		if it.same && it.isFile() {
-			j.meter.add("", it.Size)
+			c.progress.add("", it.Size)
 		}
 	}
 	return nil
 }
 
 // equalSpans compares spans of the source with spans of the destination.
-func (j *job) equalSpans(ctx context.Context, src, dst []Span) ([]bool, error) {
+func (c *copier) equalSpans(ctx context.Context, src, dst []Span) ([]bool, error) {
 	var a, b []Sum
 	var g errgroup.Group
-	g.Go(func() (err error) { a, err = sums(ctx, j.src, src); return err })
-	g.Go(func() (err error) { b, err = sums(ctx, j.dst, dst); return err })
+	g.Go(func() (err error) { a, err = sums(ctx, c.src, src); return err })
+	g.Go(func() (err error) { b, err = sums(ctx, c.dst, dst); return err })
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ type Disk interface {
 	// Open and Create start at an offset. Create makes the file if that is zero.
 	Open(path string, offset int64) (io.ReadCloser, error)
 	Create(path string, offset int64) (io.WriteCloser, error)
-	Do(Change) error
+	Do(Step) error
 	// Stage is as in [Store], and returns the function that removes the directory.
 	Stage(dir, key string) (path string, remove func(), err error)
 }
@@ -138,9 +138,9 @@ func (d *direct) Put(ctx context.Context, to Span, r io.Reader) error {
 
 func (d *direct) Flush(context.Context) error { return nil }
 
-func (d *direct) Apply(ctx context.Context, changes []Change) error {
-	_, err := forEach(ctx, d, changes, func(c Change) (struct{}, error) {
-		if err := d.disk.Do(c); err != nil && c.Verb != Remove && c.Verb != Chown {
+func (d *direct) Apply(ctx context.Context, steps []Step) error {
+	_, err := forEach(ctx, d, steps, func(c Step) (struct{}, error) {
+		if err := d.disk.Do(c); err != nil && c.Op != Remove && c.Op != Chown {
 			return struct{}{}, err
 		}
 		return struct{}{}, nil

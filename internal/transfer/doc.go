@@ -4,10 +4,10 @@
 //
 // A transfer goes through these steps:
 //
-//	survey   list the source, and refuse what cannot be copied safely
+//	scan     list the source, and refuse what cannot be copied safely
 //	compare  look at the destination, and drop what is there already
 //	prepare  make directories, and a private stage in each that gets a file
-//	move     write content to the stages, checking each piece against the host's checksum
+//	copy     write content to the stages, checking each piece against the host's checksum
 //	commit   give the files their modes and times, and rename them into place
 //
 // Nothing is written before prepare, and no file is replaced before commit.

@@ -13,16 +13,16 @@ import (
 )
 
 var (
-	errChecksum       = errors.New("the checksums at the two ends differ: it was damaged, or changed on the way")
-	errPartialSpoiled = errors.New("another transfer took over the partial file")
+	errChecksum     = errors.New("the checksums at the two ends differ: it was damaged, or changed on the way")
+	errPartialTaken = errors.New("another transfer took over the partial file")
 )
 
 func pathError(op, path string, cause error) error {
 	return &fs.PathError{Op: op, Path: path, Err: cause}
 }
 
-// wrongSort returns the error for an entry that is not a regular file.
-func wrongSort(e Entry) error {
+// notRegular returns the error for an entry that is not a regular file.
+func notRegular(e Entry) error {
 	switch t := e.Mode.Type(); {
 	case t&fs.ModeDir != 0:
 		return syscall.EISDIR
@@ -36,8 +36,8 @@ func wrongSort(e Entry) error {
 	return errors.New("is not a regular file")
 }
 
-func (j *job) tooLarge(path string) error {
-	return pathError("read", path, fmt.Errorf("%w of %d bytes (MaxBytes)", transport.ErrTooLarge, j.maxBytes))
+func (c *copier) tooLarge(path string) error {
+	return pathError("read", path, fmt.Errorf("%w of %d bytes (MaxBytes)", transport.ErrTooLarge, c.maxBytes))
 }
 
 // streamError is the error for the caller's own reader or writer.
@@ -45,30 +45,30 @@ func streamError(doing string, err error) error {
 	return &transport.Error{Kind: transport.ErrLocal, Err: fmt.Errorf("%s: %w", doing, err)}
 }
 
-// explain turns what a step returned into a driver's error.
-func (j *job) explain(ctx context.Context, err error) error {
+// driverError turns what a step returned into a driver's error.
+func (c *copier) driverError(ctx context.Context, err error) error {
 	e := transport.Error{Kind: transport.ErrFile, Err: err}
 	if ctx.Err() != nil {
-		e = *abort.Error(ctx, "", j.effect)
+		e = *abort.Error(ctx, "", c.effect)
 	} else if known, ok := errors.AsType[*transport.Error](err); ok {
 		e = *known
 	} else if path, ok := errors.AsType[*fs.PathError](err); ok {
-		e.Err = j.public(path)
+		e.Err = c.withoutTempPath(path)
 		if errors.Is(err, syscall.EMFILE) {
 			e.Kind = transport.ErrLocal
 		}
 	}
-	e.Phase, e.Effect = transport.PhaseTransfer, j.effect
+	e.Phase, e.Effect = transport.PhaseTransfer, c.effect
 	if e.Kind == transport.ErrFile && e.Effect == transport.Unknown {
 		e.Effect = transport.Stopped // the host has answered, so nothing is still on its way
 	}
 	return &e
 }
 
-// public returns err as it concerns the caller, who knows of no temporary path.
-func (j *job) public(err *fs.PathError) error {
-	op, name, cause := err.Op, j.publicName(err.Path), err.Err
-	if op == "mkdir" && errors.Is(cause, fs.ErrNotExist) && !j.parents && name == j.items[0].to {
+// withoutTempPath returns err as it concerns the caller, who knows of no temporary path.
+func (c *copier) withoutTempPath(err *fs.PathError) error {
+	op, name, cause := err.Op, c.destinationOf(err.Path), err.Err
+	if op == "mkdir" && errors.Is(cause, fs.ErrNotExist) && !c.parents && name == c.items[0].to {
 		cause = fmt.Errorf("%w: its directory is missing (Parents)", cause)
 	}
 	if op == "mkdir" && name != err.Path {
@@ -77,10 +77,10 @@ func (j *job) public(err *fs.PathError) error {
 	return pathError(op, name, cause)
 }
 
-// publicName returns the destination that a temporary path stands for.
-func (j *job) publicName(path string) string {
+// destinationOf returns the destination that a temporary path stands for.
+func (c *copier) destinationOf(path string) string {
 	dir, name := Split(path)
-	for _, it := range j.items {
+	for _, it := range c.items {
 		home, _ := Split(it.to)
 		forStage := home == dir && strings.HasPrefix(name, tempPrefix) && !it.same && !it.isDir()
 		if path == it.staged || path == it.partial || forStage {

@@ -79,8 +79,8 @@ func openAt(path string, flag int, offset int64) (*os.File, error) {
 	return f, err
 }
 
-func (localDisk) Do(c Change) (err error) {
-	switch c.Verb {
+func (localDisk) Do(c Step) (err error) {
+	switch c.Op {
 	case Mkdir:
 		err = mkdir(c.Path, c.Mode)
 	case Symlink:

@@ -46,18 +46,18 @@ func isTemporary(name string) bool {
 // takePartials gives each large file a partial one to be written to, taking over
 // what an earlier transfer left if that is of use, and removing it if not. The
 // stage shows who we are at the destination.
-func (j *job) takePartials(ctx context.Context, stage string) error {
-	resumable := func(it *item) bool { return it.pending() && it.isFile() && it.Size >= Large && j.host().CanSum() }
-	items := j.where(func(it *item) bool { return !j.private && (resumable(it) || it.depth == 0 && j.leftover) })
-	if len(items) == 0 && !slices.ContainsFunc(j.items, func(it *item) bool { return it.old.Exists }) {
+func (c *copier) takePartials(ctx context.Context, stage string) error {
+	resumable := func(it *item) bool { return it.pending() && it.isFile() && it.Size >= Large && c.host().CanSum() }
+	items := c.filter(func(it *item) bool { return !c.noResume && (resumable(it) || it.depth == 0 && c.stalePartial) })
+	if len(items) == 0 && !slices.ContainsFunc(c.items, func(it *item) bool { return it.old.Exists }) {
 		return nil
 	}
-	found, err := j.dst.Stat(ctx, append(each(items, func(it *item) string { return partialDir(it.to) }), stage), false)
+	found, err := c.dst.Stat(ctx, append(mapSlice(items, func(it *item) string { return partialDir(it.to) }), stage), false)
 	if err != nil {
 		return err
 	}
 	own := found[len(items)]
-	j.self = own.Owner
+	c.self = own.Owner
 	for i, it := range items {
 		dir := found[i]
 		// Its name is no secret, so in a shared directory it could be anybody's.
@@ -65,7 +65,7 @@ func (j *job) takePartials(ctx context.Context, stage string) error {
 			continue
 		}
 		// A failure here is a race with another transfer, or will show again on the stage.
-		if err := j.takePartial(ctx, it, dir.Exists, resumable(it)); err != nil {
+		if err := c.takePartial(ctx, it, dir.Exists, resumable(it)); err != nil {
 			if _, ok := errors.AsType[*fs.PathError](err); !ok {
 				return err
 			}
@@ -74,49 +74,49 @@ func (j *job) takePartials(ctx context.Context, stage string) error {
 	return nil
 }
 
-func (j *job) takePartial(ctx context.Context, it *item, exists, wanted bool) error {
+func (c *copier) takePartial(ctx context.Context, it *item, exists, wanted bool) error {
 	dir := partialDir(it.to)
 	var source string
 	if wanted {
 		var err error
-		if source, err = j.fingerprint(ctx, it); err != nil {
+		if source, err = c.fingerprint(ctx, it); err != nil {
 			return err
 		}
 	}
 	path := Join(dir, source+digest(rand.Text()))
-	var changes, after []Change
+	var steps, after []Step
 	var size int64
 	if exists {
-		lists, err := j.dst.List(ctx, []string{dir})
+		lists, err := c.dst.List(ctx, []string{dir})
 		if err != nil {
 			return err
 		}
 		for _, e := range lists[0] {
 			if wanted && size == 0 && e.isFile() && e.Size > 0 && e.Size <= it.Size && strings.HasPrefix(e.Name, source) {
-				size, changes = e.Size, append(changes, Change{Verb: Rename, Path: Join(dir, e.Name), To: path})
+				size, steps = e.Size, append(steps, Step{Op: Rename, Path: Join(dir, e.Name), To: path})
 			} else {
-				changes = append(changes, Change{Verb: Remove, Path: Join(dir, e.Name)})
+				steps = append(steps, Step{Op: Remove, Path: Join(dir, e.Name)})
 			}
 		}
 	} else {
-		changes = []Change{{Verb: Mkdir, Path: dir, Mode: PrivateDir}}
+		steps = []Step{{Op: Mkdir, Path: dir, Mode: PrivateDir}}
 	}
 	if !wanted {
-		after = []Change{{Verb: Remove, Path: dir}}
+		after = []Step{{Op: Remove, Path: dir}}
 	}
-	if err := j.apply(ctx, changes, after); err != nil || !wanted {
+	if err := c.apply(ctx, steps, after); err != nil || !wanted {
 		return err
 	}
 	it.partial = path
-	return j.measurePartial(ctx, it, size)
+	return c.measurePartial(ctx, it, size)
 }
 
 // fingerprint names a version of a source file.
-func (j *job) fingerprint(ctx context.Context, it *item) (string, error) {
+func (c *copier) fingerprint(ctx context.Context, it *item) (string, error) {
 	var content []Sum
 	if it.ModTime.IsZero() {
 		var err error
-		if content, err = j.src.Sums(ctx, pieces(it.from, it.Size, pieceSize)); err != nil {
+		if content, err = c.src.Sums(ctx, pieces(it.from, it.Size, pieceSize)); err != nil {
 			return "", err
 		}
 	}
@@ -125,7 +125,7 @@ func (j *job) fingerprint(ctx context.Context, it *item) (string, error) {
 
 // measurePartial finds how much of a partial file is good. Its size does not say:
 // writes on several channels leave holes near the end.
-func (j *job) measurePartial(ctx context.Context, it *item, size int64) error {
+func (c *copier) measurePartial(ctx context.Context, it *item, size int64) error {
 	size -= size % Align
 	// Few pieces where it is surely whole, and small ones where it may not be.
 	sure := max(0, size-2*pieceSize) / pieceSize * pieceSize
@@ -140,14 +140,14 @@ func (j *job) measurePartial(ctx context.Context, it *item, size int64) error {
 		dst = append(dst, span)
 		offset += span.Length
 	}
-	equal, err := j.equalSpans(ctx, src, dst)
+	equal, err := c.equalSpans(ctx, src, dst)
 	if err != nil {
 		return err
 	}
 	for i := 0; i < len(equal) && equal[i]; i++ {
 		it.offset += src[i].Length
 	}
-	j.res.Resumed += it.offset
-	j.meter.add("", it.offset)
+	c.res.Resumed += it.offset
+	c.progress.add("", it.offset)
 	return nil
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// Align divides every offset in a [Span].
 	Align = 1 << 20
-	// MaxBehind is the most that a Store may have taken from Put's reader and not yet stored.
-	MaxBehind = 15 << 20
+	// MaxInFlight is the most that a Store may have taken from Put's reader and not yet stored.
+	MaxInFlight = 15 << 20
 	// MaxEntries is the most names that a tree may have, which bounds a host's endless listing.
 	MaxEntries = 1 << 20
 )
@@ -45,8 +45,8 @@ type Store interface {
 	Put(ctx context.Context, to Span, r io.Reader) error
 	// Flush waits until all that was put is stored.
 	Flush(ctx context.Context) error
-	// Apply makes changes that do not depend on each other.
-	Apply(ctx context.Context, changes []Change) error
+	// Apply makes steps that do not depend on each other.
+	Apply(ctx context.Context, steps []Step) error
 
 	// Close removes the stages. If ctx has ended, it takes only as long as a
 	// command may take to stop.
@@ -91,23 +91,23 @@ type Span struct {
 // A Sum is a SHA-256 checksum.
 type Sum = [sha256.Size]byte
 
-// A Verb is a sort of [Change].
-type Verb string
+// A Op is a sort of [Step].
+type Op string
 
 // The verbs.
 const (
-	Mkdir   Verb = "mkdir"   // make the directory Path with Mode
-	Symlink Verb = "symlink" // make Path a link to To
-	Chown   Verb = "chown"   // give Path to Owner, as far as that is allowed
-	Chmod   Verb = "chmod"   // give Path its Mode
-	Chtimes Verb = "chtimes" // give Path its ModTime
-	Rename  Verb = "rename"  // move Path over To, which is not a directory
-	Remove  Verb = "remove"  // remove the file or empty directory Path, if it can be
+	Mkdir   Op = "mkdir"   // make the directory Path with Mode
+	Symlink Op = "symlink" // make Path a link to To
+	Chown   Op = "chown"   // give Path to Owner, as far as that is allowed
+	Chmod   Op = "chmod"   // give Path its Mode
+	Chtimes Op = "chtimes" // give Path its ModTime
+	Rename  Op = "rename"  // move Path over To, which is not a directory
+	Remove  Op = "remove"  // remove the file or empty directory Path, if it can be
 )
 
-// A Change is one step that a Store takes at once or not at all.
-type Change struct {
-	Verb     Verb
+// A Step is one step that a Store takes at once or not at all.
+type Step struct {
+	Op       Op
 	Path, To string
 	Mode     fs.FileMode
 	ModTime  time.Time

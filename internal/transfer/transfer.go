@@ -22,19 +22,19 @@ func Upload(ctx context.Context, open Opener, up transport.Upload) (transport.Tr
 	if err := up.Validate(); err != nil {
 		return transport.TransferResult{}, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
-	j := &job{
+	c := &copier{
 		from: filepath.ToSlash(up.Local), to: up.Remote, parents: up.Parents, mode: up.Mode, anyLinks: true,
-		maxBytes: cmp.Or(up.MaxBytes, math.MaxInt64), meter: newMeter(up.Progress), upload: true,
+		maxBytes: cmp.Or(up.MaxBytes, math.MaxInt64), progress: newProgress(up.Progress), upload: true,
 	}
 	switch {
 	case up.Reader != nil:
-		j.reader = up.Reader
+		c.reader = up.Reader
 	case up.FS != nil:
-		j.src, j.from = Direct(fsDisk{up.FS}, j.meter.alive), cmp.Or(up.Local, ".")
+		c.src, c.from = Direct(fsDisk{up.FS}, c.progress.alive), cmp.Or(up.Local, ".")
 	default:
-		j.src = Local(j.meter.alive)
+		c.src = Local(c.progress.alive)
 	}
-	return j.perform(ctx, open, &j.dst)
+	return c.perform(ctx, open, &c.dst)
 }
 
 // Download implements [transport.Transferer.Download] over the Store that open returns.
@@ -42,19 +42,19 @@ func Download(ctx context.Context, open Opener, down transport.Download) (transp
 	if err := down.Validate(); err != nil {
 		return transport.TransferResult{}, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
-	j := &job{
+	c := &copier{
 		from: down.Remote, to: filepath.ToSlash(down.Local), parents: down.Parents, mode: down.Mode, anyLinks: down.AnyLinks,
-		maxBytes: cmp.Or(down.MaxBytes, math.MaxInt64), meter: newMeter(down.Progress), writer: down.Writer,
+		maxBytes: cmp.Or(down.MaxBytes, math.MaxInt64), progress: newProgress(down.Progress), writer: down.Writer,
 	}
 	if down.Writer == nil {
-		j.dst = Local(j.meter.alive)
-		defer j.dst.Close(ctx)
+		c.dst = Local(c.progress.alive)
+		defer c.dst.Close(ctx)
 	}
-	return j.perform(ctx, open, &j.src)
+	return c.perform(ctx, open, &c.src)
 }
 
-// A job is one transfer.
-type job struct {
+// A copier holds the state of one transfer.
+type copier struct {
 	src, dst Store     // one of them is the host
 	reader   io.Reader // in place of src
 	writer   io.Writer // in place of dst
@@ -65,15 +65,15 @@ type job struct {
 	mode     fs.FileMode
 	anyLinks bool
 	maxBytes int64
-	meter    *meter
+	progress *progress
 
-	items   []*item  // the source; a directory comes before what it holds
-	missing []string // the parents to make, outermost first
-	total   int64    // bytes in the source
-	self    Owner    // of what the job creates
-	private bool     // leave no partial file, and take none over
-	// leftover says that an earlier transfer left a partial file for the root.
-	leftover bool
+	items    []*item  // the source; a directory comes before what it holds
+	missing  []string // the parents to make, outermost first
+	total    int64    // bytes in the source
+	self     Owner    // of what the transfer creates
+	noResume bool     // leave no partial file, and take none over
+	// stalePartial says that an earlier transfer left a partial file for the root.
+	stalePartial bool
 
 	effect transport.Effect
 	res    transport.TransferResult
@@ -86,52 +86,52 @@ type item struct {
 	depth    int    // below the root
 	old      Entry  // what is at the destination
 
-	same    bool   // old has the right content
-	opened  bool   // a directory that is writable only for the transfer's sake
-	staged  string // where it waits for the commit
-	partial string // where a resumable file is written before that
-	offset  int64  // how much of partial is good
+	same         bool   // old has the right content
+	madeWritable bool   // a directory that is writable only for the transfer's sake
+	staged       string // where it waits for the commit
+	partial      string // where a resumable file is written before that
+	offset       int64  // how much of partial is good
 }
 
-func (j *job) host() Store {
-	if j.upload {
-		return j.dst
+func (c *copier) host() Store {
+	if c.upload {
+		return c.dst
 	}
-	return j.src
+	return c.src
 }
 
 // perform opens the host's end, and copies.
-func (j *job) perform(ctx context.Context, open Opener, host *Store) (transport.TransferResult, error) {
-	j.effect = transport.NotStarted
+func (c *copier) perform(ctx context.Context, open Opener, host *Store) (transport.TransferResult, error) {
+	c.effect = transport.NotStarted
 	if ctx.Err() != nil {
-		return j.res, transport.Interrupted(ctx, transport.PhaseSession, j.effect)
+		return c.res, transport.Interrupted(ctx, transport.PhaseSession, c.effect)
 	}
-	store, err := open(ctx, j.meter.alive)
+	store, err := open(ctx, c.progress.alive)
 	if err != nil {
-		return j.res, err
+		return c.res, err
 	}
 	*host = store
 	defer store.Close(ctx)
 	transport.Enter(ctx, transport.PhaseTransfer, "")
 
-	err = j.copy(ctx)
-	if errors.Is(err, errPartialSpoiled) && ctx.Err() == nil {
-		j.private, j.res.Resumed, j.res.Unchanged = true, 0, 0
-		err = j.copy(ctx)
+	err = c.copy(ctx)
+	if errors.Is(err, errPartialTaken) && ctx.Err() == nil {
+		c.noResume, c.res.Resumed, c.res.Unchanged = true, 0, 0
+		err = c.copy(ctx)
 	}
 	if err != nil {
-		j.res.Verified = false
-		return j.res, j.explain(ctx, err)
+		c.res.Verified = false
+		return c.res, c.driverError(ctx, err)
 	}
-	j.meter.finish()
-	return j.res, nil
+	c.progress.finish()
+	return c.res, nil
 }
 
-func (j *job) copy(ctx context.Context) error {
-	j.res.Verified = j.host().CanSum()
-	steps := []func(context.Context) error{j.survey, j.compare, j.prepare, j.move, j.commit}
-	if j.writer != nil {
-		steps = []func(context.Context) error{j.survey, j.move}
+func (c *copier) copy(ctx context.Context) error {
+	c.res.Verified = c.host().CanSum()
+	steps := []func(context.Context) error{c.scan, c.compare, c.prepare, c.copyContent, c.commit}
+	if c.writer != nil {
+		steps = []func(context.Context) error{c.scan, c.copyContent}
 	}
 	for _, step := range steps {
 		err := ctx.Err()
@@ -139,25 +139,25 @@ func (j *job) copy(ctx context.Context) error {
 			err = step(ctx)
 		}
 		if err != nil {
-			return j.abandon(ctx, err)
+			return c.cleanUpAfter(ctx, err)
 		}
 	}
 	return nil
 }
 
-// A meter reports a job's progress.
-type meter struct {
+// A progress reports a transfer's progress.
+type progress struct {
 	report func(transport.Progress)
 
 	mu  sync.Mutex
 	now transport.Progress
 }
 
-func newMeter(report func(transport.Progress)) *meter {
-	return &meter{report: report, now: transport.Progress{Total: -1}}
+func newProgress(report func(transport.Progress)) *progress {
+	return &progress{report: report, now: transport.Progress{Total: -1}}
 }
 
-func (m *meter) update(change func(*transport.Progress)) {
+func (m *progress) update(change func(*transport.Progress)) {
 	if m.report == nil {
 		return
 	}
@@ -167,13 +167,13 @@ func (m *meter) update(change func(*transport.Progress)) {
 	m.report(m.now)
 }
 
-func (m *meter) alive() { m.update(func(*transport.Progress) {}) }
+func (m *progress) alive() { m.update(func(*transport.Progress) {}) }
 
-func (m *meter) begin(total int64) {
+func (m *progress) begin(total int64) {
 	m.update(func(p *transport.Progress) { *p = transport.Progress{Total: total} })
 }
 
-func (m *meter) add(path string, n int64) {
+func (m *progress) add(path string, n int64) {
 	m.update(func(p *transport.Progress) {
 		if p.Path, p.Bytes = path, p.Bytes+n; p.Total >= 0 {
 			p.Total = max(p.Total, p.Bytes)
@@ -181,4 +181,4 @@ func (m *meter) add(path string, n int64) {
 	})
 }
 
-func (m *meter) finish() { m.update(func(p *transport.Progress) { p.Total = p.Bytes }) }
+func (m *progress) finish() { m.update(func(p *transport.Progress) { p.Total = p.Bytes }) }

@@ -161,12 +161,12 @@ func (w *fileWriter) store(n *node) error {
 	return nil
 }
 
-func (d disk) Do(c transfer.Change) error {
+func (d disk) Do(c transfer.Step) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	op := string(c.Verb)
-	at, old, err := d.resolve(op, c.Path, c.Verb == transfer.Chmod || c.Verb == transfer.Chtimes)
-	makes := c.Verb == transfer.Mkdir || c.Verb == transfer.Symlink
+	op := string(c.Op)
+	at, old, err := d.resolve(op, c.Path, c.Op == transfer.Chmod || c.Op == transfer.Chtimes)
+	makes := c.Op == transfer.Mkdir || c.Op == transfer.Symlink
 	switch {
 	case err != nil:
 		return err
@@ -176,7 +176,7 @@ func (d disk) Do(c transfer.Change) error {
 		return pathError(op, c.Path, fs.ErrNotExist)
 	}
 	var n *node
-	switch c.Verb {
+	switch c.Op {
 	case transfer.Mkdir:
 		n = &node{mode: fs.ModeDir | c.Mode, modTime: time.Now()}
 	case transfer.Symlink:
@@ -214,5 +214,5 @@ func (d disk) Stage(dir, _ string) (string, func(), error) {
 				}
 			}
 		}
-	}, d.Do(transfer.Change{Verb: transfer.Mkdir, Path: name, Mode: transfer.PrivateDir})
+	}, d.Do(transfer.Step{Op: transfer.Mkdir, Path: name, Mode: transfer.PrivateDir})
 }

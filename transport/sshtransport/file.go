@@ -49,7 +49,7 @@ func (c *conn) beginTransfer(ctx context.Context, login transport.Command, shari
 	ctx, cancel := abort.WithContext(ctx)
 	unwatch := c.watch(login.Limits.LostAfter, cancel)
 	return ctx, func(ctx context.Context, alive func()) (transfer.Store, error) {
-		o := &opening{conn: c, login: login, alive: alive, lanes: cmp.Or(sharing.Channels, sftpstore.MaxLanes)}
+		o := &opening{conn: c, login: login, alive: alive, channels: cmp.Or(sharing.Channels, sftpstore.MaxChannels)}
 		return o.open(ctx)
 	}, func() { unwatch(); cancel(nil) }
 }
@@ -57,10 +57,10 @@ func (c *conn) beginTransfer(ctx context.Context, login transport.Command, shari
 // An opening finds the best way to a host's files: SFTP with a shell to help it, or
 // whichever of the two the host has.
 type opening struct {
-	conn  *conn
-	login transport.Command
-	alive func()
-	lanes int
+	conn     *conn
+	login    transport.Command
+	alive    func()
+	channels int
 }
 
 func (o *opening) open(ctx context.Context) (transfer.Store, error) {
@@ -68,11 +68,11 @@ func (o *opening) open(ctx context.Context) (transfer.Store, error) {
 	becomes := c.host.Become.Enabled || o.login.BecomeUser != ""
 	if c.files.noShell.Load() && !becomes {
 		transport.Enter(ctx, transport.PhaseSession, "")
-		lane, err := o.lane(ctx, c.open)
+		session, err := o.startSFTP(ctx, c.open)
 		if err != nil {
 			return nil, err
 		}
-		return o.overSFTP(lane, nil), nil
+		return o.overSFTP(session, nil), nil
 	}
 	// The shell goes first, as it can do the whole job if there is room for only one.
 	shell := shellstore.Start(ctx, c.Run, o.login, o.alive)
@@ -95,7 +95,7 @@ func (o *opening) open(ctx context.Context) (transfer.Store, error) {
 		}
 		giveUpSFTP()
 	})
-	lane, err := o.lane(forSFTP, o.spareChannel)
+	session, err := o.startSFTP(forSFTP, o.spareChannel)
 	if giveUpSFTP(); err == nil {
 		defer time.AfterFunc(patience, giveUpShell).Stop()
 	}
@@ -103,18 +103,18 @@ func (o *opening) open(ctx context.Context) (transfer.Store, error) {
 
 	switch {
 	case shellErr == nil && err == nil:
-		return o.overSFTP(lane, shell), nil
+		return o.overSFTP(session, shell), nil
 	case shellErr == nil:
 		c.files.noSFTP.Store(ctx.Err() == nil && !errors.Is(err, transport.ErrBusy))
 		return o.overShell(ctx, shell)
 	case err != nil:
 		return nil, shellErr
 	case ctx.Err() != nil || errors.Is(shellErr, transport.ErrLost):
-		lane.Close()
+		session.Close()
 		return nil, shellErr
 	}
 	c.files.noShell.Store(errors.Is(shellErr, transport.ErrProtocol))
-	return o.overSFTP(lane, nil), nil
+	return o.overSFTP(session, nil), nil
 }
 
 func (o *opening) overShell(ctx context.Context, shell *shellstore.Store) (transfer.Store, error) {
@@ -131,22 +131,24 @@ type shellOnly struct {
 
 func (s shellOnly) Close(ctx context.Context) {
 	if s.Store.Close(ctx); s.Unconfirmed() {
-		s.conn.distrust()
+		s.conn.retireUnanswered()
 	}
 }
 
-func (c *conn) distrust() {
+func (c *conn) retireUnanswered() {
 	c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left the end of a transfer unanswered")})
 }
 
-func (o *opening) overSFTP(lane *sftpstore.Lane, helper sftpstore.Helper) transfer.Store {
+func (o *opening) overSFTP(session *sftpstore.Session, helper sftpstore.Helper) transfer.Store {
 	c := o.conn
 	if c.dialing != nil {
-		o.lanes = 1 // on dropbear each would need a connection
+		o.channels = 1 // on dropbear each would need a connection
 	}
-	return sftpstore.New(lane, sftpstore.Options{
-		Helper: helper, Lanes: o.lanes, Distrust: c.distrust,
-		Widen: func(ctx context.Context) (*sftpstore.Lane, error) { return o.lane(ctx, c.files.track(o.spareChannel)) },
+	return sftpstore.New(session, sftpstore.Options{
+		Helper: helper, Channels: o.channels, Retire: c.retireUnanswered,
+		OpenExtra: func(ctx context.Context) (*sftpstore.Session, error) {
+			return o.startSFTP(ctx, c.files.track(o.spareChannel))
+		},
 	})
 }
 
@@ -183,18 +185,18 @@ func (o *opening) spareChannel(ctx context.Context, req request) (*channel, *tra
 	}
 }
 
-// lane starts SFTP on a channel from open.
-func (o *opening) lane(ctx context.Context, open channelOpener) (*sftpstore.Lane, error) {
+// startSFTP starts SFTP on a channel from open.
+func (o *opening) startSFTP(ctx context.Context, open channelOpener) (*sftpstore.Session, error) {
 	ch, refused := open(ctx, request{subsystem: "sftp"})
 	if refused != nil {
 		return nil, refused
 	}
 	// Unread, stderr would use up the window that it shares with stdout.
 	o.conn.tasks.spawn(func() { _, _ = io.Copy(io.Discard, ch.Stderr()) })
-	lane, err := sftpstore.Connect(ctx, sftpChannel{ch}, o.alive)
+	session, err := sftpstore.Connect(ctx, sftpChannel{ch}, o.alive)
 	switch {
 	case err == nil:
-		return lane, nil
+		return session, nil
 	case ctx.Err() != nil:
 		return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}

@@ -93,11 +93,11 @@ func download(t *testing.T, script func(request byte) (answer, bool)) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	_, err := transfer.Download(ctx, func(ctx context.Context, alive func()) (transfer.Store, error) {
-		lane, err := Connect(ctx, pipeChannel{client}, alive)
+		session, err := Connect(ctx, pipeChannel{client}, alive)
 		if err != nil {
 			return nil, err
 		}
-		return New(lane, Options{Distrust: func() {}}), nil
+		return New(session, Options{Retire: func() {}}), nil
 	}, transport.Download{Remote: "tree", Local: outer + "/copy", MaxBytes: 100_000})
 	if left, _ := os.ReadDir(outer); len(left) > 1 || len(left) == 1 && left[0].Name() != "copy" {
 		t.Errorf("the download wrote %v", left)

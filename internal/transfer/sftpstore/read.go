@@ -8,21 +8,21 @@ import (
 	"github.com/inhaul/inhaul/internal/transfer"
 )
 
-// firstLook is how much of a file with no size is asked for ahead of need.
-const firstLook = 4 << 10
+// firstRead is how much of a file with no size is asked for ahead of need.
+const firstRead = 4 << 10
 
 // Read implements [transfer.Store].
 func (s *Store) Read(ctx context.Context, spans []transfer.Span, each func(int, io.Reader) error) error {
-	f := &fetch{store: s, ctx: ctx, spans: spans}
+	f := &prefetcher{store: s, ctx: ctx, spans: spans}
 	for _, span := range spans {
 		if !span.Unsized {
 			f.coming += span.Length
 		}
 	}
-	defer func() { s.queue, s.flying, s.open = nil, 0, 0 }()
+	defer func() { s.queue, s.inFlight, s.open = nil, 0, 0 }()
 	for i := range spans {
-		f.askAhead()
-		r := &spanReader{fetch: f, span: spans[i], request: f.requests[0]}
+		f.prefetch()
+		r := &spanReader{prefetcher: f, span: spans[i], request: f.requests[0]}
 		if err := each(i, r); err != nil {
 			return err
 		}
@@ -36,8 +36,8 @@ func (s *Store) Read(ctx context.Context, spans []transfer.Span, each func(int, 
 	return nil
 }
 
-// A fetch asks for spans ahead of their readers.
-type fetch struct {
+// A prefetcher asks for spans ahead of their readers.
+type prefetcher struct {
 	store    *Store
 	ctx      context.Context
 	spans    []transfer.Span
@@ -54,8 +54,8 @@ type request struct {
 	all    bool
 }
 
-// askAhead asks for as much as there is room for.
-func (f *fetch) askAhead() {
+// prefetch asks for as much as there is room for.
+func (f *prefetcher) prefetch() {
 	s := f.store
 	s.Expect(f.ctx, f.coming)
 	f.coming = 0
@@ -73,7 +73,7 @@ func (f *fetch) askAhead() {
 		}
 		req, span := f.requests[len(f.requests)-1], f.spans[f.begun-1]
 		if span.Unsized {
-			size = firstLook
+			size = firstRead
 		}
 		s.queue = append(s.queue, f.ask(req, span, size))
 		req.chunks++
@@ -81,16 +81,16 @@ func (f *fetch) askAhead() {
 	}
 }
 
-func (f *fetch) ask(req *request, span transfer.Span, size int64) *chunk {
+func (f *prefetcher) ask(req *request, span transfer.Span, size int64) *chunk {
 	size = min(size, span.Length-req.asked)
-	c := f.store.launch(req.file, f.store.buffer(size), span.Offset+req.asked)
+	c := f.store.start(req.file, f.store.buffer(size), span.Offset+req.asked)
 	req.asked += size
 	return c
 }
 
 // A spanReader reads one span's chunks in order.
 type spanReader struct {
-	*fetch
+	*prefetcher
 	span    transfer.Span
 	request *request
 	chunk   *chunk
@@ -115,14 +115,14 @@ func (r *spanReader) advance() (err error) {
 		s.recycle(r.chunk)
 		r.chunk = nil
 	}
-	r.askAhead()
+	r.prefetch()
 	switch {
 	case req.chunks > 0:
 		req.chunks--
 		r.chunk, err = s.next(r.ctx)
 	case r.span.Unsized && !r.short && req.asked < r.span.Length:
 		r.chunk = r.ask(req, r.span, smallChunk)
-		err = s.land(r.ctx, r.chunk)
+		err = s.await(r.ctx, r.chunk)
 	default:
 		return io.EOF
 	}

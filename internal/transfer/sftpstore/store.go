@@ -19,8 +19,8 @@ const (
 	maxRequests = 1024
 	// maxOpen is how many files may be open, within the lowest usual limit of 256 descriptors.
 	maxOpen = 240
-	// tidyWithin bounds the removal of stages once a transfer has been interrupted.
-	tidyWithin = time.Second
+	// cleanupLimit bounds the removal of stages once a transfer has been interrupted.
+	cleanupLimit = time.Second
 )
 
 // A Helper is a shell on the same host, for what SFTP cannot do.
@@ -34,35 +34,35 @@ type Helper interface {
 	Unconfirmed() bool
 }
 
-// Options are what a Store can use besides its first lane.
+// Options are what a Store can use besides its first session.
 type Options struct {
 	// Helper is nil if the host has no shell. The Store closes it.
 	Helper Helper
-	// Widen opens one further lane, of at most Lanes in all. Whoever opened its
+	// OpenExtra opens one further session, of at most Channels in all. Whoever opened its
 	// channel may close that at any time.
-	Widen func(ctx context.Context) (*Lane, error)
-	Lanes int
-	// Distrust is called if the host did not answer while the Store closed.
-	Distrust func()
+	OpenExtra func(ctx context.Context) (*Session, error)
+	Channels  int
+	// Retire is called if the host did not answer while the Store closed.
+	Retire func()
 }
 
 // A Store is a [transfer.Store] on an SFTP server.
 type Store struct {
 	opts       Options
-	first      *Lane
+	first      *Session
 	goroutines sync.WaitGroup
 	fastest    atomic.Int64 // the shortest round trip so far
 
 	stages []string
 
-	flow
+	pipeline
 }
 
 // New returns a Store that closes first when it is closed.
-func New(first *Lane, opts Options) *Store {
+func New(first *Session, opts Options) *Store {
 	s := &Store{opts: opts, first: first}
 	s.fastest.Store(math.MaxInt64)
-	s.lanes, s.stopWidening = []*Lane{first}, func() {}
+	s.sessions, s.stopOpening = []*Session{first}, func() {}
 	return s
 }
 
@@ -78,7 +78,7 @@ func (s *Store) each(ctx context.Context, n, atOnce int, f func(i int) error) er
 		s.goroutines.Go(func() {
 			defer func() { done <- struct{}{} }()
 			for i := next.Add(1) - 1; i < int64(n) && ctx.Err() == nil && failure.Load() == nil; i = next.Add(1) - 1 {
-				if err := safely(func() error { return f(int(i)) }); err != nil {
+				if err := recovering(func() error { return f(int(i)) }); err != nil {
 					failure.CompareAndSwap(nil, &err)
 				}
 			}
@@ -120,7 +120,7 @@ func (s *Store) Stat(ctx context.Context, paths []string, follow bool) ([]transf
 			return nil
 		}
 		if err != nil {
-			return s.first.explain("stat", paths[i], err)
+			return s.first.storeError("stat", paths[i], err)
 		}
 		entries[i] = entryOf(info)
 		return s.readLink(paths[i], &entries[i])
@@ -131,7 +131,7 @@ func (s *Store) readLink(path string, e *transfer.Entry) (err error) {
 	if e.Mode.Type() == fs.ModeSymlink {
 		e.Target, err = s.first.client.ReadLink(path)
 	}
-	return s.first.explain("readlink", path, err)
+	return s.first.storeError("readlink", path, err)
 }
 
 // List implements [transfer.Store].
@@ -142,7 +142,7 @@ func (s *Store) List(ctx context.Context, dirs []string) ([][]transfer.Entry, er
 	if err := s.each(ctx, len(dirs), maxOpen, func(i int) error {
 		infos, err := s.first.client.ReadDir(dirs[i])
 		if err != nil {
-			return s.first.explain("list", dirs[i], err)
+			return s.first.storeError("list", dirs[i], err)
 		}
 		for _, info := range infos {
 			lists[i] = append(lists[i], entryOf(info))
@@ -179,13 +179,13 @@ func (s *Store) Stage(ctx context.Context, dirs []string, id string) ([]string, 
 		return stages, err
 	}
 	name := transfer.StageName()
-	stages, changes := make([]string, len(dirs)), make([]transfer.Change, len(dirs))
+	stages, steps := make([]string, len(dirs)), make([]transfer.Step, len(dirs))
 	for i, dir := range dirs {
 		stages[i] = transfer.Join(dir, name)
-		changes[i] = transfer.Change{Verb: transfer.Mkdir, Path: stages[i], Mode: transfer.PrivateDir}
+		steps[i] = transfer.Step{Op: transfer.Mkdir, Path: stages[i], Mode: transfer.PrivateDir}
 	}
 	s.stages = append(s.stages, stages...)
-	return stages, s.Apply(ctx, changes)
+	return stages, s.Apply(ctx, steps)
 }
 
 // Unstage implements [transfer.Store].
@@ -211,16 +211,16 @@ func (s *Store) Unstage(ctx context.Context) error {
 }
 
 // Apply implements [transfer.Store].
-func (s *Store) Apply(ctx context.Context, changes []transfer.Change) error {
-	return s.each(ctx, len(changes), maxRequests, func(i int) error {
-		c := changes[i]
-		return s.first.explainWrite(string(c.Verb), c.Path, s.do(c))
+func (s *Store) Apply(ctx context.Context, steps []transfer.Step) error {
+	return s.each(ctx, len(steps), maxRequests, func(i int) error {
+		c := steps[i]
+		return s.first.writeError(string(c.Op), c.Path, s.do(c))
 	})
 }
 
-func (s *Store) do(c transfer.Change) error {
+func (s *Store) do(c transfer.Step) error {
 	client := s.first.client
-	switch c.Verb {
+	switch c.Op {
 	case transfer.Mkdir:
 		return s.mkdir(c.Path, c.Mode)
 	case transfer.Symlink:
@@ -269,23 +269,23 @@ func (s *Store) mkdir(path string, mode fs.FileMode) error {
 
 // Close implements [transfer.Store].
 func (s *Store) Close(ctx context.Context) {
-	s.stopWidening()
+	s.stopOpening()
 	trusted := true
 	if s.opts.Helper == nil {
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyWithin)
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupLimit)
 		defer cancel()
 		if ctx.Err() != nil {
-			_, _ = s.Stat(tidy, []string{"."}, true) // to learn whether the host still answers
+			_, _ = s.Stat(cleanup, []string{"."}, true) // to learn whether the host still answers
 		}
-		trusted = s.Unstage(tidy) == nil && tidy.Err() == nil
+		trusted = s.Unstage(cleanup) == nil && cleanup.Err() == nil
 	}
-	s.closeLanes()
+	s.closeSessions()
 	if s.opts.Helper != nil {
 		s.opts.Helper.Close(ctx)
 		trusted = !s.opts.Helper.Unconfirmed()
 	}
 	s.goroutines.Wait()
 	if !trusted {
-		s.opts.Distrust()
+		s.opts.Retire()
 	}
 }

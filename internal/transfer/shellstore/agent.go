@@ -29,9 +29,9 @@ import (
 var agentScript string
 
 const (
-	// maxOutput bounds an answer that is kept in memory, and maxComplaint its last part.
-	maxOutput    = 128 << 20
-	maxComplaint = 64 << 10
+	// maxOutput bounds an answer that is kept in memory, and maxStderr its last part.
+	maxOutput = 128 << 20
+	maxStderr = 64 << 10
 	// maxCalls is how many calls may wait for their answers.
 	maxCalls = 4096
 	// exitWithin is how long an agent may take to clear up and exit.
@@ -47,9 +47,9 @@ type agent struct {
 	alive func()
 	stop  context.CancelFunc
 
-	stdin   *io.PipeWriter
-	turn    chan struct{} // held while a call is written
-	waiting chan *call
+	stdin     *io.PipeWriter
+	writeLock chan struct{} // held while a call is written
+	waiting   chan *call
 
 	done    chan struct{} // closed once the command has ended and all its answers are read
 	err     error         // why, from then on
@@ -62,12 +62,12 @@ type call struct {
 	data []byte    // follows the line
 	sink io.Writer // takes the output, if that is not to be kept
 
-	answered  chan struct{}
-	sent      time.Time
-	took      time.Duration
-	output    []byte
-	failed    bool
-	complaint string
+	answered chan struct{}
+	sent     time.Time
+	took     time.Duration
+	output   []byte
+	failed   bool
+	stderr   string
 }
 
 // startAgent starts the command, and returns at once. It ends when ctx does.
@@ -77,7 +77,7 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 	fromStdout, stdout := io.Pipe()
 	a := &agent{
 		nonce: []byte(rand.Text()), alive: alive, stop: stop,
-		stdin: toStdin, turn: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
+		stdin: toStdin, writeLock: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
 	}
 	var said lastWords
 	cmd.Shell = "nonce=" + string(a.nonce) + "\n" + shell.Script(agentScript)
@@ -133,20 +133,20 @@ func (a *agent) listen(stdout io.Reader) error {
 			text, _ := r.Peek(min(r.Buffered(), 100))
 			return fmt.Errorf("the host's shell said %q unasked", text)
 		}
-		output, verdict := &bounded{limit: maxOutput}, &bounded{limit: maxComplaint}
+		output, trailer := &limitedBuffer{limit: maxOutput}, &limitedBuffer{limit: maxStderr}
 		sink := c.sink
 		if sink == nil {
 			sink = output
 		}
-		for _, w := range []io.Writer{sink, verdict} {
+		for _, w := range []io.Writer{sink, trailer} {
 			if err := a.copyToNonce(w, r); errors.Is(err, io.EOF) {
 				return nil
 			} else if err != nil {
 				return err
 			}
 		}
-		status, complaint, _ := strings.Cut(string(verdict.data), " ")
-		c.output, c.failed, c.complaint, c.took = output.data, status != "0", complaint, time.Since(c.sent)
+		status, stderr, _ := strings.Cut(string(trailer.data), " ")
+		c.output, c.failed, c.stderr, c.took = output.data, status != "0", stderr, time.Since(c.sent)
 		close(c.answered)
 	}
 }
@@ -180,8 +180,8 @@ func (a *agent) send(calls ...*call) {
 		c.answered = make(chan struct{})
 	}
 	select {
-	case a.turn <- struct{}{}:
-		defer func() { <-a.turn }()
+	case a.writeLock <- struct{}{}:
+		defer func() { <-a.writeLock }()
 	case <-a.done:
 		return
 	}
@@ -232,12 +232,12 @@ func (a *agent) close() {
 	<-a.done
 }
 
-type bounded struct {
+type limitedBuffer struct {
 	data  []byte
 	limit int
 }
 
-func (b *bounded) Write(p []byte) (int, error) {
+func (b *limitedBuffer) Write(p []byte) (int, error) {
 	if len(b.data)+len(p) > b.limit {
 		return 0, fmt.Errorf("an answer of the host's shell is over %d bytes", b.limit)
 	}

@@ -45,10 +45,10 @@ type Store struct {
 	admitted chan struct{}
 	greeted  chan struct{} // closed once hello has been sent
 
-	pace    transfer.Pace
-	writing []*write // not yet answered, oldest first
-	unsent  int64    // their bytes
-	frame   []byte
+	window   transfer.Window
+	writing  []*write // not yet answered, oldest first
+	inFlight int64    // their bytes
+	frame    []byte
 }
 
 // Start starts the host's side, and returns at once. It reports the phases before
@@ -103,7 +103,7 @@ func (s *Store) Equip(ctx context.Context) error {
 	}
 	if c.failed {
 		s.Close(ctx)
-		return &transport.Error{Kind: transport.ErrProtocol, Phase: transport.PhaseShell, Effect: transport.NotStarted, Err: cause(c.complaint)}
+		return &transport.Error{Kind: transport.ErrProtocol, Phase: transport.PhaseShell, Effect: transport.NotStarted, Err: cause(c.stderr)}
 	}
 	return nil
 }

@@ -13,9 +13,9 @@ const firstLook = 8 << 10
 
 // Read implements [transfer.Store].
 func (s *Store) Read(ctx context.Context, spans []transfer.Span, each func(int, io.Reader) error) error {
-	f := &fetch{store: s, ctx: ctx, spans: spans}
+	f := &prefetcher{store: s, ctx: ctx, spans: spans}
 	for i, span := range spans {
-		r := &spanReader{fetch: f, path: span.Path}
+		r := &spanReader{prefetcher: f, path: span.Path}
 		if !span.Unsized {
 			if err := each(i, r); err != nil {
 				return err
@@ -57,28 +57,28 @@ func (s *Store) stream(ctx context.Context, span transfer.Span, read func(io.Rea
 	return err
 }
 
-// A fetch asks for frames ahead of their readers.
-type fetch struct {
-	store  *Store
-	ctx    context.Context
-	spans  []transfer.Span // from the first that has not all been asked for
-	asked  int64           // of that one
-	queue  []*frame
-	flying int64
+// A prefetcher asks for frames ahead of their readers.
+type prefetcher struct {
+	store    *Store
+	ctx      context.Context
+	spans    []transfer.Span // from the first that has not all been asked for
+	asked    int64           // of that one
+	queue    []*frame
+	inFlight int64
 }
 
 // A frame is a part of a span, on its way from the host.
 type frame struct {
 	*call
-	content bounded
+	content limitedBuffer
 	last    bool
 }
 
 func (f *frame) cost() int64 { return max(int64(f.content.limit), minCost) }
 
-func (f *fetch) askAhead() {
+func (f *prefetcher) prefetch() {
 	var calls []*call
-	for len(f.spans) > 0 && f.flying+f.store.frameSize() <= f.store.pace.Window(maxWindow) {
+	for len(f.spans) > 0 && f.inFlight+f.store.frameSize() <= f.store.window.Size(maxWindow) {
 		span := f.spans[0]
 		span.Offset, span.Length = span.Offset+f.asked, min(span.Length-f.asked, f.store.frameSize())
 		next := &frame{call: &call{line: "try span " + spanWords(span)}}
@@ -86,11 +86,11 @@ func (f *fetch) askAhead() {
 			span.Length = min(span.Length, firstLook)
 			next.line = fmt.Sprint("try upto ", pathWord(span.Path), " ", span.Length)
 		}
-		next.content, next.sink = bounded{make([]byte, 0, span.Length), int(span.Length)}, &next.content
+		next.content, next.sink = limitedBuffer{make([]byte, 0, span.Length), int(span.Length)}, &next.content
 		if f.asked += span.Length; span.Unsized || f.asked == f.spans[0].Length {
 			next.last, f.spans, f.asked = true, f.spans[1:], 0
 		}
-		calls, f.queue, f.flying = append(calls, next.call), append(f.queue, next), f.flying+next.cost()
+		calls, f.queue, f.inFlight = append(calls, next.call), append(f.queue, next), f.inFlight+next.cost()
 	}
 	if len(calls) > 0 {
 		f.store.agent.send(calls...)
@@ -99,7 +99,7 @@ func (f *fetch) askAhead() {
 
 // A spanReader reads one span's frames in order.
 type spanReader struct {
-	*fetch
+	*prefetcher
 	path   string
 	unread []byte
 	ended  bool // its last frame has arrived
@@ -121,7 +121,7 @@ func (r *spanReader) Read(p []byte) (int, error) {
 }
 
 func (r *spanReader) advance() error {
-	r.askAhead()
+	r.prefetch()
 	f := r.queue[0]
 	if err := r.store.agent.wait(r.ctx, f.call); err != nil {
 		return err
@@ -129,8 +129,8 @@ func (r *spanReader) advance() error {
 	if f.failed {
 		return f.failure("read", r.path)
 	}
-	r.queue[0], r.queue, r.flying = nil, r.queue[1:], r.flying-f.cost()
-	r.store.pace.Done(f.cost(), f.took)
+	r.queue[0], r.queue, r.inFlight = nil, r.queue[1:], r.inFlight-f.cost()
+	r.store.window.Done(f.cost(), f.took)
 	if r.ended = f.last; !r.short {
 		r.unread, r.short = f.content.data, len(f.content.data) < f.content.limit
 	}

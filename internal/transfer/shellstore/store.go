@@ -54,7 +54,7 @@ func (s *Store) Stat(ctx context.Context, paths []string, follow bool) ([]transf
 		}
 		found, err := parseEntries(c.output)
 		if err != nil || len(found) != len(asked[k]) {
-			return nil, nonsense("a file's description", c.output)
+			return nil, malformed("a file's description", c.output)
 		}
 		for n, i := range asked[k] {
 			entries[i] = found[n]
@@ -71,7 +71,7 @@ func (s *Store) present(ctx context.Context, paths []string) ([]bool, error) {
 	var there []bool
 	for k, c := range calls {
 		if len(c.output) != counts[k] {
-			return nil, nonsense("which files exist", c.output)
+			return nil, malformed("which files exist", c.output)
 		}
 		for _, digit := range c.output {
 			there = append(there, digit == '1')
@@ -90,7 +90,7 @@ func pathWords(paths []string) []string {
 
 // List implements [transfer.Store].
 func (s *Store) List(ctx context.Context, dirs []string) ([][]transfer.Entry, error) {
-	listing := &bounded{limit: maxOutput} // for all of them together
+	listing := &limitedBuffer{limit: maxOutput} // for all of them together
 	calls, ends := make([]*call, len(dirs)), make([]int, len(dirs))
 	for i, dir := range dirs {
 		calls[i] = &call{line: "try list " + pathWord(dir), sink: writerFunc(func(p []byte) (int, error) {
@@ -124,7 +124,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // CanSum implements [transfer.Store].
-func (s *Store) CanSum() bool { return s.hello.complaint != "" }
+func (s *Store) CanSum() bool { return s.hello.stderr != "" }
 
 // Sums implements [transfer.Store].
 func (s *Store) Sums(ctx context.Context, spans []transfer.Span) ([]transfer.Sum, error) {
@@ -148,7 +148,7 @@ func (s *Store) Sums(ctx context.Context, spans []transfer.Span) ([]transfer.Sum
 		}
 		found, ok := parseSums(c.output)
 		if !ok || len(found) != len(paths[k]) {
-			return nil, nonsense("a checksum", c.output)
+			return nil, malformed("a checksum", c.output)
 		}
 		sums = append(sums, found...)
 	}
@@ -211,30 +211,30 @@ func (s *Store) guard(stages []string) {
 // Stage implements [transfer.Store].
 func (s *Store) Stage(ctx context.Context, dirs []string, _ string) ([]string, error) {
 	name := transfer.StageName()
-	stages, changes := make([]string, len(dirs)), make([]transfer.Change, len(dirs))
+	stages, steps := make([]string, len(dirs)), make([]transfer.Step, len(dirs))
 	for i, dir := range dirs {
 		stages[i] = transfer.Join(dir, name)
-		changes[i] = transfer.Change{Verb: transfer.Mkdir, Path: stages[i], Mode: transfer.PrivateDir}
+		steps[i] = transfer.Step{Op: transfer.Mkdir, Path: stages[i], Mode: transfer.PrivateDir}
 	}
 	s.guard(stages)
-	return stages, s.Apply(ctx, changes)
+	return stages, s.Apply(ctx, steps)
 }
 
 // Unstage implements [transfer.Store].
 func (s *Store) Unstage(ctx context.Context) error { return s.agent.ask(ctx, &call{line: "drop"}) }
 
 // Apply implements [transfer.Store]. Changes that differ only in their path share a process.
-func (s *Store) Apply(ctx context.Context, changes []transfer.Change) error {
+func (s *Store) Apply(ctx context.Context, steps []transfer.Step) error {
 	type form struct {
-		verb          transfer.Verb
+		verb          transfer.Op
 		before, after string
 	}
 	var forms []form
 	paths := map[form][]string{}
-	var special []transfer.Change
-	for _, c := range changes {
+	var special []transfer.Step
+	for _, c := range steps {
 		before, after, shared := spell(c)
-		f := form{c.Verb, before, after}
+		f := form{c.Op, before, after}
 		if !shared {
 			f.after += " #" + fmt.Sprint(len(forms))
 		}
@@ -242,8 +242,8 @@ func (s *Store) Apply(ctx context.Context, changes []transfer.Change) error {
 			forms = append(forms, f)
 		}
 		paths[f] = append(paths[f], c.Path)
-		if c.Verb == transfer.Mkdir && c.Mode != c.Mode.Perm() && c.Mode != transfer.PrivateDir {
-			special = append(special, transfer.Change{Verb: transfer.Chmod, Path: c.Path, Mode: c.Mode})
+		if c.Op == transfer.Mkdir && c.Mode != c.Mode.Perm() && c.Mode != transfer.PrivateDir {
+			special = append(special, transfer.Step{Op: transfer.Chmod, Path: c.Path, Mode: c.Mode})
 		}
 	}
 	var all []*call
@@ -278,8 +278,8 @@ func (s *Store) Apply(ctx context.Context, changes []transfer.Change) error {
 
 // spell returns the words that go around a change's path, and whether further
 // paths may go with it.
-func spell(c transfer.Change) (before, after string, shared bool) {
-	switch c.Verb {
+func spell(c transfer.Step) (before, after string, shared bool) {
+	switch c.Op {
 	case transfer.Mkdir:
 		return "make_dirs " + octal(^c.Mode&fs.ModePerm), "", true
 	case transfer.Symlink:

@@ -43,9 +43,9 @@ func lines(before string, words []string, after string) (calls []*call, counts [
 	return calls, counts
 }
 
-// cause returns the error that a program's complaint stands for.
-func cause(complaint string) error {
-	for line := range strings.Lines(complaint) {
+// cause returns the error that a program's stderr stands for.
+func cause(stderr string) error {
+	for line := range strings.Lines(stderr) {
 		line = strings.ToLower(strings.TrimSpace(line))
 		for _, known := range []struct {
 			text string
@@ -62,24 +62,24 @@ func cause(complaint string) error {
 			}
 		}
 	}
-	if complaint == "" {
+	if stderr == "" {
 		return errors.New("failed")
 	}
-	return errors.New(hosttext.Excerpt(complaint, 300))
+	return errors.New(hosttext.Excerpt(stderr, 300))
 }
 
 // failure returns the error for a call that failed on one of paths.
 func (c *call) failure(op string, paths ...string) error {
 	blamed := paths[0]
 	for _, path := range paths {
-		if strings.Contains(c.complaint, path) && (len(path) > len(blamed) || !strings.Contains(c.complaint, blamed)) {
+		if strings.Contains(c.stderr, path) && (len(path) > len(blamed) || !strings.Contains(c.stderr, blamed)) {
 			blamed = path
 		}
 	}
-	return &fs.PathError{Op: op, Path: blamed, Err: cause(c.complaint)}
+	return &fs.PathError{Op: op, Path: blamed, Err: cause(c.stderr)}
 }
 
-func nonsense(what string, output []byte) error {
+func malformed(what string, output []byte) error {
 	return &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the host's shell gave %.100q as %s", output, what)}
 }
 
@@ -90,14 +90,14 @@ func parseEntries(output []byte) ([]transfer.Entry, error) {
 		var numbers string
 		var ok bool
 		if numbers, rest, ok = strings.Cut(rest, "\x00"); !ok || numbers == "" {
-			return nil, nonsense("a listing", output)
+			return nil, malformed("a listing", output)
 		}
 		for line := range strings.Lines(numbers) {
 			e, valid := parseNumbers(line)
 			e.Name, rest, _ = strings.Cut(rest, "\x00")
 			e.Target, rest, ok = strings.Cut(rest, "\x00")
 			if !valid || !ok {
-				return nil, nonsense("a listing", output)
+				return nil, malformed("a listing", output)
 			}
 			e.Target = strings.TrimSuffix(e.Target, "\n")
 			if entries = append(entries, e); len(entries) > transfer.MaxEntries {
@@ -105,7 +105,7 @@ func parseEntries(output []byte) ([]transfer.Entry, error) {
 			}
 		}
 		if rest, ok = strings.CutPrefix(rest, "\x00"); !ok {
-			return nil, nonsense("a listing", output)
+			return nil, malformed("a listing", output)
 		}
 	}
 	return entries, nil

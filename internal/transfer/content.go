@@ -19,7 +19,7 @@ import (
 const (
 	// pieceSize is how much one checksum covers. A host sums one piece while the
 	// next are on their way, and each answer shows that it has not stalled.
-	pieceSize = MaxBehind + Align
+	pieceSize = MaxInFlight + Align
 	// maxUnsized bounds a file that claims to be empty, as those in /proc do,
 	// unless MaxBytes does.
 	maxUnsized = 256 << 20
@@ -32,10 +32,10 @@ type piece struct {
 	sum Sum
 }
 
-// move copies the content of the pending files, and has the host confirm it.
-func (j *job) move(ctx context.Context) error {
-	j.effect = transport.Stopped
-	files := j.where(func(it *item) bool { return it.pending() && it.isFile() })
+// copyContent copies the content of the pending files, and has the host confirm it.
+func (c *copier) copyContent(ctx context.Context) error {
+	c.effect = transport.Stopped
+	files := c.filter(func(it *item) bool { return it.pending() && it.isFile() })
 	if len(files) == 0 {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (j *job) move(ctx context.Context) error {
 			for range len(early) {
 				pieces = append(pieces, <-early)
 			}
-			if err := j.verify(moving, pieces); err != nil {
+			if err := c.verify(moving, pieces); err != nil {
 				return err
 			}
 		}
@@ -58,7 +58,7 @@ func (j *job) move(ctx context.Context) error {
 	})
 	var unsized []*item
 	one := func(i int, r io.Reader) error {
-		t := &tap{ctx: moving, job: j, item: files[i], from: r, early: early, hash: sha256.New(), start: files[i].offset}
+		t := &hashingReader{ctx: moving, copier: c, item: files[i], from: r, early: early, hash: sha256.New(), start: files[i].offset}
 		if err := t.drain(); err != nil {
 			return err
 		}
@@ -73,58 +73,58 @@ func (j *job) move(ctx context.Context) error {
 	}
 	g.Go(func() (err error) {
 		defer close(early)
-		if j.reader != nil {
-			err = one(0, j.reader)
+		if c.reader != nil {
+			err = one(0, c.reader)
 		} else {
-			err = j.src.Read(moving, each(files, j.spanToRead), one)
+			err = c.src.Read(moving, mapSlice(files, c.spanToRead), one)
 		}
-		if err == nil && j.dst != nil {
-			err = j.dst.Flush(moving)
+		if err == nil && c.dst != nil {
+			err = c.dst.Flush(moving)
 		}
 		if err != nil {
 			return err
 		}
-		return j.verify(moving, late)
+		return c.verify(moving, late)
 	})
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	if j.writer != nil {
-		j.res.Files, j.res.Changed = 1, true
+	if c.writer != nil {
+		c.res.Files, c.res.Changed = 1, true
 	}
-	return j.compareUnsized(ctx, unsized, contents)
+	return c.compareUnsized(ctx, unsized, contents)
 }
 
 // spanToRead stops at the size that the file had, so that a growing log has an end.
-func (j *job) spanToRead(it *item) Span {
+func (c *copier) spanToRead(it *item) Span {
 	if it.Size == 0 {
-		return Span{Path: it.from, Length: j.unsizedLimit() + 1, Unsized: true}
+		return Span{Path: it.from, Length: c.unsizedLimit() + 1, Unsized: true}
 	}
 	return Span{Path: it.from, Offset: it.offset, Length: it.Size - it.offset}
 }
 
-func (j *job) unsizedLimit() int64 {
-	if j.maxBytes < math.MaxInt64 {
-		return j.maxBytes
+func (c *copier) unsizedLimit() int64 {
+	if c.maxBytes < math.MaxInt64 {
+		return c.maxBytes
 	}
 	return maxUnsized
 }
 
 // verify checks pieces against the host's checksums.
-func (j *job) verify(ctx context.Context, pieces []piece) error {
-	if len(pieces) == 0 || !j.host().CanSum() {
+func (c *copier) verify(ctx context.Context, pieces []piece) error {
+	if len(pieces) == 0 || !c.host().CanSum() {
 		return nil
 	}
-	got, err := j.host().Sums(ctx, each(pieces, func(p piece) Span { return p.Span }))
+	got, err := c.host().Sums(ctx, mapSlice(pieces, func(p piece) Span { return p.Span }))
 	if err != nil {
 		return err
 	}
 	for i, p := range pieces {
 		switch {
 		case got[i] == p.sum:
-		case p.Whole && !j.upload: // it may only have grown
+		case p.Whole && !c.upload: // it may only have grown
 			p.Whole = false
-			if err := j.verify(ctx, []piece{p}); err != nil {
+			if err := c.verify(ctx, []piece{p}); err != nil {
 				return err
 			}
 		default:
@@ -136,7 +136,7 @@ func (j *job) verify(ctx context.Context, pieces []piece) error {
 
 // compareUnsized marks the files whose content, which was not known before it had
 // moved, turns out to be at the destination already.
-func (j *job) compareUnsized(ctx context.Context, items []*item, content [][]piece) error {
+func (c *copier) compareUnsized(ctx context.Context, items []*item, content [][]piece) error {
 	var spans []Span
 	for i, it := range items {
 		for _, p := range content[i] {
@@ -144,7 +144,7 @@ func (j *job) compareUnsized(ctx context.Context, items []*item, content [][]pie
 			spans = append(spans, p.Span)
 		}
 	}
-	got, err := sums(ctx, j.dst, spans)
+	got, err := sums(ctx, c.dst, spans)
 	if err != nil {
 		if _, lost := errors.AsType[*transport.Error](err); lost {
 			return err
@@ -153,19 +153,19 @@ func (j *job) compareUnsized(ctx context.Context, items []*item, content [][]pie
 	}
 	for i, it := range items {
 		n := len(content[i])
-		it.same = slices.Equal(got[:n], each(content[i], func(p piece) Sum { return p.sum }))
+		it.same = slices.Equal(got[:n], mapSlice(content[i], func(p piece) Sum { return p.sum }))
 		got = got[n:]
 	}
 	return nil
 }
 
-// A tap is one file's content on its way. It counts it, and sums it in pieces.
-type tap struct {
-	ctx   context.Context
-	job   *job
-	item  *item
-	from  io.Reader
-	early chan<- piece
+// A hashingReader is one file's content on its way. It counts it, and sums it in pieces.
+type hashingReader struct {
+	ctx    context.Context
+	copier *copier
+	item   *item
+	from   io.Reader
+	early  chan<- piece
 
 	hash   hash.Hash
 	start  int64 // of the piece that is being summed
@@ -174,44 +174,44 @@ type tap struct {
 	sent   int // to early
 }
 
-func (t *tap) drain() error {
-	j, it := t.job, t.item
-	if j.writer != nil {
-		_, err := io.CopyBuffer(callerWriter{j.writer}, t, make([]byte, min(max(it.Size, 4<<10), 256<<10)))
+func (t *hashingReader) drain() error {
+	c, it := t.copier, t.item
+	if c.writer != nil {
+		_, err := io.CopyBuffer(callerWriter{c.writer}, t, make([]byte, min(max(it.Size, 4<<10), 256<<10)))
 		return err
 	}
 	length := it.Size - it.offset
-	if j.reader != nil {
+	if c.reader != nil {
 		length = -1
 	}
-	return j.dst.Put(t.ctx, Span{Path: cmp.Or(it.partial, it.staged), Offset: it.offset, Length: length}, t)
+	return c.dst.Put(t.ctx, Span{Path: cmp.Or(it.partial, it.staged), Offset: it.offset, Length: length}, t)
 }
 
-func (t *tap) Read(p []byte) (int, error) {
+func (t *hashingReader) Read(p []byte) (int, error) {
 	if err := t.ctx.Err(); err != nil {
 		return 0, err
 	}
-	j, it := t.job, t.item
+	c, it := t.copier, t.item
 	room := t.start + pieceSize - it.offset - t.passed
 	n, err := t.from.Read(p[:min(int64(len(p)), room)])
-	if err != nil && err != io.EOF && j.reader != nil { //nolint:errorlint // an error that wraps io.EOF is no end of input
+	if err != nil && err != io.EOF && c.reader != nil { //nolint:errorlint // an error that wraps io.EOF is no end of input
 		err = streamError("reading the upload", err)
 	}
 	t.hash.Write(p[:n])
 	t.passed += int64(n)
 	if it.Size == 0 {
-		if j.total += int64(n); j.total > j.maxBytes {
-			return 0, j.tooLarge(it.from)
+		if c.total += int64(n); c.total > c.maxBytes {
+			return 0, c.tooLarge(it.from)
 		}
-		if j.reader == nil && t.passed > j.unsizedLimit() {
+		if c.reader == nil && t.passed > c.unsizedLimit() {
 			return 0, pathError("read", it.from, fmt.Errorf("it claims to be empty, and is %w of %d bytes for such files (MaxBytes)", transport.ErrTooLarge, maxUnsized))
 		}
 	}
-	j.res.Bytes += int64(n)
-	if j.upload {
-		j.meter.add(it.to, int64(n))
+	c.res.Bytes += int64(n)
+	if c.upload {
+		c.progress.add(it.to, int64(n))
 	} else {
-		j.meter.add(it.from, int64(n))
+		c.progress.add(it.from, int64(n))
 	}
 	if int64(n) == room {
 		t.cut()
@@ -221,7 +221,7 @@ func (t *tap) Read(p []byte) (int, error) {
 }
 
 // end sums the last piece.
-func (t *tap) end() error {
+func (t *hashingReader) end() error {
 	it := t.item
 	size := it.offset + t.passed
 	// The files in /sys all claim to be a page long.
@@ -236,10 +236,10 @@ func (t *tap) end() error {
 }
 
 // cut ends the piece that is being summed.
-func (t *tap) cut() {
+func (t *hashingReader) cut() {
 	it := t.item
 	p := piece{Span: Span{Path: it.from, Offset: t.start, Length: it.offset + t.passed - t.start}}
-	if t.job.upload {
+	if t.copier.upload {
 		p.Path = cmp.Or(it.partial, it.staged)
 	}
 	t.hash.Sum(p.sum[:0])
@@ -248,7 +248,7 @@ func (t *tap) cut() {
 }
 
 // sendEarly has the piece before the last verified, as that is stored by now.
-func (t *tap) sendEarly() {
+func (t *hashingReader) sendEarly() {
 	for ; t.sent < len(t.pieces)-1 && !t.volatile(); t.sent++ {
 		select {
 		case t.early <- t.pieces[t.sent]:
@@ -258,12 +258,12 @@ func (t *tap) sendEarly() {
 }
 
 // volatile reports whether the host's file may read differently each time.
-func (t *tap) volatile() bool { return !t.job.upload && t.item.Size == 0 && t.passed > 0 }
+func (t *hashingReader) volatile() bool { return !t.copier.upload && t.item.Size == 0 && t.passed > 0 }
 
 // unverified returns the pieces that have yet to be verified.
-func (t *tap) unverified() []piece {
+func (t *hashingReader) unverified() []piece {
 	if t.volatile() {
-		t.job.res.Verified = false
+		t.copier.res.Verified = false
 		return nil
 	}
 	return t.pieces[t.sent:]

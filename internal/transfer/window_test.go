@@ -15,13 +15,13 @@ func TestPaceFillsALinkWithoutQueueing(t *testing.T) {
 		// The link sends one chunk after another, and each is confirmed a round trip later.
 		type flight struct{ sent, confirmed time.Duration }
 		var (
-			p                  Pace
+			p                  Window
 			flying             []flight
 			now, free, slowest time.Duration
 			moved              int64
 		)
 		for now < 20*time.Second {
-			for int64(len(flying)+1)*chunk <= p.Window(limit) {
+			for int64(len(flying)+1)*chunk <= p.Size(limit) {
 				free = max(free, now) + time.Duration(chunk*int64(time.Second)/rate)
 				flying = append(flying, flight{now, free + roundTrip})
 			}

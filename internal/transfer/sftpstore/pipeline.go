@@ -11,27 +11,27 @@ import (
 )
 
 const (
-	// laneWindow is a little over what an SSH channel carries in a round trip.
-	laneWindow = 2<<20 + 2*largeChunk
-	// MaxLanes is as many as [transfer.MaxBehind] has room for.
-	MaxLanes = transfer.MaxBehind / laneWindow
-	// distant is the round trip from which one channel's window could be the limit.
-	distant = 3 * time.Millisecond
+	// channelWindow is a little over what an SSH channel carries in a round trip.
+	channelWindow = 2<<20 + 2*largeChunk
+	// MaxChannels is as many as [transfer.MaxInFlight] has room for.
+	MaxChannels = transfer.MaxInFlight / channelWindow
+	// minRoundTrip is the round trip from which one channel's window could be the limit.
+	minRoundTrip = 3 * time.Millisecond
 )
 
-// A flow is the content that is on its way, in either direction.
-type flow struct {
-	pace    transfer.Pace
-	queue   []*chunk // oldest first
-	flying  int64    // the bytes in queue
-	open    int      // the files in queue
-	moved   int64
-	spare   [][]byte
-	widened bool
+// A pipeline is the content that is on its way, in either direction.
+type pipeline struct {
+	window      transfer.Window
+	queue       []*chunk // oldest first
+	inFlight    int64    // the bytes in queue
+	open        int      // the files in queue
+	moved       int64
+	spare       [][]byte
+	openedExtra bool
 
-	stopWidening func()
-	mu           sync.Mutex
-	lanes        []*Lane // nil once closed
+	stopOpening func()
+	mu          sync.Mutex
+	sessions    []*Session // nil once closed
 }
 
 // A chunk is a read or a write, or the closing of a file.
@@ -45,24 +45,24 @@ type chunk struct {
 	err  error
 }
 
-// Expect implements [transfer.Expecter]. It opens further lanes in the background,
+// Expect implements [transfer.Expecter]. It opens further sessions in the background,
 // once enough bytes are known to be coming to make that worth it.
 func (s *Store) Expect(ctx context.Context, coming int64) {
-	if s.widened || s.moved+coming < transfer.Large || time.Duration(s.fastest.Load()) < distant {
+	if s.openedExtra || s.moved+coming < transfer.Large || time.Duration(s.fastest.Load()) < minRoundTrip {
 		return
 	}
-	s.widened = true
-	ctx, s.stopWidening = context.WithCancel(context.WithoutCancel(ctx))
-	for range min(s.opts.Lanes, MaxLanes) - 1 {
+	s.openedExtra = true
+	ctx, s.stopOpening = context.WithCancel(context.WithoutCancel(ctx))
+	for range min(s.opts.Channels, MaxChannels) - 1 {
 		s.goroutines.Go(func() {
-			l, err := s.opts.Widen(ctx)
+			l, err := s.opts.OpenExtra(ctx)
 			if err != nil {
 				return
 			}
 			s.mu.Lock()
-			closed := s.lanes == nil
+			closed := s.sessions == nil
 			if !closed {
-				s.lanes = append(s.lanes, l)
+				s.sessions = append(s.sessions, l)
 			}
 			s.mu.Unlock()
 			if closed {
@@ -72,22 +72,22 @@ func (s *Store) Expect(ctx context.Context, coming int64) {
 	}
 }
 
-func (s *Store) closeLanes() {
+func (s *Store) closeSessions() {
 	s.mu.Lock()
-	lanes := s.lanes
-	s.lanes = nil
+	sessions := s.sessions
+	s.sessions = nil
 	s.mu.Unlock()
-	for _, l := range lanes {
+	for _, l := range sessions {
 		l.Close()
 	}
 }
 
-// lightest returns the live lane with the least in flight, and how many are live.
-func (s *Store) lightest() (best *Lane, live int64) {
+// leastLoaded returns the live session with the least in flight, and how many are live.
+func (s *Store) leastLoaded() (best *Session, live int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	best, live = s.first, 1
-	for _, l := range s.lanes {
+	for _, l := range s.sessions {
 		if l != s.first && l.in.ended.Load() == nil {
 			if live++; l.load.Load() < best.load.Load() {
 				best = l
@@ -99,13 +99,13 @@ func (s *Store) lightest() (best *Lane, live int64) {
 
 // room returns how long the next chunk may be, and whether it may go now.
 func (s *Store) room() (size int64, now bool) {
-	_, live := s.lightest()
-	window := s.pace.Window(live * laneWindow)
+	_, live := s.leastLoaded()
+	window := s.window.Size(live * channelWindow)
 	size = smallChunk
 	if _, ok := s.first.client.HasExtension("limits@openssh.com"); ok && window >= 8*largeChunk {
 		size = largeChunk
 	}
-	return size, len(s.queue) == 0 || s.flying+size <= window && s.open < maxOpen
+	return size, len(s.queue) == 0 || s.inFlight+size <= window && s.open < maxOpen
 }
 
 func (s *Store) buffer(size int64) []byte {
@@ -117,27 +117,27 @@ func (s *Store) buffer(size int64) []byte {
 	return make([]byte, size)
 }
 
-// launch starts to read or write buf.
-func (s *Store) launch(f *file, buf []byte, offset int64) *chunk {
+// start starts to read or write buf.
+func (s *Store) start(f *file, buf []byte, offset int64) *chunk {
 	c := &chunk{buf: buf, done: make(chan struct{})}
-	l, _ := s.lightest()
+	l, _ := s.leastLoaded()
 	size := int64(len(buf))
 	l.load.Add(size)
-	s.flying, s.moved = s.flying+size, s.moved+size
+	s.inFlight, s.moved = s.inFlight+size, s.moved+size
 	f.busy.Add(1)
 	s.goroutines.Go(func() {
 		defer close(c.done)
 		defer f.busy.Done()
 		defer l.load.Add(-size)
 		if c.move(f, l, offset); c.err != nil && l != s.first {
-			c.move(f, s.first, offset) // the lane may have been given up for other work
+			c.move(f, s.first, offset) // the session may have been given up for other work
 		}
 	})
 	return c
 }
 
-func (c *chunk) move(f *file, l *Lane, offset int64) {
-	c.err = safely(func() error {
+func (c *chunk) move(f *file, l *Session, offset int64) {
+	c.err = recovering(func() error {
 		handle, err := f.on(l)
 		start := time.Now()
 		defer func() { c.took = time.Since(start) }()
@@ -145,14 +145,14 @@ func (c *chunk) move(f *file, l *Lane, offset int64) {
 			if err == nil && len(c.buf) > 0 {
 				c.n, err = handle.WriteAt(c.buf, offset)
 			}
-			return l.explainWrite("write", f.path, err)
+			return l.writeError("write", f.path, err)
 		}
 		if err == nil {
 			if c.n, err = handle.ReadAt(c.buf, offset); err == io.EOF { //nolint:errorlint // a lost connection wraps it
 				err = nil
 			}
 		}
-		return l.explain("read", f.path, err)
+		return l.storeError("read", f.path, err)
 	})
 }
 
@@ -165,12 +165,12 @@ func (s *Store) finish(f *file) *chunk {
 		var closing sync.WaitGroup
 		for l, open := range f.handles {
 			closing.Go(func() {
-				err := safely(func() error {
+				err := recovering(func() error {
 					handle, err := open()
 					if err != nil {
 						return nil // its chunks have said so
 					}
-					return l.explainWrite("write", f.path, handle.Close())
+					return l.writeError("write", f.path, handle.Close())
 				})
 				if l == s.first {
 					c.err = err
@@ -182,17 +182,17 @@ func (s *Store) finish(f *file) *chunk {
 	return c
 }
 
-// land waits for a chunk that was launched.
-func (s *Store) land(ctx context.Context, c *chunk) error {
+// await waits for a chunk that was started.
+func (s *Store) await(ctx context.Context, c *chunk) error {
 	select {
 	case <-c.done:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if s.flying -= int64(len(c.buf)); c.last {
+	if s.inFlight -= int64(len(c.buf)); c.last {
 		s.open--
 	} else if c.err == nil {
-		s.pace.Done(int64(len(c.buf)), c.took)
+		s.window.Done(int64(len(c.buf)), c.took)
 	}
 	return c.err
 }
@@ -201,7 +201,7 @@ func (s *Store) land(ctx context.Context, c *chunk) error {
 func (s *Store) next(ctx context.Context) (*chunk, error) {
 	c := s.queue[0]
 	s.queue = s.queue[1:]
-	return c, s.land(ctx, c)
+	return c, s.await(ctx, c)
 }
 
 func (s *Store) recycle(c *chunk) {
@@ -240,7 +240,7 @@ func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
 			return err
 		}
 		if n > 0 || sent == 0 {
-			s.queue = append(s.queue, s.launch(f, buf[:n], to.Offset+sent))
+			s.queue = append(s.queue, s.start(f, buf[:n], to.Offset+sent))
 		}
 		if sent += int64(n); end {
 			return nil
@@ -253,7 +253,7 @@ func (s *Store) protect(f *file) {
 	f.busy.Add(1)
 	s.goroutines.Go(func() {
 		defer f.busy.Done()
-		_ = safely(func() error {
+		_ = recovering(func() error {
 			handle, err := f.on(s.first)
 			if err != nil {
 				return err
@@ -273,6 +273,6 @@ func (s *Store) Flush(ctx context.Context) (first error) {
 	if first == nil {
 		first = ctx.Err()
 	}
-	s.flying, s.open = 0, 0
+	s.inFlight, s.open = 0, 0
 	return first
 }

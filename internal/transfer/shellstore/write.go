@@ -28,14 +28,14 @@ type write struct {
 
 // frameSize returns how much one call is to carry. Each costs the host a process.
 func (s *Store) frameSize() int64 {
-	return min(max(s.pace.Window(maxWindow)/3/block*block, block), maxFrame)
+	return min(max(s.window.Size(maxWindow)/3/block*block, block), maxFrame)
 }
 
 // Put implements [transfer.Store].
 func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
 	for offset := to.Offset; ; {
 		size := s.frameSize()
-		if err := s.settle(ctx, s.pace.Window(maxWindow)-size); err != nil {
+		if err := s.awaitWrites(ctx, s.window.Size(maxWindow)-size); err != nil {
 			return err
 		}
 		if int64(len(s.frame)) < size {
@@ -49,7 +49,7 @@ func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
 			c := &call{line: fmt.Sprint("put ", pathWord(to.Path), " ", offset/block, n), data: s.frame[:n]}
 			s.agent.send(c)
 			w := &write{c, to.Path, max(int64(n), minCost)}
-			s.writing, s.unsent = append(s.writing, w), s.unsent+w.size
+			s.writing, s.inFlight = append(s.writing, w), s.inFlight+w.size
 		}
 		if offset += int64(n); end {
 			return nil
@@ -57,23 +57,23 @@ func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
 	}
 }
 
-// settle waits until no more than limit bytes are on their way.
-func (s *Store) settle(ctx context.Context, limit int64) error {
-	for s.unsent > limit && len(s.writing) > 0 {
+// awaitWrites waits until no more than limit bytes are on their way.
+func (s *Store) awaitWrites(ctx context.Context, limit int64) error {
+	for s.inFlight > limit && len(s.writing) > 0 {
 		w := s.writing[0]
 		if err := s.agent.wait(ctx, w.call); err != nil {
 			return err
 		}
-		s.writing, s.unsent = s.writing[1:], s.unsent-w.size
+		s.writing, s.inFlight = s.writing[1:], s.inFlight-w.size
 		if w.failed {
-			s.writing, s.unsent = nil, 0
-			w.complaint = strings.TrimSpace(string(w.output)) + w.complaint
+			s.writing, s.inFlight = nil, 0
+			w.stderr = strings.TrimSpace(string(w.output)) + w.stderr
 			return w.failure("write", w.path)
 		}
-		s.pace.Done(w.size, w.took)
+		s.window.Done(w.size, w.took)
 	}
 	return nil
 }
 
 // Flush implements [transfer.Store].
-func (s *Store) Flush(ctx context.Context) error { return s.settle(ctx, 0) }
+func (s *Store) Flush(ctx context.Context) error { return s.awaitWrites(ctx, 0) }

@@ -43,20 +43,20 @@ type Channel interface {
 	Err() error
 }
 
-// A Lane is an SFTP session.
-type Lane struct {
+// A Session is an SFTP session.
+type Session struct {
 	channel Channel
 	client  *sftp.Client
-	in      *inlet
+	in      *packetReader
 	load    atomic.Int64 // bytes in flight
 }
 
 // Connect starts SFTP on ch, which it closes if that fails or ctx ends first.
-func Connect(ctx context.Context, ch Channel, alive func()) (*Lane, error) {
+func Connect(ctx context.Context, ch Channel, alive func()) (*Session, error) {
 	defer context.AfterFunc(ctx, func() { _ = ch.Close() })()
-	l := &Lane{channel: ch, in: &inlet{from: bufio.NewReader(aliveReader{ch, alive})}}
-	err := safely(func() (err error) {
-		l.client, err = sftp.NewClientPipe(l.in, &outlet{Channel: ch}, sftp.MaxPacketUnchecked(largeChunk))
+	l := &Session{channel: ch, in: &packetReader{from: bufio.NewReader(aliveReader{ch, alive})}}
+	err := recovering(func() (err error) {
+		l.client, err = sftp.NewClientPipe(l.in, &packetWriter{Channel: ch}, sftp.MaxPacketUnchecked(largeChunk))
 		return err
 	})
 	if err != nil {
@@ -67,13 +67,13 @@ func Connect(ctx context.Context, ch Channel, alive func()) (*Lane, error) {
 }
 
 // Close ends the session without waiting for the server.
-func (l *Lane) Close() {
+func (l *Session) Close() {
 	_ = l.channel.Close()
 	_ = l.client.Close()
 }
 
-// safely calls f, which parses what a server sent.
-func safely(f func() error) (err error) {
+// recovering calls f, which parses what a server sent.
+func recovering(f func() error) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			err = fmt.Errorf("malformed answer: %v", v)
@@ -82,8 +82,8 @@ func safely(f func() error) (err error) {
 	return f()
 }
 
-// explain turns an error of package sftp into a Store's.
-func (l *Lane) explain(op, path string, err error) error {
+// storeError turns an error of package sftp into a Store's.
+func (l *Session) storeError(op, path string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -108,9 +108,9 @@ func (l *Lane) explain(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-// explainWrite is explain for a change. SFTP has one code for most that can go
+// writeError is storeError for a change. SFTP has one code for most that can go
 // wrong, so it asks the file system whether that is full or read-only.
-func (l *Lane) explainWrite(op, path string, err error) error {
+func (l *Session) writeError(op, path string, err error) error {
 	status, _ := errors.AsType[*sftp.StatusError](err)
 	if _, can := l.client.HasExtension("statvfs@openssh.com"); can && status != nil && status.FxCode() == sftp.ErrSSHFxFailure {
 		const readOnly = 1
@@ -123,7 +123,7 @@ func (l *Lane) explainWrite(op, path string, err error) error {
 			return &fs.PathError{Op: op, Path: path, Err: syscall.ENOSPC}
 		}
 	}
-	return l.explain(op, path, err)
+	return l.storeError(op, path, err)
 }
 
 type aliveReader struct {
@@ -139,16 +139,16 @@ func (a aliveReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// An inlet passes the server's packets on, and counts the names in them: package
+// A packetReader passes the server's packets on, and counts the names in them: package
 // sftp would gather an endless listing.
-type inlet struct {
+type packetReader struct {
 	from        *bufio.Reader
 	left        int64 // of the present packet
 	names, size atomic.Int64
 	ended       atomic.Pointer[error]
 }
 
-func (in *inlet) Read(p []byte) (n int, err error) {
+func (in *packetReader) Read(p []byte) (n int, err error) {
 	if in.left == 0 {
 		err = in.next()
 	}
@@ -164,7 +164,7 @@ func (in *inlet) Read(p []byte) (n int, err error) {
 }
 
 // next looks at the start of a packet: its length, type, id and count.
-func (in *inlet) next() error {
+func (in *packetReader) next() error {
 	head, err := in.from.Peek(5)
 	if err != nil {
 		return err
@@ -184,13 +184,13 @@ func (in *inlet) next() error {
 
 var errWrite = errors.New("the channel is closed")
 
-// An outlet joins the two writes that package sftp makes of a packet into one.
-type outlet struct {
+// A packetWriter joins the two writes that package sftp makes of a packet into one.
+type packetWriter struct {
 	Channel
 	packet []byte
 }
 
-func (o *outlet) Write(p []byte) (int, error) {
+func (o *packetWriter) Write(p []byte) (int, error) {
 	o.packet = append(o.packet, p...)
 	if len(o.packet) < 4 || len(o.packet) < 4+int(binary.BigEndian.Uint32(o.packet)) {
 		return len(p), nil
@@ -202,21 +202,21 @@ func (o *outlet) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// A file is one path, open on as many lanes as have needed it.
+// A file is one path, open on as many sessions as have needed it.
 type file struct {
 	path  string
 	flags int
 	busy  sync.WaitGroup // its chunks
 
 	mu      sync.Mutex
-	handles map[*Lane]func() (*sftp.File, error)
+	handles map[*Session]func() (*sftp.File, error)
 }
 
 func newFile(path string, flags int) *file {
-	return &file{path: path, flags: flags, handles: map[*Lane]func() (*sftp.File, error){}}
+	return &file{path: path, flags: flags, handles: map[*Session]func() (*sftp.File, error){}}
 }
 
-func (f *file) on(l *Lane) (*sftp.File, error) {
+func (f *file) on(l *Session) (*sftp.File, error) {
 	f.mu.Lock()
 	open := f.handles[l]
 	if open == nil {

@@ -12,16 +12,16 @@ const (
 	maxQueue = 250 * time.Millisecond
 )
 
-// A Pace says how many bytes may be on their way. It grows while they arrive
+// A Window says how many bytes may be on their way. It grows while they arrive
 // promptly, and shrinks when they queue: on a slow link a full window would hold up
 // the leases of commands beside the transfer, and look like a stall.
-type Pace struct {
+type Window struct {
 	window  int64
 	fastest time.Duration
 }
 
-// Window returns the bytes that may be on their way, which are never over limit.
-func (p *Pace) Window(limit int64) int64 {
+// Size returns the bytes that may be on their way, which are never over limit.
+func (p *Window) Size(limit int64) int64 {
 	if p.window == 0 {
 		p.window = firstWindow
 	}
@@ -30,7 +30,7 @@ func (p *Pace) Window(limit int64) int64 {
 }
 
 // Done records that the host confirmed so many bytes, some time after they were sent.
-func (p *Pace) Done(size int64, took time.Duration) {
+func (p *Window) Done(size int64, took time.Duration) {
 	if p.fastest == 0 || took < p.fastest {
 		p.fastest = took
 	}

@@ -19,42 +19,42 @@ const (
 	maxListing = 256 << 20
 )
 
-// survey lists the source.
-func (j *job) survey(ctx context.Context) error {
-	j.items, j.total = nil, 0
-	if j.reader != nil {
-		j.items = []*item{{Entry: Entry{Exists: true}, from: j.to, to: j.to}}
+// scan lists the source.
+func (c *copier) scan(ctx context.Context) error {
+	c.items, c.total = nil, 0
+	if c.reader != nil {
+		c.items = []*item{{Entry: Entry{Exists: true}, from: c.to, to: c.to}}
 		return nil
 	}
-	root := &item{from: trimSlashes(j.from), to: trimSlashes(j.to)}
-	if _, name := Split(root.from); strings.HasSuffix(j.to, "/") && name != "." && name != ".." {
+	root := &item{from: trimSlashes(c.from), to: trimSlashes(c.to)}
+	if _, name := Split(root.from); strings.HasSuffix(c.to, "/") && name != "." && name != ".." {
 		root.to = Join(root.to, name)
 	}
-	found, err := j.src.Stat(ctx, []string{root.from}, true)
+	found, err := c.src.Stat(ctx, []string{root.from}, true)
 	switch {
 	case err != nil:
 		return err
 	case !found[0].Exists:
 		return pathError("open", root.from, fs.ErrNotExist)
-	case j.writer != nil && !found[0].isFile():
-		return pathError("read", root.from, wrongSort(found[0]))
+	case c.writer != nil && !found[0].isFile():
+		return pathError("read", root.from, notRegular(found[0]))
 	}
 	root.Entry = found[0]
-	if err := j.admit(root); err != nil {
+	if err := c.addItem(root); err != nil {
 		return err
 	}
 	if root.isDir() {
-		err = j.walk(ctx, root)
+		err = c.walk(ctx, root)
 	}
-	j.meter.begin(j.total)
+	c.progress.begin(c.total)
 	return err
 }
 
 // walk lists a tree, one level at a time.
-func (j *job) walk(ctx context.Context, root *item) error {
+func (c *copier) walk(ctx context.Context, root *item) error {
 	listed := 0
 	for level := []*item{root}; len(level) > 0; {
-		lists, err := j.src.List(ctx, each(level, func(it *item) string { return it.from }))
+		lists, err := c.src.List(ctx, mapSlice(level, func(it *item) string { return it.from }))
 		if err != nil {
 			return err
 		}
@@ -62,17 +62,17 @@ func (j *job) walk(ctx context.Context, root *item) error {
 		for i, dir := range level {
 			slices.SortFunc(lists[i], func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 			for k, e := range lists[i] {
-				if !j.isName(e.Name) || k > 0 && lists[i][k-1].Name == e.Name {
+				if !c.isName(e.Name) || k > 0 && lists[i][k-1].Name == e.Name {
 					return &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the listing of %s has the name %.100q, which cannot be in it", dir.from, e.Name)}
 				}
 				if isTemporary(e.Name) {
 					continue
 				}
 				it := &item{Entry: e, from: Join(dir.from, e.Name), to: Join(dir.to, e.Name), depth: dir.depth + 1}
-				if listed += len(it.from) + len(it.to) + len(it.Target); listed > maxListing || len(j.items) >= MaxEntries {
+				if listed += len(it.from) + len(it.to) + len(it.Target); listed > maxListing || len(c.items) >= MaxEntries {
 					return pathError("list", root.from, ErrTooMany)
 				}
-				if err := j.admit(it); err != nil {
+				if err := c.addItem(it); err != nil {
 					return err
 				}
 				if it.isDir() {
@@ -89,34 +89,34 @@ func (j *job) walk(ctx context.Context, root *item) error {
 var ErrTooMany = errors.New("the tree has too many names for one transfer")
 
 // isName reports whether name is a single step down, at the destination.
-func (j *job) isName(name string) bool {
+func (c *copier) isName(name string) bool {
 	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00") {
 		return false
 	}
-	return j.upload || filepath.IsLocal(name) && filepath.Base(name) == name
+	return c.upload || filepath.IsLocal(name) && filepath.Base(name) == name
 }
 
-// admit adds an item to the job, if it can be copied.
-func (j *job) admit(it *item) error {
+// addItem adds an item to the transfer, if it can be copied.
+func (c *copier) addItem(it *item) error {
 	switch {
 	case len(it.from) > maxPath:
 		return pathError("open", it.from[:200]+"…", syscall.ENAMETOOLONG)
 	case it.isLink():
-		if !j.anyLinks && !staysInside(filepath.ToSlash(it.Target), it.depth-1) {
+		if !c.anyLinks && !staysInside(filepath.ToSlash(it.Target), it.depth-1) {
 			return pathError("copy", it.from, fmt.Errorf("the link to %.200q leads out of the tree (AnyLinks)", it.Target))
 		}
 	case it.isFile():
-		if it.Size < 0 || it.Size > j.maxBytes-j.total {
-			return j.tooLarge(it.from)
+		if it.Size < 0 || it.Size > c.maxBytes-c.total {
+			return c.tooLarge(it.from)
 		}
-		j.total += it.Size
+		c.total += it.Size
 	case !it.isDir():
-		return pathError("read", it.from, wrongSort(it.Entry))
+		return pathError("read", it.from, notRegular(it.Entry))
 	}
-	if !j.upload {
+	if !c.upload {
 		it.Mode &^= modeBits &^ fs.ModePerm
 	}
-	j.items = append(j.items, it)
+	c.items = append(c.items, it)
 	return nil
 }
 
@@ -141,7 +141,7 @@ func staysInside(target string, levels int) bool {
 	return true
 }
 
-func each[T, U any](list []T, f func(T) U) []U {
+func mapSlice[T, U any](list []T, f func(T) U) []U {
 	out := make([]U, len(list))
 	for i, v := range list {
 		out[i] = f(v)
@@ -149,10 +149,10 @@ func each[T, U any](list []T, f func(T) U) []U {
 	return out
 }
 
-// where returns the items that pass a test.
-func (j *job) where(test func(*item) bool) []*item {
+// filter returns the items that pass a test.
+func (c *copier) filter(test func(*item) bool) []*item {
 	var items []*item
-	for _, it := range j.items {
+	for _, it := range c.items {
 		if test(it) {
 			items = append(items, it)
 		}
@@ -160,7 +160,7 @@ func (j *job) where(test func(*item) bool) []*item {
 	return items
 }
 
-// levels splits items, which are in the job's order, by their depth.
+// levels splits items, which are in the transfer's order, by their depth.
 func levels(items []*item) [][]*item {
 	var out [][]*item
 	for i, it := range items {
