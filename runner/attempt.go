@@ -117,6 +117,10 @@ func (op *operation) trace() *transport.Trace {
 		if op.name == "run" { // any other command is a script of ours, such as asks about a job
 			op.look = look
 		}
+	}, OutputOpen: func() {
+		op.mu.Lock()
+		defer op.mu.Unlock()
+		op.outputOpen = op.name == "run"
 	}}
 }
 

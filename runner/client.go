@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -26,6 +27,8 @@ type Client struct {
 	work   *tracker
 	events events
 	owned  io.Closer // the default transport, if that is in use
+
+	polling atomic.Int64 // reads of jobs that pause between two polls
 
 	closed    context.Context
 	markClose context.CancelCauseFunc

@@ -16,7 +16,7 @@ const promptWindow = 4 << 10
 var errFinalPrompt = errors.New("the final prompt appeared")
 
 // converse runs cmd, answering its prompts, until it exits or shows the final one.
-func converse(ctx context.Context, conn transport.Conn, cmd Command) (int, error) {
+func converse(ctx context.Context, conn transport.Conn, cmd Command, endedBy *transport.Effect) (int, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	c := &conversation{
@@ -32,6 +32,9 @@ func converse(ctx context.Context, conn transport.Conn, cmd Command) (int, error
 	// The prompt is the end that was asked for, but a supervised tree must be dead too.
 	if effect := effectOf(err); err != nil && !cmd.Raw && effect != transport.Stopped && effect != transport.Exited {
 		return status, err
+	}
+	if err != nil {
+		*endedBy = effectOf(err)
 	}
 	return 0, nil
 }

@@ -46,10 +46,11 @@ type notice struct {
 
 // A remark is what only the rarer events carry.
 type remark struct {
-	err      error
-	quiet    time.Duration
-	lastLine string
-	phases   []PhaseTime
+	err        error
+	quiet      time.Duration
+	lastLine   string
+	phases     []PhaseTime
+	outputOpen bool
 }
 
 func (n notice) event() Event {
@@ -58,7 +59,7 @@ func (n notice) event() Event {
 		Phase: n.phase, Via: hosttext.Line(n.via), Attempt: int(n.attempt), Age: n.age, Context: n.story.caller,
 	}
 	if r := n.remark; r != nil {
-		e.Err, e.Quiet, e.LastLine, e.Phases = r.err, r.quiet, r.lastLine, r.phases
+		e.Err, e.Quiet, e.LastLine, e.Phases, e.OutputOpen = r.err, r.quiet, r.lastLine, r.phases, r.outputOpen
 	}
 	return e
 }

@@ -87,7 +87,7 @@ func (op *operation) blame(e *transport.Error, cause error) {
 	e.Phase, e.Via = op.phase, cmp.Or(op.via, e.Via)
 	// Only the cause itself counts: what it wraps may be another operation's story.
 	_, failed := cause.(*streamError) //nolint:errorlint // see above
-	other, foreign := errors.AsType[*transport.Error](cause)
+	_, foreign := errors.AsType[*transport.Error](cause)
 	e.Limit, e.Option = 0, ""
 	switch {
 	case op.fired != nil && op.fired.Limit == watchdog.IdleLimit:
@@ -109,11 +109,11 @@ func (op *operation) blame(e *transport.Error, cause error) {
 		}
 	case failed:
 		e.Kind = transport.ErrLocal
-	case foreign && other.Host != "":
-		// errgroup passes such an error on. Neither its words nor its kind are this call's.
-		e.Kind, e.Err = transport.ErrCanceled, fmt.Errorf("canceled, because a call on %s failed", other.Host)
+	case foreign:
+		stopped := transport.Interrupted(op.caller, "", e.Effect)
+		e.Kind, e.Err = stopped.Kind, stopped.Err
 		return
-	case !foreign && errors.Is(cause, context.DeadlineExceeded):
+	case errors.Is(cause, context.DeadlineExceeded):
 		e.Kind = transport.ErrTimeout
 	default:
 		e.Kind = transport.ErrCanceled
@@ -131,6 +131,9 @@ func (op *operation) blame(e *transport.Error, cause error) {
 		case errors.Is(e.Err, watchdog.ErrAbandoned):
 			message += "; the transport did not return, and was abandoned"
 		}
+	}
+	if op.fired == nil && !failed && !errors.Is(cause, ErrClosed) && op.phase == transport.PhaseQueue {
+		message += ", in the queue for a free session or connection"
 	}
 	if op.lastError != nil && budgetOf(op.phase) != workBudget {
 		message += "; last attempt: " + reason(op.lastError)

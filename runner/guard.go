@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/streams"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
@@ -47,11 +48,12 @@ type guard struct {
 	turn     chan struct{} // held during a call, and for the rest; a mutex would stop fake time
 	buf      []byte
 	patience time.Duration
+	grace    time.Duration // for a call to return, once it is cut off
 	failed   error
 }
 
 func (op *operation) guard(name string, patience time.Duration) *guard {
-	g := &guard{op: op, name: name, turn: make(chan struct{}, 1), patience: patience}
+	g := &guard{op: op, name: name, turn: make(chan struct{}, 1), patience: patience, grace: returnWithin}
 	g.open, g.cutOff = context.WithCancel(context.Background())
 	// A command goes on while its Stdin has nothing to say.
 	if patience > 0 || op.phaseOfWork != transport.PhaseCommand {
@@ -69,7 +71,7 @@ func (g *guard) call(fn func() error) error {
 	}
 	defer g.spendPatience()()
 	work := g.op.client.work
-	limits := watchdog.Limits{Total: watchdog.Never, Grace: returnWithin}
+	limits := watchdog.Limits{Total: watchdog.Never, Grace: g.grace}
 	err := work.do(g.open, work.chores, task{host: g.op.host.Name, name: g.op.name + ": " + g.name}, limits, func(ctx context.Context, _ watchdog.Progress) error {
 		if ctx.Err() != nil {
 			return errCutOff
@@ -163,7 +165,11 @@ type guardedReader struct {
 }
 
 func (op *operation) guardReader(name string, r io.Reader) *guardedReader {
-	return &guardedReader{op.guard(name, 0), r}
+	g := op.guard(name, 0)
+	if streams.Interruptible(r) {
+		g.grace = streams.InterruptWithin
+	}
+	return &guardedReader{g, r}
 }
 
 func (g *guardedReader) Read(p []byte) (int, error) {
@@ -178,7 +184,7 @@ func (g *guardedReader) Read(p []byte) (int, error) {
 		end error
 	)
 	err := g.call(func() error {
-		n, err := g.r.Read(buf)
+		n, err := streams.Read(g.open, g.r, buf)
 		if got = buf[:n]; err == io.EOF {
 			end, err = err, nil
 		}

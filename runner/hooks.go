@@ -24,7 +24,8 @@ type Hooks struct {
 	Phase func(Event)
 	// Retry says that an attempt has failed with Err, and that another will follow.
 	Retry func(Event)
-	// Kill says that the command is being ended, because of Err.
+	// Kill says that the command is being ended, because of Err. If it turns out
+	// to have exited already, nothing is ended, and the Result event follows as usual.
 	Kill func(Event)
 	// Quiet reports an operation that has been silent: see [WithQuietAfter].
 	Quiet func(Event)
@@ -44,6 +45,8 @@ type Event struct {
 
 	Quiet    time.Duration // for Quiet
 	LastLine string        // for Quiet
+	// OutputOpen is [Result.OutputOpen], for the Result of a command.
+	OutputOpen bool
 	// Phases is the whole course of the operation, for Result, so that it can be
 	// traced even if earlier events were dropped. Past 256, the middle is left out.
 	Phases []PhaseTime
@@ -119,7 +122,7 @@ func (op *operation) announceResult(err error) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	if s := op.story; s != nil {
-		s.result = remark{err: err, phases: s.phases}
+		s.result = remark{err: err, phases: s.phases, outputOpen: op.outputOpen}
 		op.announce(resultHook, time.Since(op.start), &s.result)
 		if s.quiet != nil {
 			s.quiet.Stop()

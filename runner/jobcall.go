@@ -41,7 +41,24 @@ func (c *Client) Job(ctx context.Context, host inventory.Host, req transport.Job
 		reply = *got
 	}
 	reply.Limits = inForce
+	if err == nil && call.polled.Load() && reply.Status.State == transport.JobRunning {
+		c.pauseBetweenPolls(ctx, req.Hold)
+	}
 	return reply, err
+}
+
+// pauseBetweenPolls stands in for the hold of a read that could not wait on the
+// host. The pause grows with the number of such reads, which bounds their rate.
+func (c *Client) pauseBetweenPolls(ctx context.Context, hold time.Duration) {
+	polling := time.Duration(c.polling.Add(1))
+	defer c.polling.Add(-1)
+	pause := time.NewTimer(min(hold, max(time.Second, polling*100*time.Millisecond)))
+	defer pause.Stop()
+	select {
+	case <-pause.C:
+	case <-ctx.Done():
+	case <-c.closed.Done():
+	}
 }
 
 // exchangeLimits returns the limits of the exchange itself. The command and idle
@@ -62,15 +79,30 @@ func exchangeLimits(req transport.JobRequest, l Limits) Limits {
 
 // A jobCall is the state of one call of [Client.Job].
 type jobCall struct {
-	op    *operation
-	req   transport.JobRequest
-	out   *output
-	stall time.Duration
-	reply atomic.Pointer[transport.JobReply] // for a driver that was abandoned may still return
+	op     *operation
+	req    transport.JobRequest
+	out    *output
+	stall  time.Duration
+	polled atomic.Bool                        // the read was not held on the host
+	reply  atomic.Pointer[transport.JobReply] // for a driver that was abandoned may still return
 }
 
 func (c *jobCall) work(ctx context.Context, conn transport.Conn) error {
 	req := c.req
+	if _, own := conn.(transport.JobKeeper); own && req.Verb == transport.JobStart {
+		if err := transport.Require(conn, req.Command.Needs()...); err != nil {
+			return err
+		}
+	}
+	if req.Verb == transport.JobRead && req.Hold > 0 {
+		c.op.mu.Lock()
+		slot := c.op.slot
+		c.op.mu.Unlock()
+		if !slot.tryPark() {
+			req.Hold = 0
+		}
+		c.polled.Store(req.Hold == 0)
+	}
 	req.Limits, req.KeepSession = c.op.limits, c.op.client.pool.policy.keepSession()
 	if req.Stdout != nil {
 		req.Stdout = outputStream{c.out, 0}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/streams"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
@@ -63,7 +64,7 @@ func (j *JobHandle) Run(ctx context.Context, cmd Command) (res JobResult, err er
 	// Only here are the job's secrets known, so that its own words can be repeated.
 	op := &operation{host: j.host, command: &cmd}
 	res.Status.Diagnosis = op.finishDiagnosis(st.Diagnosis)
-	return res, j.outcome(res.Status, op.redactor().lastLine(res.Stderr))
+	return res, j.outcome(res.Status, op.redactor().lastLines(res.Stderr))
 }
 
 // cleanUp removes the job if it can. A failure must not hide the job's outcome.
@@ -123,10 +124,13 @@ func callLimits(cmd, l Limits) Limits {
 func (j *JobHandle) readInput(ctx context.Context, source io.Reader, stall time.Duration) ([]byte, error) {
 	var input bytes.Buffer
 	limits := watchdog.Limits{Total: watchdog.Never, Idle: stall, Grace: returnWithin}
+	if streams.Interruptible(source) {
+		limits.Grace = streams.InterruptWithin
+	}
 	err := watchdog.New().Do(ctx, "Stdin reader", limits, func(ctx context.Context, p watchdog.Progress) error {
 		buf := make([]byte, 32<<10)
 		for ctx.Err() == nil && input.Len() <= transport.MaxJobStdin {
-			n, err := source.Read(buf)
+			n, err := streams.Read(ctx, source, buf)
 			if input.Write(buf[:n]); err == io.EOF {
 				return nil
 			} else if err != nil {

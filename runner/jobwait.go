@@ -19,7 +19,7 @@ type JobResult struct {
 }
 
 func newJobResult(st JobStatus, kept *jobCapture) JobResult {
-	res := JobResult{Status: st, Result: Result{ExitCode: st.ExitCode, Truncated: st.Truncated}}
+	res := JobResult{Status: st, Result: Result{ExitCode: st.ExitCode, Truncated: st.Truncated, OutputOpen: st.OutputOpen}}
 	if kept != nil {
 		kept.fill(&res.Result)
 	}

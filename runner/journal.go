@@ -53,7 +53,8 @@ func OpenJournal(path, work string) (*Journal, error) {
 		return nil, j.explain(err)
 	}
 	j.file = file
-	j.close = sync.OnceValue(func() error { return j.do(context.Background(), file.Close) })
+	// A record that could not be written may be that of a host which ran.
+	j.close = sync.OnceValue(func() error { return withEffect(j.do(context.Background(), file.Close), transport.Unknown) })
 	return j, nil
 }
 

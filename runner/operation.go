@@ -28,6 +28,9 @@ type operation struct {
 	// repeatable reports whether work that never started may be tried again.
 	repeatable func() bool
 
+	// effectOfSuccess is what became of work that returned nil.
+	effectOfSuccess transport.Effect
+
 	// command and output are what a snapshot shows; either may be nil.
 	command *Command
 	output  *output
@@ -52,6 +55,7 @@ type operation struct {
 	story      *story // only if there are hooks
 	assumed    bool   // the driver has reported no phase yet
 	guards     []*guard
+	outputOpen bool                 // the driver said so, with the exit status
 	mayHaveRun bool                 // a driver has had the work, and has not said that it never started
 	fired      *watchdog.LimitError // the limit that ended it, once it is concluded
 	over       bool                 // the call has returned, and its command is the caller's again
@@ -63,7 +67,7 @@ type work func(ctx context.Context, conn transport.Conn) error
 func (c *Client) newOperation(name string, host inventory.Host, own Limits) *operation {
 	return &operation{
 		client: c, name: name, host: host, own: own, limits: own.Or(c.limits), start: time.Now(), attempt: 1,
-		phaseOfWork: transport.PhaseCommand, repeatable: func() bool { return true },
+		phaseOfWork: transport.PhaseCommand, effectOfSuccess: transport.Exited, repeatable: func() bool { return true },
 	}
 }
 
@@ -166,7 +170,7 @@ func (op *operation) conclude(ctx context.Context, err, unsettled error) error {
 	}
 	switch {
 	case err == nil:
-		result = &transport.Error{Kind: transport.ErrLocal, Effect: transport.Exited, Err: unsettled}
+		result = &transport.Error{Kind: transport.ErrLocal, Effect: op.effectOfSuccess, Err: unsettled}
 	case result != nil:
 	case mayHaveRun: // the driver panicked, or did not return in time
 		result = &transport.Error{Effect: transport.Unknown, Err: unwrapWatchdog(err)}

@@ -38,6 +38,7 @@ type pool struct {
 	idle    list.List                    // of *conn, oldest first
 	starved list.List                    // of *hostPool, waiting for room under MaxConns
 	closing int                          // connections on their way out, which still count
+	parked  int                          // slots whose work only waits
 	counts  Stats
 
 	ceiling int         // MaxConns, or less for a while after descriptors ran out
@@ -50,6 +51,7 @@ type hostPool struct {
 	host     inventory.Host
 	conns    []*conn
 	sessions int // for each connection: the policy's, or what the server has shown
+	parked   int
 	waiters  list.List
 	dial     *dial
 	starved  *list.Element

@@ -106,7 +106,7 @@ func (b *reboot) ask(ctx context.Context) error {
 	cmd := b.command
 	cmd.LeaveRunning = !cmd.Raw && !cmd.PTY
 	cmd.Limits.LostAfter = cmp.Or(cmd.Limits.LostAfter, jobLostAfter)
-	res, err := b.runner.Run(ctx, b.host, cmd)
+	res, err := b.runner.Run(context.WithValue(ctx, noDrainKey{}, true), b.host, cmd)
 	signaled := res.ExitCode > 128 && res.ExitCode <= 128+64
 	if effectOf(err) == transport.NotStarted || errors.Is(err, transport.ErrExit) && !signaled {
 		return err

@@ -22,8 +22,10 @@ func (op *operation) redactor() redactor {
 	r.add(op.host.Password.Reveal(), 1)
 	r.add(op.host.Become.Password.Reveal(), 1)
 	if op.command != nil {
-		for _, value := range op.command.Env {
-			r.add(value, shortest)
+		for name, value := range op.command.Env {
+			if !carriesScript(name) {
+				r.add(value, shortest)
+			}
 		}
 		for _, p := range op.command.Prompts {
 			r.add(p.Secret.Reveal(), 1)
@@ -96,6 +98,20 @@ func (redactor) window() int { return 4 * maxLine }
 func (r redactor) lastLine(output []byte) string {
 	text := strings.TrimSpace(r.hide(string(output[max(0, len(output)-r.window()):])))
 	return hosttext.Excerpt(text[strings.LastIndexAny(text, "\r\n")+1:], maxLine)
+}
+
+// lastLines returns the end of a failed command's stderr, on one line. A compiler or
+// an interpreter often gives the reason some lines before its last.
+func (r redactor) lastLines(output []byte) string {
+	const maxLines, maxBytes = 6, 3 * maxLine
+	text := r.hide(string(output[max(0, len(output)-r.window()):]))
+	var lines []string
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return hosttext.Excerpt(strings.Join(lines[max(0, len(lines)-maxLines):], "\n"), maxBytes)
 }
 
 // command returns the start of cmd, fit for a message.

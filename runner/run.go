@@ -45,6 +45,9 @@ func (r *run) work(ctx context.Context, conn transport.Conn) error {
 	if err := transport.Require(conn, cmd.Needs()...); err != nil {
 		return err
 	}
+	if ctx.Value(noDrainKey{}) != nil && cmd.Drain == transport.DrainBriefly && transport.Can(conn, transport.CanDrain) {
+		cmd.Drain = transport.DrainNone
+	}
 	cmd.Limits, cmd.KeepSession = r.op.limits, r.op.client.pool.policy.keepSession()
 	cmd.Stdout, cmd.Stderr = outputStream{r.out, 0}, outputStream{r.out, 1}
 	if r.in != nil {
@@ -53,7 +56,9 @@ func (r *run) work(ctx context.Context, conn transport.Conn) error {
 	}
 	run := conn.Run
 	if len(cmd.Prompts) > 0 {
-		run = func(ctx context.Context, cmd Command) (int, error) { return converse(ctx, conn, cmd) }
+		run = func(ctx context.Context, cmd Command) (int, error) {
+			return converse(ctx, conn, cmd, &r.op.effectOfSuccess)
+		}
 	}
 	status, err := run(ctx, cmd)
 	if err == nil {
@@ -74,6 +79,9 @@ func (r *run) settle() error {
 	}
 	r.out.fill(&r.res)
 	r.res.ExitCode = int(r.status.Load())
+	r.op.mu.Lock()
+	defer r.op.mu.Unlock()
+	r.res.OutputOpen = r.op.outputOpen
 	return failed
 }
 
@@ -82,7 +90,7 @@ func (r *run) judge(err error) error {
 		return err
 	}
 	message := fmt.Sprintf("exit status %d", r.res.ExitCode)
-	if said := r.op.redactor().lastLine(r.res.Stderr); said != "" {
+	if said := r.op.redactor().lastLines(r.res.Stderr); said != "" {
 		message += ": " + said
 	}
 	return &transport.Error{
@@ -116,3 +124,7 @@ func (l *lentReader) recall() bool {
 	l.state.CompareAndSwap(stdinUnread, stdinRecalled)
 	return l.state.Load() == stdinRecalled
 }
+
+// noDrainKey marks the context of a command whose output nobody needs. It asks for
+// [transport.DrainNone] where the driver has that, and is not refused elsewhere.
+type noDrainKey struct{}

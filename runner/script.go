@@ -102,9 +102,14 @@ const (
 	loadProgram     = `eval "$` + programVariable + `"`
 )
 
+// carriesScript reports whether the variable holds a program's text, which is no secret.
+func carriesScript(name string) bool {
+	return name == programVariable || strings.HasPrefix(name, sourceVariable)
+}
+
 func (s Script) validate() error {
 	for name := range s.Env {
-		if name == programVariable || strings.HasPrefix(name, sourceVariable) {
+		if carriesScript(name) {
 			return fmt.Errorf("the environment names %s and %s… carry the script itself", programVariable, sourceVariable)
 		}
 	}

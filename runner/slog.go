@@ -55,6 +55,9 @@ func logEvent(logger *slog.Logger, level slog.Level, message string, e Event) {
 	if e.Quiet > 0 {
 		r.AddAttrs(slog.Duration("quiet", e.Quiet))
 	}
+	if e.OutputOpen {
+		r.AddAttrs(slog.Bool("output_open", true))
+	}
 	if e.Err != nil {
 		text("error", e.Err.Error())
 	}

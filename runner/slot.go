@@ -18,6 +18,7 @@ type slot struct {
 	alone    bool // it was the only one on its connection, when granted
 	serial   int  // among the connection's grants
 	released bool
+	parked   bool
 }
 
 // A waiter is an operation in a host's queue.
@@ -141,6 +142,10 @@ func (s *slot) release(v verdict) (crowded bool) {
 		return false
 	}
 	s.released = true
+	if s.parked {
+		h.parked--
+		p.parked--
+	}
 	switch crowded = v == full && (!s.alone || s.serial != c.grants); {
 	case v == healthy:
 		c.served = true
@@ -185,4 +190,19 @@ func (p *pool) freed(c *conn) {
 		p.discard(c)
 	}
 	p.dispatch(c.host)
+}
+
+// tryPark asks to keep the slot for work that only waits. Such work may have half
+// of a host's sessions and half of the pool's connections, so that other work finds room.
+func (s *slot) tryPark() bool {
+	p, h := s.pool, s.conn.host
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.released || h.parked >= h.sessions*p.policy.ConnsPerHost/2 || p.parked >= p.ceiling/2 {
+		return false
+	}
+	s.parked = true
+	h.parked++
+	p.parked++
+	return true
 }

@@ -34,7 +34,7 @@ func TestANonZeroExitIsAnErrorWithTheOutput(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.fleet.On("web", "make", memtransport.Reply("out"), memtransport.Stderr("first\nno rule for hunter22\n"), memtransport.Exit(2))
 		end := s.run(s.client(), runner.Command{Shell: "make", Env: map[string]string{"TOKEN": "hunter22"}})
-		s.wantEnding(end, "exit/command/exited", "web: run: exit status 2: no rule for <redacted>", 0)
+		s.wantEnding(end, "exit/command/exited", "web: run: exit status 2: first / no rule for <redacted>", 0)
 		wantSame(s, "exit codes", [2]int{end.ExitCode, wantError(s.T, end.err, "exit/command/exited").ExitCode}, [2]int{2, 2})
 		wantSame(s, "stdout", string(end.Stdout), "out")
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/inventory"
@@ -30,7 +31,8 @@ type Summary struct {
 }
 
 // A Cause is the hosts that failed in the same way: with one kind, phase, effect,
-// jump host, limit and exit code, and blocked on the same thing.
+// jump host, limit and exit code, and blocked on the same thing. Errors of the
+// caller's own function are the same if their text is, but for the host's name and address.
 type Cause struct {
 	// Hosts holds their names, in their order.
 	Hosts []string
@@ -41,7 +43,10 @@ type Cause struct {
 // OK reports whether every host succeeded.
 func (s Summary) OK() bool { return s.Failed+s.Skipped == 0 }
 
-// String returns the counts on one line, and each cause on two. It is safe to print.
+const maxCausesShown = 50
+
+// String returns the counts on one line, and each of the first 50 causes on two. It
+// is safe to print.
 func (s Summary) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%d succeeded, %d failed", s.Succeeded, s.Failed)
@@ -51,8 +56,16 @@ func (s Summary) String() string {
 	if s.Resumed > 0 {
 		fmt.Fprintf(&b, " (%d from the journal)", s.Resumed)
 	}
-	for _, c := range s.Causes {
-		fmt.Fprintf(&b, "\n  %d %s: %s\n    %v", len(c.Hosts), string(c.Err.Kind), abridge(inventory.FoldNames(c.Hosts)), c.Err)
+	shown := s.Causes[:min(len(s.Causes), maxCausesShown)]
+	for _, c := range shown {
+		message := c.Err.Error()
+		if fromFunction(c.Err) { // which concerns no command, so it has no effect to state
+			message = hosttext.Line(c.Err.Host + ": " + reason(c.Err))
+		}
+		fmt.Fprintf(&b, "\n  %d %s: %s\n    %s", len(c.Hosts), string(c.Err.Kind), abridge(inventory.FoldNames(c.Hosts)), message)
+	}
+	if more := len(s.Causes) - len(shown); more > 0 {
+		fmt.Fprintf(&b, "\n  and %d more causes", more)
 	}
 	return b.String()
 }
@@ -81,6 +94,7 @@ type causeKey struct {
 	phase               transport.Phase
 	effect              transport.Effect
 	via, option, target string
+	message             string // of an error that no operation made
 	exitCode            int
 	blocker             transport.Blocker
 }
@@ -122,6 +136,9 @@ func (t *tally) add(i int, err error, untouched, resumed bool) {
 	if d := e.Diagnosis; d != nil {
 		key.blocker, key.target = d.Kind, d.Target
 	}
+	if fromFunction(e) {
+		key.message = withoutHost(reason(e), t.hosts[i])
+	}
 	c := t.causes[key]
 	if c == nil {
 		c = &causeTally{first: i}
@@ -160,4 +177,19 @@ func (t *tally) pick(indexes []int) []inventory.Host {
 		hosts = append(hosts, t.hosts[i])
 	}
 	return hosts
+}
+
+// fromFunction reports whether e is the error of the caller's function itself, and
+// not that of an operation.
+func fromFunction(e *transport.Error) bool {
+	return e.Op == "" && e.Phase == "" && e.Option == "" && e.Effect == transport.Unknown
+}
+
+// withoutHost returns message without the words that are host's name or address.
+func withoutHost(message string, host inventory.Host) string {
+	words := strings.FieldsFunc(message, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`:,;/@="'()[]`, r) })
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool {
+		word = strings.TrimSuffix(word, ".")
+		return word == host.Name || word == host.Address
+	}), " ")
 }

@@ -1,9 +1,11 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -172,10 +174,34 @@ func (e *Error) Is(target error) bool {
 }
 
 // Interrupted returns a driver's error for a call whose ctx has ended.
+//
+// If the cause of ctx is another call's [*Error], as under errgroup, the result
+// takes neither that error's kind nor its effect, and matches only the cause itself.
 func Interrupted(ctx context.Context, phase Phase, effect Effect) *Error {
 	e := &Error{Kind: ErrCanceled, Phase: phase, Effect: effect, Err: context.Cause(ctx)}
+	if other, ok := errors.AsType[*Error](e.Err); ok {
+		e.Err = &otherCallError{cause: e.Err, other: other}
+	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(e.Err, context.DeadlineExceeded) {
 		e.Kind = ErrTimeout
 	}
 	return e
+}
+
+// An otherCallError stands for a context's cause that holds another call's error.
+// It has no Unwrap, so that nobody takes that error for this call's.
+type otherCallError struct {
+	cause error
+	other *Error
+}
+
+func (e *otherCallError) Is(target error) bool {
+	return reflect.ValueOf(target).Comparable() && target == e.cause
+}
+
+func (e *otherCallError) Error() string {
+	if e.other.Host != "" {
+		return "canceled, because a call on " + e.other.Host + " failed"
+	}
+	return "canceled, because of another error: " + cmp.Or(e.other.Err, error(e.other.Kind)).Error()
 }

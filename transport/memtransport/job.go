@@ -11,7 +11,6 @@ import (
 	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
-	"github.com/inhaul/inhaul/watchdog"
 )
 
 var errStopped = errors.New("the job was stopped")
@@ -50,10 +49,8 @@ func (f *Fleet) startJob(host *inventory.Host, req transport.JobRequest) (*job, 
 	cmd.Stdin = bytes.NewReader(slices.Clone(req.Stdin))
 	// The connection is the job's own, and nothing can break it.
 	j.process = spawn(&run{conn: newConn(f, *host), cmd: cmd, limits: cmd.Limits, record: rec, job: j}, rule.steps)
-	if limit := cmd.Limits.Idle; limit != watchdog.Never {
-		j.process.schedule(limit, func() { j.process.terminate(&transport.Error{Kind: transport.ErrIdle, Limit: limit}) })
-		j.idle = j.process.timers[len(j.process.timers)-1]
-	}
+	limit := cmd.Limits.Idle
+	j.idle = j.process.schedule(limit, func() { j.process.terminate(&transport.Error{Kind: transport.ErrIdle, Limit: limit}) })
 	return j, nil
 }
 
@@ -96,6 +93,9 @@ func (j *job) finish() {
 	}
 	limit, _ := errors.AsType[*transport.Error](p.why)
 	switch {
+	case p.drain != nil:
+		st.State, st.ExitCode, st.OutputOpen = transport.JobExited, p.drain.status, p.wasEnded
+		p.status, p.why = p.drain.status, nil
 	case limit != nil:
 		st.State, st.Limit, st.Idle = transport.JobTimedOut, limit.Limit, limit.Kind == transport.ErrIdle
 		st.Diagnosis = p.diagnosis

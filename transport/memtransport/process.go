@@ -46,6 +46,7 @@ type process struct {
 	diagnosis   *transport.Diagnosis
 	why         error // the first reason to end it
 	wasEnded    bool
+	drain       *drain // set once the command has exited, leaving a child
 	timers      []*time.Timer
 }
 
@@ -134,15 +135,17 @@ func (p *process) finish() {
 
 // schedule calls fn after d unless the script has ended. The fleet's mu is held
 // by the caller, and for fn.
-func (p *process) schedule(d time.Duration, fn func()) {
+func (p *process) schedule(d time.Duration, fn func()) *time.Timer {
 	if d == watchdog.Never {
-		return
+		return nil
 	}
-	p.timers = append(p.timers, time.AfterFunc(d, func() {
+	timer := time.AfterFunc(d, func() {
 		p.conn.fleet.mu.Lock()
 		defer p.conn.fleet.mu.Unlock()
 		fn()
-	}))
+	})
+	p.timers = append(p.timers, timer)
+	return timer
 }
 
 // terminate sends TERM, and KILL after the grace period. The caller holds the

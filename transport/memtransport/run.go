@@ -219,7 +219,7 @@ func (r *run) attend(ctx context.Context, p *process) (int, error) {
 			return 0, r.lost(transport.PhaseCommand, transport.Unknown)
 		}
 		if reason != nil && why == nil {
-			if why = reason; r.cmd.Raw {
+			if why = reason; r.cmd.Raw && !p.draining() {
 				return 0, why
 			}
 			if why.Kind == transport.ErrTimeout {
@@ -247,6 +247,12 @@ func (r *run) deliver(c chunk) error {
 
 // outcome returns what Run does for a script that has ended.
 func (r *run) outcome(ctx context.Context, p *process, why *transport.Error) (int, error) {
+	if p.drain != nil && p.err == nil && (why == nil || why.Kind != transport.ErrLocal) {
+		if p.wasEnded {
+			transport.OutputOpen(ctx)
+		}
+		return p.drain.status, nil
+	}
 	if why == nil && p.wasEnded {
 		// Callers free a blocked Stdin when ctx ends; its error is then no news.
 		if why = p.cause(); ctx.Err() != nil {

@@ -23,6 +23,9 @@ func (o output) Write(data []byte) (int, error) {
 	if p.ctx.Err() != nil {
 		return 0, io.ErrClosedPipe
 	}
+	if len(data) > 0 {
+		p.noteOutput()
+	}
 	if p.job != nil {
 		p.conn.fleet.mu.Lock()
 		defer p.conn.fleet.mu.Unlock()
