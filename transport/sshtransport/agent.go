@@ -13,11 +13,11 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 )
 
-// agentListLimit lets a login go on past a mute agent. Signing has no limit but
+// agentListLimit lets a login go on without an agent that does not answer. Signing has no limit but
 // the dial's, since it may wait for a touch or a confirmation.
 const agentListLimit = 5 * time.Second
 
-// dialAgent waits out a full backlog, which many dials at once can cause and
+// dialAgent retries on a full backlog, which many dials at once can cause and
 // which a Unix socket reports as an error.
 func dialAgent(ctx context.Context, socket string) (net.Conn, error) {
 	for {
@@ -37,20 +37,21 @@ func agentKeys(ctx context.Context, socket string, b binding) (signers []ssh.Sig
 	if err != nil {
 		return nil, nil, err
 	}
-	hangUp := func() { _ = c.Close() }
-	listed := context.AfterFunc(listing, hangUp)
+	closeConn := func() { _ = c.Close() }
+	stopLimit := context.AfterFunc(listing, closeConn)
 	client := agent.NewClient(c)
 	b.send(client) // if this fails, the agent signs only with keys that have no limits
 	signers, err = client.Signers()
-	if !listed() {
+	expired := !stopLimit()
+	if expired {
 		err = fmt.Errorf("no answer within %v", agentListLimit)
 	}
 	if err != nil {
-		hangUp()
+		closeConn()
 		return nil, nil, err
 	}
-	stop := context.AfterFunc(ctx, hangUp)
-	return signers, func() { stop(); hangUp() }, nil
+	stop := context.AfterFunc(ctx, closeConn)
+	return signers, func() { stop(); closeConn() }, nil
 }
 
 // maxForwards keeps a host from using up this machine's descriptors.
@@ -71,10 +72,11 @@ func (c *conn) dialForwarded() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	keep := context.AfterFunc(ctx, func() { _ = local.Close() })
+	stop := context.AfterFunc(ctx, func() { _ = local.Close() })
 	// Given a Closer, the client would go on reading, and take the host's answers.
 	err = c.binding.bindForwarded(agent.NewClient(struct{ io.ReadWriter }{local}))
-	if !keep() || err != nil {
+	expired := !stop()
+	if expired || err != nil {
 		_ = local.Close()
 		return nil, cmp.Or(err, ctx.Err())
 	}
@@ -82,20 +84,20 @@ func (c *conn) dialForwarded() (net.Conn, error) {
 }
 
 // forwardAgent joins a channel that the server opened to the agent.
-func (c *conn) forwardAgent(offer ssh.NewChannel) {
+func (c *conn) forwardAgent(request ssh.NewChannel) {
 	open := c.forwards.Add(1)
 	defer c.forwards.Add(-1)
 	if open > maxForwards {
-		_ = offer.Reject(ssh.ResourceShortage, "too many connections to the agent")
+		_ = request.Reject(ssh.ResourceShortage, "too many connections to the agent")
 		return
 	}
 	local, err := c.dialForwarded()
 	if err != nil {
-		_ = offer.Reject(ssh.ConnectionFailed, "the agent cannot be reached")
+		_ = request.Reject(ssh.ConnectionFailed, "the agent cannot be reached")
 		return
 	}
 	defer func() { _ = local.Close() }()
-	remote, requests, err := offer.Accept()
+	remote, requests, err := request.Accept()
 	if err != nil {
 		return
 	}

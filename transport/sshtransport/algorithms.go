@@ -62,7 +62,8 @@ func (a *algorithms) configured(s *sshconfig.Settings) (algorithms, error) {
 		{"HostKeyAlgorithms", s.HostKeyAlgorithms, &c.HostKeys, all.HostKeys},
 		{"PubkeyAcceptedAlgorithms", s.PubkeyAcceptedAlgorithms, &c.PublicKeyAuths, slices.Concat(all.PublicKeyAuths, all.HostKeys)},
 	} {
-		if *list.names = list.written.Apply(*list.names, list.supported); len(*list.names) == 0 {
+		*list.names = list.written.Apply(*list.names, list.supported)
+		if len(*list.names) == 0 {
 			return c, fmt.Errorf("%s %s leaves none of the supported algorithms: %s", list.keyword, list.written, strings.Join(list.supported, ","))
 		}
 	}

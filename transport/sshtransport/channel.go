@@ -18,7 +18,7 @@ type channel struct {
 	conn   *conn
 	ssh    ssh.Channel
 	stdin  writer
-	stdout reader // for those whose Reads Close has to free, in place of Stdout
+	stdout reader // like Stdout, but Close interrupts its Reads
 
 	closing sync.Once
 	closed  chan struct{} // Close was called
@@ -37,9 +37,9 @@ type channel struct {
 
 func newChannel(c *conn, ch ssh.Channel, requests <-chan *ssh.Request, session bool) *channel {
 	s := &channel{conn: c, ssh: ch, closed: make(chan struct{}), gone: make(chan struct{}), exited: make(chan struct{})}
-	op := operation{tasks: &c.tasks, closed: s.closed}
+	call := asyncCall{tasks: &c.tasks, closed: s.closed}
 	s.stdin.to, s.stdout.from = ch, ch
-	s.stdin.op, s.stdout.op = op, op
+	s.stdin.call, s.stdout.call = call, call
 	ended := func() {}
 	if session {
 		c.hadSession.Store(true)
@@ -50,8 +50,7 @@ func newChannel(c *conn, ch ssh.Channel, requests <-chan *ssh.Request, session b
 	return s
 }
 
-// serve takes the channel's requests. Left waiting, they would stall the
-// whole connection.
+// serve answers the channel's requests. Unanswered, they would stall the whole connection.
 func (s *channel) serve(requests <-chan *ssh.Request, ended func()) {
 	for req := range requests {
 		if req.Type == "exit-status" || req.Type == "exit-signal" {
@@ -116,10 +115,10 @@ func (s *channel) Close() error {
 // endLogin closes a session whose login script may be hung. Closing ends no
 // process, and there is no supervisor yet, so the server is asked to do it.
 func (s *channel) endLogin() {
-	s.conn.farewells.add()
+	s.conn.pendingSignals.add()
 	s.conn.tasks.spawn(func() {
 		s.sendSignal(ssh.SIGTERM)
-		s.conn.farewells.done()
+		s.conn.pendingSignals.done()
 		_ = s.ssh.Close()
 	})
 }

@@ -24,32 +24,32 @@ const closeLimit = time.Second
 
 // A conn is a connection that has logged in.
 type conn struct {
-	transport  *Transport
-	host       inventory.Host
-	ssh        ssh.Conn
-	wire       *wire
-	supervisor *supervisor.Host
-	agent      string   // the socket to forward, if any
-	binding    binding  // for that agent
-	env        []string // ssh_config's SetEnv
-	forwards   atomic.Int32
-	keepalive  keepalive
-	tasks      group
-	files      files
-	farewells  group // signals that should be sent before the wire closes
+	transport      *Transport
+	host           inventory.Host
+	ssh            ssh.Conn
+	wire           *wire
+	supervisor     *supervisor.Host
+	agent          string   // the socket to forward, if any
+	binding        binding  // for that agent
+	env            []string // ssh_config's SetEnv
+	forwards       atomic.Int32
+	keepalive      keepalive
+	tasks          group
+	files          files
+	pendingSignals group // signals that should be sent before the wire closes
 
-	dialing    chan struct{} // set on dropbear alone, where sessions cannot share; see openAlone
-	sessions   atomic.Int32  // those whose program may yet end
+	dialing    chan struct{} // set only on dropbear, where sessions cannot share a connection; see openExclusive
+	sessions   atomic.Int32  // how many have a program that has not exited
 	hadSession atomic.Bool
 
 	dead chan struct{} // closed once cause is final
 
-	mu      sync.Mutex
-	cause   error            // why the connection ended
-	retired *transport.Error // why it takes no new commands
-	closed  bool
-	private map[*conn]struct{} // connections that serve one channel at a time
-	tenancy tenancy
+	mu          sync.Mutex
+	cause       error            // why the connection ended
+	retired     *transport.Error // why it takes no new commands
+	closed      bool
+	secondary   map[*conn]struct{} // further connections to the host, for one channel each
+	reservation reservation
 }
 
 func newConn(t *Transport, r *route, w *wire, b binding, sc ssh.Conn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) *conn {
@@ -73,14 +73,14 @@ func (c *conn) serve(channels <-chan ssh.NewChannel, requests <-chan *ssh.Reques
 				continue
 			}
 			_ = req.Reply(false, nil)
-		case offer, ok := <-channels:
+		case request, ok := <-channels:
 			switch {
 			case !ok:
 				channels = nil
-			case c.agent != "" && offer.ChannelType() == "auth-agent@openssh.com":
-				c.tasks.spawn(func() { c.forwardAgent(offer) })
+			case c.agent != "" && request.ChannelType() == "auth-agent@openssh.com":
+				c.tasks.spawn(func() { c.forwardAgent(request) })
 			default:
-				_ = offer.Reject(ssh.Prohibited, "not asked for")
+				_ = request.Reject(ssh.Prohibited, "not asked for")
 			}
 		}
 	}
@@ -89,13 +89,14 @@ func (c *conn) serve(channels <-chan ssh.NewChannel, requests <-chan *ssh.Reques
 		err = broken
 	}
 	if c.knownCause() == nil {
-		c.end(fmt.Errorf("%w%s", hangUp(err), proxyWords(c.wire.Conn)))
+		c.end(fmt.Errorf("%w%s", connectionError(err), proxyStatus(c.wire.Conn)))
 	}
 	c.keepalive.stop()
 	close(c.dead)
 }
 
-func hangUp(err error) error {
+// connectionError words the error that ended a connection's stream.
+func connectionError(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the server closed the connection")
 	}
@@ -113,8 +114,8 @@ func (c *conn) end(cause error) {
 	}
 }
 
-// deathCause tells, after a channel has ended unexpectedly, whether the whole
-// connection did, and why. x/crypto ends the channels a moment before it says.
+// deathCause returns why the connection ended, or nil if it has not. It waits briefly,
+// since x/crypto closes the channels before it reports the connection's error.
 func (c *conn) deathCause() error {
 	limit := 20 * time.Millisecond
 	if c.wire.down() {
@@ -141,14 +142,14 @@ func (c *conn) retire(why *transport.Error) {
 
 // Err implements [transport.Conn].
 func (c *conn) Err() error {
-	if err := c.refusal(); err != nil {
+	if err := c.unavailable(); err != nil {
 		return err
 	}
 	return nil
 }
 
-// refusal returns the error for a command that comes too late, or nil.
-func (c *conn) refusal() *transport.Error {
+// unavailable returns why c takes no new commands, or nil.
+func (c *conn) unavailable() *transport.Error {
 	c.mu.Lock()
 	why := c.retired
 	c.mu.Unlock()
@@ -157,7 +158,7 @@ func (c *conn) refusal() *transport.Error {
 		if cause == nil {
 			return nil
 		}
-		why = &transport.Error{Kind: transport.ErrLost, Err: hangUp(cause)}
+		why = &transport.Error{Kind: transport.ErrLost, Err: connectionError(cause)}
 	}
 	return at(why, transport.PhaseSession, transport.NotStarted)
 }
@@ -178,21 +179,21 @@ func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
 func (c *conn) Close() error {
 	c.end(errors.New("the connection was closed"))
 	c.mu.Lock()
-	again, private := c.closed, c.private
-	c.closed, c.private = true, nil
+	again, secondary := c.closed, c.secondary
+	c.closed, c.secondary = true, nil
 	c.mu.Unlock()
 	if again {
 		return nil
 	}
 	c.keepalive.stop()
 	var closing group
-	for p := range private {
+	for p := range secondary {
 		closing.spawn(func() { _ = p.Close() })
 	}
 	c.supervisor.Close()
 	// x/crypto closes the wire too, but only once a Read has failed.
 	c.tasks.spawn(func() {
-		c.farewells.wait(closeLimit / 10)
+		c.pendingSignals.wait(closeLimit / 10)
 		_ = c.wire.Close()
 		c.supervisor.Wait()
 	})

@@ -14,9 +14,9 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// windUp is how long an interrupted dial may take to clean up and say what it
+// cleanupLimit is how long an interrupted dial may take to clean up and say what it
 // saw. Only code that ignores its context uses all of it.
-const windUp = 500 * time.Millisecond
+const cleanupLimit = 500 * time.Millisecond
 
 var errClosed = errors.New("the transport is closed")
 
@@ -39,7 +39,7 @@ func (t *Transport) dial(ctx context.Context, host inventory.Host) (*conn, *tran
 	}, func(late *conn) { _ = late.Close() })
 }
 
-// bounded returns soon after ctx ends or t closes, even if f is stuck in a
+// bounded calls f, and returns soon after ctx ends or t closes, even if f is stuck in a
 // callback or a file system. A result that comes too late goes to discard.
 func bounded[T any](ctx context.Context, t *Transport, f func(context.Context) (T, *transport.Error), discard func(T)) (T, *transport.Error) {
 	type result struct {
@@ -49,15 +49,15 @@ func bounded[T any](ctx context.Context, t *Transport, f func(context.Context) (
 	var zero T
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(t.life, func() { cancel(errClosed) })()
-	if t.life.Err() != nil {
+	defer context.AfterFunc(t.ctx, func() { cancel(errClosed) })()
+	if t.ctx.Err() != nil {
 		cancel(errClosed)
 	}
-	steps := &progress{phase: transport.PhaseDial}
+	phases := &progress{phase: transport.PhaseDial}
 	if ctx.Err() != nil {
-		return zero, steps.interrupted(ctx)
+		return zero, phases.interrupted(ctx)
 	}
-	defer steps.follow(ctx)()
+	defer phases.subscribe(ctx)()
 
 	done, abandoned := make(chan result), make(chan struct{})
 	t.tasks.spawn(func() {
@@ -65,7 +65,7 @@ func bounded[T any](ctx context.Context, t *Transport, f func(context.Context) (
 		failure := errors.New("a callback ended its goroutine")
 		defer func() {
 			if failure != nil {
-				r.err = steps.place(notStarted(transport.ErrLocal, "", failure))
+				r.err = phases.annotate(notStarted(transport.ErrLocal, "", failure))
 			}
 			select {
 			case done <- r:
@@ -76,7 +76,7 @@ func bounded[T any](ctx context.Context, t *Transport, f func(context.Context) (
 			}
 		}()
 		defer recovered(&failure)
-		r.value, r.err = f(steps.trace(ctx))
+		r.value, r.err = f(phases.trace(ctx))
 		failure = nil
 	})
 	select {
@@ -87,9 +87,9 @@ func bounded[T any](ctx context.Context, t *Transport, f func(context.Context) (
 	select {
 	case r := <-done:
 		return r.value, r.err
-	case <-time.After(windUp):
+	case <-time.After(cleanupLimit):
 		close(abandoned)
-		return zero, steps.interrupted(ctx)
+		return zero, phases.interrupted(ctx)
 	}
 }
 
@@ -118,7 +118,7 @@ func (t *Transport) tryRoute(ctx context.Context, r *route) (*conn, *transport.E
 			return c, err
 		}
 		if !pause(ctx, time.Second) {
-			return nil, after(abort.Error(ctx, transport.PhaseDial, transport.NotStarted), err.Err)
+			return nil, withLastAttempt(abort.Error(ctx, transport.PhaseDial, transport.NotStarted), err.Err)
 		}
 	}
 }
@@ -135,13 +135,13 @@ func (t *Transport) attempt(ctx context.Context, r *route, login *login) (*conn,
 			return nil, err
 		}
 	}
-	// ConnectTimeout covers the way to the banner. The caller's own limit still holds.
-	reach, cancel := ctx, context.CancelFunc(func() {})
+	// ConnectTimeout covers everything up to the banner. The caller's own limit still holds.
+	untilBanner, cancel := ctx, context.CancelFunc(func() {})
 	if r.settings.ConnectTimeout > 0 {
-		reach, cancel = context.WithTimeoutCause(ctx, r.settings.ConnectTimeout, connectTimeout(r.settings.ConnectTimeout))
+		untilBanner, cancel = context.WithTimeoutCause(ctx, r.settings.ConnectTimeout, connectTimeout(r.settings.ConnectTimeout))
 	}
 	defer cancel()
-	stream, err := t.reach(reach, r)
+	stream, err := t.openStream(untilBanner, r)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (t *Transport) attempt(ctx context.Context, r *route, login *login) (*conn,
 		defer through.conn.watch(jumpSilence, func(*transport.Error) {})()
 	}
 	h.wire = &wire{Conn: stream}
-	c, err := h.run(ctx, reach, t)
+	c, err := h.run(ctx, untilBanner, t)
 	if err != nil {
 		t.refusals.record(h, err)
 	}
@@ -165,8 +165,8 @@ func (d connectTimeout) Error() string {
 
 func (connectTimeout) Is(target error) bool { return target == context.DeadlineExceeded }
 
-// reach returns a byte stream to r's server.
-func (t *Transport) reach(ctx context.Context, r *route) (net.Conn, *transport.Error) {
+// openStream returns a byte stream to r's server.
+func (t *Transport) openStream(ctx context.Context, r *route) (net.Conn, *transport.Error) {
 	if r.jump != nil {
 		return t.jumps.through(ctx, r)
 	}
@@ -194,9 +194,9 @@ func (t *Transport) reach(ctx context.Context, r *route) (net.Conn, *transport.E
 	return nil, notStarted(transport.ErrUnreachable, transport.PhaseDial, err)
 }
 
-// patiently repeats a dial of our own, which the runner cannot pace, while the
-// server has too many handshakes.
-func patiently(ctx context.Context, dial func() *transport.Error) *transport.Error {
+// retryWhileBusy repeats a dial while the server has too many handshakes. It is for
+// jump and secondary connections, which the runner does not pace.
+func retryWhileBusy(ctx context.Context, dial func() *transport.Error) *transport.Error {
 	const maxHangUps = 3
 	hangUps := 0
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
@@ -206,32 +206,32 @@ func patiently(ctx context.Context, dial func() *transport.Error) *transport.Err
 			return nil
 		case errors.Is(err, transport.ErrBusy):
 		case errors.Is(err, errNoBanner) && hangUps < maxHangUps:
-			hangUps++ // dropbear's way to say it, but also hosts.deny's
+			hangUps++ // a busy dropbear hangs up, but so does hosts.deny
 		default:
 			return err
 		}
 		if !pause(ctx, delay/2+rand.N(delay)) {
-			stopped := after(abort.Error(ctx, err.Phase, transport.NotStarted), err.Err)
+			stopped := withLastAttempt(abort.Error(ctx, err.Phase, transport.NotStarted), err.Err)
 			stopped.Via = err.Via
 			return stopped
 		}
 	}
 }
 
-// after adds to e the failure that was being retried when it struck.
-func after(e *transport.Error, last error) *transport.Error {
+// withLastAttempt adds to e the failure that was being retried when e occurred.
+func withLastAttempt(e *transport.Error, last error) *transport.Error {
 	e.Err = fmt.Errorf("%w; last attempt: %s", e.Err, last.Error())
 	return e
 }
 
 // A progress remembers a dial's phase, and reports it to all who wait for it.
 type progress struct {
-	mu        sync.Mutex
-	phase     transport.Phase
-	via       string
-	entered   bool
-	retrying  error // the failure that is being tried again, if any
-	followers map[*context.Context]struct{}
+	mu          sync.Mutex
+	phase       transport.Phase
+	via         string
+	entered     bool
+	retrying    error // the failure that is being tried again, if any
+	subscribers map[*context.Context]struct{}
 }
 
 // trace returns a context whose phases go to p.
@@ -240,32 +240,32 @@ func (p *progress) trace(ctx context.Context) context.Context {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.phase, p.via, p.entered = phase, via, true
-		for follower := range p.followers {
-			transport.Enter(*follower, phase, via)
+		for subscriber := range p.subscribers {
+			transport.Enter(*subscriber, phase, via)
 		}
 	}})
 }
 
-// follow reports the phases to ctx's trace, from the current one, until stop.
-func (p *progress) follow(ctx context.Context) (stop func()) {
+// subscribe reports the phases to ctx's trace, from the current one, until stop.
+func (p *progress) subscribe(ctx context.Context) (stop func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.followers == nil {
-		p.followers = map[*context.Context]struct{}{}
+	if p.subscribers == nil {
+		p.subscribers = map[*context.Context]struct{}{}
 	}
-	p.followers[&ctx] = struct{}{}
+	p.subscribers[&ctx] = struct{}{}
 	if p.entered {
 		transport.Enter(ctx, p.phase, p.via)
 	}
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(p.followers, &ctx)
+		delete(p.subscribers, &ctx)
 	}
 }
 
-// place gives e the current phase and hop.
-func (p *progress) place(e *transport.Error) *transport.Error {
+// annotate gives e the current phase and hop.
+func (p *progress) annotate(e *transport.Error) *transport.Error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e.Phase, e.Via = p.phase, p.via
@@ -273,11 +273,11 @@ func (p *progress) place(e *transport.Error) *transport.Error {
 }
 
 func (p *progress) interrupted(ctx context.Context) *transport.Error {
-	e := p.place(abort.Error(ctx, "", transport.NotStarted))
+	e := p.annotate(abort.Error(ctx, "", transport.NotStarted))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.retrying != nil {
-		return after(e, p.retrying)
+		return withLastAttempt(e, p.retrying)
 	}
 	return e
 }

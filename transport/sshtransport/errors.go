@@ -16,7 +16,7 @@ import (
 )
 
 func notStarted(kind transport.Kind, phase transport.Phase, cause error) *transport.Error {
-	if exhausted(cause) {
+	if outOfResources(cause) {
 		kind = transport.ErrLocal
 	}
 	return &transport.Error{Kind: kind, Phase: phase, Effect: transport.NotStarted, Err: cause}
@@ -24,24 +24,24 @@ func notStarted(kind transport.Kind, phase transport.Phase, cause error) *transp
 
 func configError(cause error) *transport.Error { return notStarted(transport.ErrConfig, "", cause) }
 
-// at returns a copy of e, which others may hold too, with a phase and an effect.
+// at returns a copy of e with the given phase and effect. Other callers may share e.
 func at(e *transport.Error, phase transport.Phase, effect transport.Effect) *transport.Error {
 	own := *e
 	own.Phase, own.Effect = phase, effect
 	return &own
 }
 
-// exhausted reports whether this machine, not the host, ran out of something.
-func exhausted(err error) bool {
+// outOfResources reports whether this machine, not the host, ran out of something.
+func outOfResources(err error) bool {
 	errno, ok := errors.AsType[syscall.Errno](err)
 	return ok && slices.Contains([]syscall.Errno{
 		syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL,
 		10024, 10049, 10055, // Winsock's EMFILE, EADDRNOTAVAIL and ENOBUFS
-	}, errno) || lookupExhausted(err)
+	}, errno) || lookupOutOfResources(err)
 }
 
-// lookupExhausted is exhausted for the resolver, which keeps only an error's text.
-func lookupExhausted(err error) bool {
+// lookupOutOfResources is outOfResources for the resolver, which keeps only an error's text.
+func lookupOutOfResources(err error) bool {
 	lookup, ok := errors.AsType[*net.DNSError](err)
 	return ok && strings.Contains(lookup.Err, syscall.EMFILE.Error())
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-func FuzzGreeting(f *testing.F) {
+func FuzzBannerScanner(f *testing.F) {
 	f.Add("SSH-2.0-x\r\n", uint8(3))
 	f.Add("busy\r\n SSH-no\nSSH-2.0-x\nrest", uint8(9))
 	f.Fuzz(func(t *testing.T, text string, cut uint8) {
-		var g greeting
+		var g bannerScanner
 		i := min(int(cut), len(text))
 		_, got := g.scan([]byte(text[:i]))
 		if !got {
@@ -29,7 +29,7 @@ func FuzzGreeting(f *testing.F) {
 		if want := found && strings.Contains(rest, "\n"); got != want {
 			t.Errorf("banner: %v, want %v", got, want)
 		}
-		if len(g.text) > maxGreeting || !strings.HasPrefix(before+"\n", "\n"+string(g.text)) {
+		if len(g.text) > maxPreamble || !strings.HasPrefix(before+"\n", "\n"+string(g.text)) {
 			t.Errorf("kept %q", g.text)
 		}
 	})
@@ -113,7 +113,7 @@ func TestAbandonedReadsLoseNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		sizes := rapid.SliceOfN(rapid.IntRange(1, 2*largeBuffer), 0, 8).Draw(t, "pieces")
 		from := &gatedReader{pieces: make(chan []byte, len(sizes))}
-		r := &reader{from: from, op: operation{tasks: new(group)}}
+		r := &reader{from: from, call: asyncCall{tasks: new(group)}}
 		var want, got []byte
 		for i, size := range sizes {
 			p, expired := make([]byte, rapid.IntRange(100, 2*largeBuffer).Draw(t, "read")), make(chan struct{})

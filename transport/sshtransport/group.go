@@ -23,7 +23,8 @@ func (g *group) add() {
 func (g *group) done() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.running--; g.running == 0 && g.idle != nil {
+	g.running--
+	if g.running == 0 && g.idle != nil {
 		close(g.idle)
 		g.idle = nil
 	}

@@ -32,24 +32,24 @@ type handshake struct {
 	keyChecked atomic.Bool
 }
 
-// run is bounded by reach up to the banner, and by ctx throughout.
-func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *transport.Error) {
+// run is bounded by untilBanner up to the banner, and by ctx throughout.
+func (h *handshake) run(ctx, untilBanner context.Context, t *Transport) (*conn, *transport.Error) {
 	// x/crypto takes no context. Closing the stream frees it.
-	cutOff := func() { _ = h.wire.Close() }
-	keep, reached := context.AfterFunc(ctx, cutOff), context.AfterFunc(reach, cutOff)
+	closeWire := func() { _ = h.wire.Close() }
+	stopLimit, stopBannerLimit := context.AfterFunc(ctx, closeWire), context.AfterFunc(untilBanner, closeWire)
 	established := false
 	defer func() {
-		keep()
-		reached()
+		stopLimit()
+		stopBannerLimit()
 		h.login.close()
 		if !established {
-			cutOff()
+			closeWire()
 		}
 	}()
 	via := h.route.via()
 	var late atomic.Bool
 	h.wire.onBanner = func() {
-		late.Store(!reached())
+		late.Store(!stopBannerLimit())
 		transport.Enter(ctx, transport.PhaseHandshake, via)
 	}
 	h.wire.scanning.Store(h.route.agent != "" || h.route.forwardAgent != "")
@@ -61,7 +61,7 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 		ClientVersion:     "SSH-2.0-inhaul",
 		HostKeyAlgorithms: h.trust.algorithms,
 		HostKeyCallback:   func(_ string, _ net.Addr, key ssh.PublicKey) error { return h.checkKey(ctx, key) },
-		BannerCallback:    h.login.notice,
+		BannerCallback:    h.login.addBanner,
 		AuthCallback: func(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 			if h.wire.down() {
 				return nil, io.ErrUnexpectedEOF
@@ -71,13 +71,14 @@ func (h *handshake) run(ctx, reach context.Context, t *Transport) (*conn, *trans
 		},
 	})
 	if err != nil {
-		if !h.wire.greeted.Load() || late.Load() {
-			return nil, h.explain(reach, err)
+		if !h.wire.hasBanner.Load() || late.Load() {
+			return nil, h.explain(untilBanner, err)
 		}
 		return nil, h.explain(ctx, err)
 	}
 	c := newConn(t, h.route, h.wire, h.binding(sc), sc, channels, requests)
-	if !keep() {
+	expired := !stopLimit()
+	if expired {
 		_ = c.Close()
 		return nil, abort.Error(ctx, transport.PhaseAuth, transport.NotStarted)
 	}
@@ -120,23 +121,23 @@ func (h *handshake) phase() transport.Phase {
 	switch {
 	case h.keyChecked.Load():
 		return transport.PhaseAuth
-	case h.wire.greeted.Load():
+	case h.wire.hasBanner.Load():
 		return transport.PhaseHandshake
 	}
 	return transport.PhaseBanner
 }
 
-// explain turns x/crypto's error into ours, with all that the other end said.
+// explain turns x/crypto's error into ours, with all that the other end sent.
 func (h *handshake) explain(ctx context.Context, err error) *transport.Error {
 	if inner := errors.Unwrap(err); inner != nil {
 		err = inner // without "ssh: handshake failed"
 	}
 	e := h.classify(ctx, err)
-	if said := excerpt(h.wire.said()); said != "" {
-		e.Err = fmt.Errorf("%w; the server said: %s", e.Err, said)
+	if preamble := excerpt(h.wire.preamble()); preamble != "" {
+		e.Err = fmt.Errorf("%w; the server said: %s", e.Err, preamble)
 	}
-	if words := proxyWords(h.wire.Conn); words != "" {
-		e.Err = fmt.Errorf("%w%s", e.Err, words)
+	if status := proxyStatus(h.wire.Conn); status != "" {
+		e.Err = fmt.Errorf("%w%s", e.Err, status)
 	}
 	return e
 }
@@ -162,10 +163,10 @@ func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
 	if phase == transport.PhaseAuth && (broken == nil || isDisconnect(err) || h.login.wasRefused()) {
 		return notStarted(transport.ErrAuth, phase, h.login.explain(err))
 	}
-	switch said := h.wire.said(); {
-	case phase == transport.PhaseBanner && strings.Contains(said, "Exceeded MaxStartups"):
+	switch preamble := h.wire.preamble(); {
+	case phase == transport.PhaseBanner && strings.Contains(preamble, "Exceeded MaxStartups"):
 		return notStarted(transport.ErrUnreachable, phase, transport.ErrBusy)
-	case phase == transport.PhaseBanner && strings.Contains(said, "Not allowed at this time"):
+	case phase == transport.PhaseBanner && strings.Contains(preamble, "Not allowed at this time"):
 		return notStarted(transport.ErrUnreachable, phase, h.refusals.notAllowed(h.route))
 	case phase == transport.PhaseBanner && broken == nil:
 		return notStarted(transport.ErrProtocol, phase, errors.New("the server does not speak SSH"))
@@ -180,7 +181,7 @@ func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
 	case isDisconnect(err):
 		return notStarted(transport.ErrUnreachable, phase, errors.New(excerpt(err.Error())))
 	case broken != nil:
-		return notStarted(transport.ErrUnreachable, phase, hangUp(broken))
+		return notStarted(transport.ErrUnreachable, phase, connectionError(broken))
 	}
 	return notStarted(transport.ErrProtocol, phase, err)
 }

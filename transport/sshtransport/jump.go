@@ -33,12 +33,12 @@ type jumps struct {
 
 // A jump is one dial to a jump host, and then its connection.
 type jump struct {
-	chain  string
-	steps  progress
-	cancel context.CancelFunc
-	ready  chan struct{} // closed once conn or err is set
-	conn   *conn
-	err    *transport.Error
+	chain    string
+	progress progress
+	cancel   context.CancelFunc
+	ready    chan struct{} // closed once conn or err is set
+	conn     *conn
+	err      *transport.Error
 
 	users  int // waiters and tunnels; guarded by jumps.mu, as is linger
 	linger *time.Timer
@@ -61,7 +61,7 @@ func (js *jumps) through(ctx context.Context, r *route) (net.Conn, *transport.Er
 		if err.Kind != transport.ErrLost || ctx.Err() != nil {
 			return nil, err
 		}
-		if retried { // it had not merely died while unused
+		if retried { // a new connection was lost too
 			err.Kind, err.Limit, err.Err = transport.ErrUnreachable, 0, jumpHostError(err.Err)
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func (j *jump) tunnel(ctx context.Context, address string, replaceable bool) (*t
 	stop := j.conn.watch(jumpSilence, cancel)
 	t, err := j.conn.tunnel(watched, "tcp", address)
 	if ctx.Err() != nil {
-		time.AfterFunc(2*jumpSilence, stop) // for the next dial's sake, find out all the same
+		time.AfterFunc(2*jumpSilence, stop) // the watch can still retire the connection for the next dial
 	} else {
 		stop()
 	}
@@ -97,14 +97,15 @@ func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error
 	if j == nil || isClosed(j.ready) && (j.err != nil || j.conn.Err() != nil) {
 		j = js.start(ctx, r)
 	}
-	if j.users++; j.linger != nil {
+	j.users++
+	if j.linger != nil {
 		j.linger.Stop()
 		j.linger = nil
 	}
 	js.mu.Unlock()
 
 	if !isClosed(j.ready) {
-		defer j.steps.follow(ctx)()
+		defer j.progress.subscribe(ctx)()
 	}
 	select {
 	case <-j.ready:
@@ -115,11 +116,11 @@ func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error
 		return nil, at(j.err, j.err.Phase, transport.NotStarted)
 	case <-ctx.Done():
 	}
-	err := j.steps.interrupted(ctx)
+	err := j.progress.interrupted(ctx)
 	err.Err = jumpHostError(err.Err)
 	js.mu.Lock()
-	// A dial that outlasted one waiter's limit is left to the others. Newcomers
-	// would keep it waiting for ever, even once the server had recovered.
+	// A dial that outlasts one waiter's limit takes no new waiters. They would keep
+	// it going for ever, even after the server had recovered.
 	if errors.Is(err, transport.ErrTimeout) && !isClosed(j.ready) && js.current[j.chain] == j {
 		delete(js.current, j.chain)
 	}
@@ -131,8 +132,8 @@ func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error
 // start begins a dial that lasts for as long as anyone waits. js.mu is held.
 func (js *jumps) start(ctx context.Context, r *route) *jump {
 	j := &jump{chain: r.chain, ready: make(chan struct{})}
-	j.steps.phase, j.steps.via = transport.PhaseDial, r.via()
-	ctx, j.cancel = context.WithCancel(j.steps.trace(context.WithoutCancel(ctx)))
+	j.progress.phase, j.progress.via = transport.PhaseDial, r.via()
+	ctx, j.cancel = context.WithCancel(j.progress.trace(context.WithoutCancel(ctx)))
 	if js.all == nil {
 		js.current, js.all = map[string]*jump{}, map[*jump]struct{}{}
 	}
@@ -142,17 +143,17 @@ func (js *jumps) start(ctx context.Context, r *route) *jump {
 		defer close(j.ready)
 		j.conn, j.err = bounded(ctx, t, func(ctx context.Context) (c *conn, err *transport.Error) {
 			if r.jump != nil {
-				// Each hop is patient for itself alone, or the retries would multiply.
+				// The outer hop connects first, so that its retries are not multiplied by this one's.
 				outer, err := js.acquire(ctx, r.jump)
 				if err != nil {
 					return nil, err
 				}
 				defer js.release(outer)
 			}
-			err = patiently(ctx, func() *transport.Error {
+			err = retryWhileBusy(ctx, func() *transport.Error {
 				c, err = t.connect(ctx, r)
 				if err != nil {
-					j.steps.failed(cmp.Or(errors.Unwrap(err.Err), err.Err)) // without "jump host:"
+					j.progress.failed(cmp.Or(errors.Unwrap(err.Err), err.Err)) // without "jump host:"
 				}
 				return err
 			})
@@ -165,7 +166,8 @@ func (js *jumps) start(ctx context.Context, r *route) *jump {
 func (js *jumps) release(j *jump) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	if j.users--; j.users > 0 {
+	j.users--
+	if j.users > 0 {
 		return
 	}
 	if js.current[j.chain] != j || !isClosed(j.ready) || j.err != nil {
@@ -197,7 +199,8 @@ func (js *jumps) drop(j *jump) {
 	}
 	j.cancel()
 	js.transport.tasks.spawn(func() {
-		if <-j.ready; j.err == nil {
+		<-j.ready
+		if j.err == nil {
 			_ = j.conn.Close()
 		}
 	})

@@ -20,7 +20,7 @@ const (
 	idleLostAfter = 15 * time.Second
 )
 
-// A watch is one user's patience with a silent link.
+// A watch is one caller's limit on the link's silence.
 type watch struct {
 	limit time.Duration
 	lost  func(cause *transport.Error) // must not block
@@ -38,7 +38,7 @@ type keepalive struct {
 	timer   *time.Timer
 	due     time.Time
 	watches map[*watch]struct{}
-	seen    reading
+	seen    counters
 	probing bool      // a keepalive is unanswered
 	since   time.Time // while probing, when the silence began
 	stopped bool
@@ -93,7 +93,7 @@ func (k *keepalive) tick() {
 	k.conn.tasks.add()
 	defer k.conn.tasks.done()
 
-	now, current := time.Now(), k.conn.wire.reading()
+	now, current := time.Now(), k.conn.wire.counters()
 	probe := !k.probing
 	if probe || current.aliveSince(k.seen) {
 		k.since = now
@@ -122,7 +122,7 @@ func (k *keepalive) tick() {
 		w.lost(silence(w.limit))
 	}
 	if probe {
-		// Any answer will do, and servers say no.
+		// Servers reply with a failure, which shows that they are alive.
 		_, _, _ = k.conn.ssh.SendRequest("keepalive@openssh.com", true, nil)
 		k.mu.Lock()
 		k.probing = false

@@ -23,16 +23,16 @@ const (
 	byChallenge = "keyboard-interactive"
 )
 
-// maxGuesses is how many keys may fail before a password gets its turn, ahead
-// of further keys that nobody named. OpenSSH hangs up at the sixth failure.
-const maxGuesses = 4
+// maxKeysFirst is how many keys may fail before the password is tried, ahead of
+// further keys that the settings do not name. OpenSSH hangs up at the sixth failure.
+const maxKeysFirst = 4
 
-var errExhausted = errors.New("nothing left to try")
+var errNoMoreMethods = errors.New("nothing left to try")
 
 // A login chooses what to try next, and remembers it all for the error.
 type login struct {
 	route        *route
-	identities   []identity
+	keys         []userKey
 	certificates []*ssh.Certificate
 	password     inventory.Secret
 	challenge    func(context.Context, inventory.Host, Challenge) ([]inventory.Secret, error)
@@ -58,7 +58,7 @@ type login struct {
 }
 
 func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.Error) {
-	files, notes, err := t.keys.identities(r.keys)
+	files, notes, err := t.keys.load(r.keys)
 	if err != nil {
 		return nil, configError(err)
 	}
@@ -72,7 +72,7 @@ func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.
 	}
 	var fetched Credentials
 	if t.credentials != nil {
-		// Before the dial: a server counts a connection that never logs in against us.
+		// This comes before the dial, as a server penalises connections that never log in.
 		transport.Enter(ctx, transport.PhaseAuth, r.via())
 		fetched, err = t.credentials(ctx, r.host)
 		switch {
@@ -87,13 +87,13 @@ func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.
 		}
 	}
 	if r.host.KeyFile != "" {
-		l.identities, files = slices.Clip(files[:1]), files[1:]
+		l.keys, files = slices.Clip(files[:1]), files[1:]
 	}
 	for _, signer := range slices.Concat(fetched.Signers, t.signers) {
-		l.identities = append(l.identities, signerIdentity(signer))
+		l.keys = append(l.keys, signerKey(signer))
 	}
-	l.identities = append(l.identities, files...)
-	for _, id := range l.identities {
+	l.keys = append(l.keys, files...)
+	for _, id := range l.keys {
 		// As with ssh, a certificate that is named as a key goes with whichever key it is for.
 		if cert, ok := id.key.public.(*ssh.Certificate); ok && id.name != "" {
 			l.certificates = append(l.certificates, cert)
@@ -107,7 +107,7 @@ func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.
 // digest is the same for logins with the same named keys, certificates and password.
 func (l *login) digest() [sha256.Size]byte {
 	text := []byte(l.password.Reveal())
-	for _, id := range l.identities {
+	for _, id := range l.keys {
 		if id.key.public != nil {
 			text = append(text, id.key.public.Marshal()...)
 		}
@@ -121,7 +121,8 @@ func (l *login) digest() [sha256.Size]byte {
 	return sha256.Sum256(text)
 }
 
-// close lets go of the agent and of the keys: x/crypto holds on to its callbacks.
+// close drops the agent and the keys, since x/crypto keeps its callbacks for the life
+// of the connection.
 func (l *login) close() {
 	if l.releaseAgent != nil {
 		l.releaseAgent()
@@ -135,12 +136,13 @@ func (l *login) note(text string) {
 	}
 }
 
-func (l *login) notice(text string) error {
+func (l *login) addBanner(text string) error {
 	l.banner = excerpt(l.banner + "\n" + text)
 	return nil
 }
 
-// await names what the login waits for, and leaves the name if ctx ends meanwhile.
+// await records what the login waits for until done is called. If ctx ends first,
+// the record stays, for the error.
 func (l *login) await(ctx context.Context, what string) (done func()) {
 	l.waitingFor = what
 	return func() {
@@ -166,25 +168,25 @@ func (l *login) next(ctx context.Context, state *ssh.ClientAuthContext) (ssh.Aut
 	if err := cmp.Or(ctx.Err(), l.failure); err != nil {
 		return nil, err
 	}
-	for _, guessing := range [...]bool{false, true} {
+	for _, anyKey := range [...]bool{false, true} {
 		for _, method := range l.route.methods {
 			if !slices.Contains(l.allowed, method) {
 				continue
 			}
-			if auth := l.method(ctx, method, guessing); auth != nil {
+			if auth := l.method(ctx, method, anyKey); auth != nil {
 				return auth, nil
 			}
 		}
 	}
-	return nil, errExhausted
+	return nil, errNoMoreMethods
 }
 
-func (l *login) method(ctx context.Context, name string, guessing bool) ssh.AuthMethod {
+func (l *login) method(ctx context.Context, name string, anyKey bool) ssh.AuthMethod {
 	hasPassword := !l.password.IsZero() && !l.passwordSent
 	switch {
 	case name == byKey:
 		o, ok := l.peek()
-		if !ok || !o.named && !guessing && len(l.offered) >= maxGuesses {
+		if !ok || !o.named && !anyKey && len(l.offered) >= maxKeysFirst {
 			return nil
 		}
 		l.offered, l.tried = append(l.offered, o.signer.PublicKey()), append(l.tried, o.name)
@@ -221,9 +223,9 @@ func (l *login) peek() (offer, bool) {
 
 func (l *login) answer(ctx context.Context, c Challenge, echoes []bool) ([]string, error) {
 	if len(c.Questions) == 0 {
-		return nil, l.notice(c.Instruction)
+		return nil, l.addBanner(c.Instruction)
 	}
-	// Prompts come in every language, so with nobody else to ask, any hidden one will do.
+	// Prompts are translated, so without a callback any single hidden one gets the password.
 	asksPassword := len(c.Questions) == 1 && !echoes[0] &&
 		(l.challenge == nil || strings.Contains(strings.ToLower(c.Questions[0]), "password"))
 	if asksPassword && !l.password.IsZero() && !l.passwordSent {
@@ -274,7 +276,7 @@ func (l *login) explain(err error) error {
 	switch {
 	case l.local != nil:
 		return fmt.Errorf("%s; %w", text, l.local)
-	case errors.Is(err, errExhausted):
+	case errors.Is(err, errNoMoreMethods):
 		return errors.New(text)
 	case l.failure != nil:
 		return fmt.Errorf("%s; %w", text, l.failure)
@@ -282,9 +284,9 @@ func (l *login) explain(err error) error {
 	if isDisconnect(err) {
 		text += "; " + excerpt(err.Error())
 	} else {
-		text += "; " + hangUp(err).Error()
+		text += "; " + connectionError(err).Error()
 	}
-	if len(l.offered) > maxGuesses {
+	if len(l.offered) > maxKeysFirst {
 		text += "; name the right key, so that it goes first"
 	}
 	return errors.New(text)

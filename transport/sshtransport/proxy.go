@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/proctree"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -22,15 +23,14 @@ const (
 
 // A proxy is a ProxyCommand as a [net.Conn].
 type proxy struct {
-	tree   *proctree.Tree
-	pipes  proctree.Pipes
-	tasks  group
-	quiet  chan struct{} // its stderr has ended
-	closed chan struct{}
+	tree       *proctree.Tree
+	pipes      proctree.Pipes
+	tasks      group
+	stderrDone chan struct{} // its stderr has ended
+	closed     chan struct{}
 
-	mu     sync.Mutex
-	stderr []byte
-	killed bool // it was still running when closed
+	stderr *hosttext.Tail
+	killed atomic.Bool // it was still running when closed
 }
 
 func (t *Transport) startProxy(r *route) (net.Conn, *transport.Error) {
@@ -42,8 +42,11 @@ func (t *Transport) startProxy(r *route) (net.Conn, *transport.Error) {
 	if err != nil {
 		return nil, notStarted(transport.ErrLocal, transport.PhaseDial, fmt.Errorf("starting the ProxyCommand: %w", err))
 	}
-	p := &proxy{tree: tree, pipes: pipes, quiet: make(chan struct{}), closed: make(chan struct{})}
-	p.tasks.spawn(p.collect)
+	p := &proxy{tree: tree, pipes: pipes, stderr: hosttext.NewTail(maxProxyStderr), stderrDone: make(chan struct{}), closed: make(chan struct{})}
+	p.tasks.spawn(func() {
+		defer close(p.stderrDone)
+		_, _ = io.CopyBuffer(p.stderr, struct{ io.Reader }{pipes.Stderr}, make([]byte, smallBuffer))
+	})
 	p.tasks.spawn(p.watch)
 	return p, nil
 }
@@ -60,22 +63,6 @@ func (p *proxy) watch() {
 	}
 }
 
-// collect keeps the end of the proxy's stderr.
-func (p *proxy) collect() {
-	defer close(p.quiet)
-	buf := make([]byte, smallBuffer)
-	for {
-		n, err := p.pipes.Stderr.Read(buf)
-		p.mu.Lock()
-		p.stderr = append(p.stderr, buf[:n]...)
-		p.stderr = p.stderr[max(0, len(p.stderr)-maxProxyStderr):]
-		p.mu.Unlock()
-		if err != nil {
-			return
-		}
-	}
-}
-
 func (p *proxy) Read(b []byte) (int, error) {
 	n, err := p.pipes.Stdout.Read(b)
 	if err == io.EOF {
@@ -88,35 +75,31 @@ func (p *proxy) Write(b []byte) (int, error) { return p.pipes.Stdin.Write(b) }
 
 // Close ends the proxy's whole process tree. The wire calls it once.
 func (p *proxy) Close() error {
-	p.mu.Lock()
-	p.killed = !isClosed(p.tree.Exited())
-	p.mu.Unlock()
+	p.killed.Store(!isClosed(p.tree.Exited()))
 	close(p.closed)
 	_ = p.pipes.Stdin.Close()
 	_ = p.pipes.Stdout.Close()
 	p.tree.Kill(proxyGrace)
-	closesWithin(p.quiet, proxyLag)
+	closesWithin(p.stderrDone, proxyLag)
 	p.pipes.Close()
 	p.tasks.wait(proxyLag)
 	return nil
 }
 
-// proxyWords returns, for the end of a message, how c fared if it is a proxy.
-func proxyWords(c net.Conn) string {
+// proxyStatus returns the exit status and stderr of c, if it is a proxy, to end a message with.
+func proxyStatus(c net.Conn) string {
 	p, ok := c.(*proxy)
 	if !ok {
 		return ""
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	words := "; the ProxyCommand was still running"
-	if !p.killed && isClosed(p.tree.Exited()) {
-		words = fmt.Sprintf("; the ProxyCommand exited with status %d", p.tree.ExitCode())
+	status := "; the ProxyCommand was still running"
+	if !p.killed.Load() && isClosed(p.tree.Exited()) {
+		status = fmt.Sprintf("; the ProxyCommand exited with status %d", p.tree.ExitCode())
 	}
-	if said := excerpt(string(p.stderr)); said != "" {
-		words += " and said: " + said
+	if said := excerpt(p.stderr.String()); said != "" {
+		status += " and said: " + said
 	}
-	return words
+	return status
 }
 
 func (p *proxy) LocalAddr() net.Addr  { return addr{"pipe", "local"} }

@@ -19,8 +19,8 @@ import (
 const (
 	// signalWait is short because many servers ignore signals, and none says so.
 	signalWait = time.Second
-	// lastWrite bounds the wait for a Write in progress. When the link is lost,
-	// the caller has no reason yet to free it.
+	// lastWrite bounds the wait for a Write in progress. When the link is lost, the
+	// caller's context has not ended, so nothing interrupts that Write.
 	lastWrite = 400 * time.Millisecond
 )
 
@@ -54,7 +54,7 @@ func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 	if cmd.Stdin == nil {
 		c.tasks.spawn(func() { _ = ch.CloseWrite() })
 	} else {
-		go r.copyIn(cmd.Stdin) // not a task: only the caller can free its Read
+		go r.copyIn(cmd.Stdin) // not a task, since only the caller can interrupt its Read
 	}
 	status, err := r.wait(ctx, cmd)
 	_ = ch.Close()
@@ -75,17 +75,17 @@ func (c *conn) validateRaw(cmd transport.Command) error {
 }
 
 func (r *rawRun) wait(ctx context.Context, cmd transport.Command) (int, *transport.Error) {
-	patience := min(cmd.Limits.Grace, signalWait)
+	limit := min(cmd.Limits.Grace, signalWait)
 	select {
 	case <-r.ch.exited:
 	case err := <-r.failed:
 		// KILL, so that the command does not take the closing of the channel for the end of its input.
-		return 0, streamFailure(err, r.stop(ssh.SIGKILL, patience))
+		return 0, streamFailure(err, r.stop(ssh.SIGKILL, limit))
 	case <-ctx.Done():
 		if abort.LinkLost(ctx) {
-			patience = 0
+			limit = 0
 		}
-		return 0, abort.Error(ctx, transport.PhaseCommand, r.stop(ssh.SIGTERM, patience))
+		return 0, abort.Error(ctx, transport.PhaseCommand, r.stop(ssh.SIGTERM, limit))
 	}
 	status, noStatus := r.ch.Status()
 	if why, ok := errors.AsType[*transport.Error](noStatus); ok {
@@ -106,14 +106,14 @@ func streamFailure(err error, effect transport.Effect) *transport.Error {
 // stop signals the command, and waits for its exit. The effect is Exited only if the
 // exit status came before the signal. It is never Stopped: the server reports on one
 // process, and nothing has seen that one's children.
-func (r *rawRun) stop(signal ssh.Signal, patience time.Duration) transport.Effect {
+func (r *rawRun) stop(signal ssh.Signal, limit time.Duration) transport.Effect {
 	if isClosed(r.ch.exited) && r.ch.err == nil {
 		return transport.Exited
 	}
 	r.ch.signal(signal)
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(limit)
 	// OpenSSH signals a process group, which a command just started may not lead yet.
-	if young := time.Since(r.began) < time.Second; young && patience > 0 && !closesWithin(r.ch.exited, patience/3) {
+	if young := time.Since(r.began) < time.Second; young && limit > 0 && !closesWithin(r.ch.exited, limit/3) {
 		r.ch.signal(signal)
 	}
 	closesWithin(r.ch.exited, time.Until(deadline))
@@ -175,7 +175,7 @@ func (r *rawRun) copyIn(from io.Reader) {
 	for !isClosed(r.ch.exited) {
 		n, err := read()
 		if _, err := r.ch.Write(buf[:n]); err != nil {
-			return // the command has stopped reading, which is its own affair
+			return // a command may stop reading its input
 		}
 		switch {
 		case err == io.EOF: //nolint:errorlint // a wrapped EOF is not the end of input

@@ -1,6 +1,7 @@
 package sshtransport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -29,9 +30,7 @@ func (t *Transport) ResolveRedacted(ctx context.Context, host inventory.Host) (S
 	}
 	p, publicErr := t.Resolve(ctx, public)
 	if err != nil {
-		if err = publicErr; err == nil {
-			err = configError(errors.New("a setting that was made from a secret cannot be used"))
-		}
+		err = cmp.Or[error](publicErr, configError(errors.New("a setting that was made from a secret cannot be used")))
 	}
 	hide := func(text *string, isPublic bool) {
 		if !isPublic && *text != "" {

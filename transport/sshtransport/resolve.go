@@ -39,12 +39,12 @@ func (t *Transport) Resolve(ctx context.Context, host inventory.Host) (Settings,
 	_, failure := bounded(ctx, t, func(ctx context.Context) (*route, *transport.Error) {
 		s, args, err := t.settings(ctx, host)
 		if err != nil {
-			return nil, unusable(ctx, err)
+			return nil, resolveError(ctx, err)
 		}
 		found.Store(t.describe(host, &s))
 		r, err := t.newRoute(ctx, host, &s, args.ConfigFile, 0)
 		if err != nil {
-			return nil, unusable(ctx, err)
+			return nil, resolveError(ctx, err)
 		}
 		whole := *found.Load()
 		for hop := r.jump; hop != nil; hop = hop.jump {
@@ -88,7 +88,7 @@ func (t *Transport) Endpoint(ctx context.Context, host inventory.Host) (string, 
 		}
 		for hop := r; hop != nil; hop = hop.jump {
 			required := slices.DeleteFunc(slices.Clone(hop.keys), func(k keySource) bool { return !k.required })
-			if _, _, err := t.keys.identities(required); err != nil {
+			if _, _, err := t.keys.load(required); err != nil {
 				return "", configError(err)
 			}
 		}
@@ -103,16 +103,16 @@ func (t *Transport) Endpoint(ctx context.Context, host inventory.Host) (string, 
 func (t *Transport) route(ctx context.Context, host inventory.Host) (*route, *transport.Error) {
 	s, args, err := t.settings(ctx, host)
 	if err != nil {
-		return nil, unusable(ctx, err)
+		return nil, resolveError(ctx, err)
 	}
 	r, err := t.newRoute(ctx, host, &s, args.ConfigFile, 0)
 	if err != nil {
-		return nil, unusable(ctx, err)
+		return nil, resolveError(ctx, err)
 	}
 	return r, nil
 }
 
-func unusable(ctx context.Context, err error) *transport.Error {
+func resolveError(ctx context.Context, err error) *transport.Error {
 	if errors.Is(err, sshconfig.ErrExecRefused) {
 		err = fmt.Errorf("%w (sshtransport.WithoutLocalPrograms)", err)
 	}
@@ -133,7 +133,7 @@ func (t *Transport) settings(ctx context.Context, host inventory.Host) (s sshcon
 		return s, args, fmt.Errorf("the connection type is %s, not %s", host.Connection, inventory.SSH)
 	}
 	if host.SSHArgs != "" {
-		args, err = t.args.get(host.SSHArgs, func() (sshconfig.Args, error) {
+		args, err = t.args.Get(host.SSHArgs, func() (sshconfig.Args, error) {
 			words, err := sshconfig.SplitArgs(host.SSHArgs)
 			if err != nil {
 				return sshconfig.Args{}, err

@@ -17,7 +17,7 @@ import (
 	"github.com/inhaul/inhaul/inventory"
 )
 
-// maxHops is far above real use. It ends jump hosts that name each other.
+// maxHops is far above real use. It stops a loop of jump hosts that name each other.
 const maxHops = 16
 
 // A route is everything that one dial needs to know of a host.
@@ -27,7 +27,7 @@ type route struct {
 
 	jump  *route // the last jump host on the way
 	name  string // if this is a jump host, what errors call it
-	chain string // and what its connection is shared by
+	chain string // if this is a jump host, the key under which its connection is shared
 	proxy string // the ProxyCommand, expanded
 	bind  net.Addr
 
@@ -44,7 +44,8 @@ func (t *Transport) newRoute(ctx context.Context, host inventory.Host, s *sshcon
 	}
 	r := &route{host: host, settings: s, keys: t.keySources(host, s), methods: loginMethods(s)}
 	var err error
-	if r.algorithms, err = t.algorithms.configured(s); err != nil {
+	r.algorithms, err = t.algorithms.configured(s)
+	if err != nil {
 		return nil, err
 	}
 	if err := t.setAgents(r, depth > 0); err != nil {
@@ -87,7 +88,7 @@ func (t *Transport) jumpRoute(ctx context.Context, hops []sshconfig.Hop, configF
 	args := sshconfig.Args{User: hop.User, Port: hop.Port, ConfigFile: configFile, ProxyJump: strings.Join(before, ",")}
 	s, err := config.Resolve(ctx, hop.Host, args)
 	if _, named := s.Origin("User"); err == nil && !named && !t.userDefaults && t.user != "" {
-		args.User = t.user // the local login name is ssh's habit, which nobody asked for
+		args.User = t.user // the local login name applies only under WithUserDefaults
 		s, err = config.Resolve(ctx, hop.Host, args)
 	}
 	if err != nil {
@@ -143,13 +144,15 @@ func loginMethods(s *sshconfig.Settings) []string {
 }
 
 func (t *Transport) setAgents(r *route, isJump bool) error {
-	if r.agent = cmp.Or(t.expandHome(t.agent), r.settings.IdentityAgent, t.agentSocket); r.agent == none {
+	r.agent = cmp.Or(t.expandHome(t.agent), r.settings.IdentityAgent, t.agentSocket)
+	if r.agent == none {
 		r.agent = ""
 	}
 	if !isJump && (t.forward || r.settings.ForwardAgent) {
-		if r.forwardAgent = cmp.Or(r.settings.ForwardAgentSocket, r.agent); r.forwardAgent == "" && t.forward {
-			return errors.New("there is no agent to forward (sshtransport.WithAgent)")
-		}
+		r.forwardAgent = cmp.Or(r.settings.ForwardAgentSocket, r.agent)
+	}
+	if !isJump && t.forward && r.forwardAgent == "" {
+		return errors.New("there is no agent to forward (sshtransport.WithAgent)")
 	}
 	return nil
 }

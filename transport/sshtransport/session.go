@@ -49,7 +49,7 @@ func (c *conn) openSupervised(ctx context.Context, req supervisor.Request) (supe
 func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Error) {
 	try, delay := c.openOnce, firstRetry
 	if c.dialing != nil {
-		try = c.openAlone
+		try = c.openExclusive
 	}
 	for refusals, drops := 0, 0; ; {
 		ch, err := try(ctx, req)
@@ -57,21 +57,23 @@ func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Erro
 		case err == nil:
 			return ch, nil
 		case errors.Is(err, errDropped) && err.Effect == transport.NotStarted:
-			if drops++; drops <= dropRetries {
-				continue
+			if drops == dropRetries {
+				return nil, err
 			}
-			return nil, err
+			drops++
+			continue
 		case !errors.Is(err, transport.ErrBusy):
 			return nil, err
 		}
 		if c.supervisor.Yield() || c.files.yield() {
 			refusals, delay = 0, firstRetry
 		}
-		switch refusals++; {
+		refusals++
+		switch {
 		case refusals > 1 && req.Extra:
-			return c.openPrivate(ctx, req)
+			return c.openSecondary(ctx, req)
 		case refusals > refusalRetries && !c.hadSession.Load():
-			// Waiting for room is no use where there never was any.
+			// The server has never granted a session, so waiting for a free one would not help.
 			return nil, notStarted(transport.ErrProtocol, transport.PhaseSession, errors.New("the server allows this login no sessions"))
 		case refusals > refusalRetries:
 			return nil, err
@@ -86,7 +88,7 @@ func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.
 	if ctx.Err() != nil {
 		return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 	}
-	if err := c.refusal(); err != nil {
+	if err := c.unavailable(); err != nil {
 		return nil, err
 	}
 	effect := transport.NotStarted
@@ -128,7 +130,7 @@ func (c *conn) openFailure(ctx context.Context, req request, err error, effect t
 		return refused
 	}
 	if ctx.Err() != nil {
-		// A command that ends has no more use for its second channel, which is no fault of the server's.
+		// A second channel is canceled whenever its command ends first, which says nothing of the server.
 		if !req.Extra || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left a request for a session unanswered")})
 		}

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Nothing frees a Read or Write on an x/crypto channel but the server or the
-// end of the whole connection. So each runs in a goroutine, on a buffer of our
-// own, and the caller can walk away from it. Buffers are large only while data
+// Only the server, or the end of the whole connection, interrupts a Read or Write on
+// an x/crypto channel. So each runs in a goroutine, on a buffer of our own, and the
+// caller can stop waiting for it. Buffers are large only while data
 // flows, which keeps idle sessions small.
 const (
 	smallBuffer = 512
@@ -31,41 +31,41 @@ type ioResult struct {
 	err error
 }
 
-// An operation is at most one call in flight on a channel.
-type operation struct {
+// An asyncCall is at most one call in flight on a channel.
+type asyncCall struct {
 	tasks   *group
 	closed  <-chan struct{}
 	result  chan ioResult
 	pending bool
 }
 
-func (o *operation) start(f func() (int, error)) {
-	if o.result == nil {
-		o.result = make(chan ioResult, 1)
+func (a *asyncCall) start(f func() (int, error)) {
+	if a.result == nil {
+		a.result = make(chan ioResult, 1)
 	}
-	o.pending = true
-	o.tasks.spawn(func() {
+	a.pending = true
+	a.tasks.spawn(func() {
 		n, err := f()
-		o.result <- ioResult{n, err}
+		a.result <- ioResult{n, err}
 	})
 }
 
 // wait returns the call's result. On an error the call is still pending.
-func (o *operation) wait(expired <-chan struct{}) (ioResult, error) {
+func (a *asyncCall) wait(expired <-chan struct{}) (ioResult, error) {
 	select {
-	case r := <-o.result:
-		o.pending = false
+	case r := <-a.result:
+		a.pending = false
 		return r, nil
-	case <-o.closed:
+	case <-a.closed:
 		return ioResult{}, net.ErrClosed
 	case <-expired:
 		return ioResult{}, os.ErrDeadlineExceeded
 	}
 }
 
-func (o *operation) check(expired <-chan struct{}) error {
+func (a *asyncCall) check(expired <-chan struct{}) error {
 	switch {
-	case isClosed(o.closed):
+	case isClosed(a.closed):
 		return net.ErrClosed
 	case isClosed(expired):
 		return os.ErrDeadlineExceeded
@@ -78,7 +78,7 @@ type reader struct {
 	from io.Reader
 
 	mu     sync.Mutex
-	op     operation
+	call   asyncCall
 	buf    []byte
 	last   int // bytes that the last call gave
 	unread []byte
@@ -90,18 +90,18 @@ func (r *reader) Read(p []byte) (int, error) { return r.read(p, nil) }
 func (r *reader) read(p []byte, expired <-chan struct{}) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.op.check(expired); err != nil || len(p) == 0 {
+	if err := r.call.check(expired); err != nil || len(p) == 0 {
 		return 0, err
 	}
 	for len(r.unread) == 0 {
 		if r.err != nil {
 			return 0, r.err
 		}
-		if !r.op.pending {
+		if !r.call.pending {
 			buf := r.buffer()
-			r.op.start(func() (int, error) { return r.from.Read(buf) })
+			r.call.start(func() (int, error) { return r.from.Read(buf) })
 		}
-		got, err := r.op.wait(expired)
+		got, err := r.call.wait(expired)
 		if err != nil {
 			return 0, err
 		}
@@ -129,7 +129,7 @@ type writer struct {
 	to ssh.Channel
 
 	mu   sync.Mutex
-	op   operation
+	call asyncCall
 	buf  []byte
 	err  error
 	sent int64 // belongs to the call in flight
@@ -151,7 +151,7 @@ func (w *writer) send(p []byte) (n int, err error) {
 func (w *writer) write(p []byte, expired <-chan struct{}) (n int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.settle(expired); err != nil {
+	if err := w.flush(expired); err != nil {
 		return 0, err
 	}
 	if len(p) < smallBuffer && cap(w.buf) > smallBuffer {
@@ -160,12 +160,13 @@ func (w *writer) write(p []byte, expired <-chan struct{}) (n int, err error) {
 	for n < len(p) {
 		w.buf = append(w.buf[:0], p[n:min(len(p), n+largeBuffer)]...)
 		piece := w.buf
-		w.op.start(func() (int, error) { return w.send(piece) })
-		got, err := w.op.wait(expired)
+		w.call.start(func() (int, error) { return w.send(piece) })
+		got, err := w.call.wait(expired)
 		if err != nil {
 			return n + len(piece), err
 		}
-		if n += got.n; got.err != nil {
+		n += got.n
+		if got.err != nil {
 			w.err = io.ErrClosedPipe // x/crypto says io.EOF, which io.Copy's callers misread
 			return n, w.err
 		}
@@ -176,20 +177,20 @@ func (w *writer) write(p []byte, expired <-chan struct{}) (n int, err error) {
 func (w *writer) closeWrite(expired <-chan struct{}) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.settle(expired); err != nil {
+	if err := w.flush(expired); err != nil {
 		return err
 	}
-	w.op.start(func() (int, error) { return 0, w.to.CloseWrite() })
-	return w.settle(expired)
+	w.call.start(func() (int, error) { return 0, w.to.CloseWrite() })
+	return w.flush(expired)
 }
 
-// settle waits for the call in flight, and reports why there can be no other.
-func (w *writer) settle(expired <-chan struct{}) error {
-	if err := w.op.check(expired); err != nil {
+// flush waits for the call in flight, and returns the error that prevents another, if any.
+func (w *writer) flush(expired <-chan struct{}) error {
+	if err := w.call.check(expired); err != nil {
 		return err
 	}
-	if w.op.pending {
-		got, err := w.op.wait(expired)
+	if w.call.pending {
+		got, err := w.call.wait(expired)
 		if err != nil {
 			return err
 		}

@@ -6,10 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/openssh/hostkeys"
+	"github.com/inhaul/inhaul/internal/openssh/memo"
 	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/internal/proctree"
 	"github.com/inhaul/inhaul/transport"
@@ -23,17 +23,17 @@ type Transport struct {
 	agentSocket string // the user's, if opted in
 	algorithms  algorithms
 
-	config   memo[struct{}, *sshconfig.Config]
-	args     memo[string, sshconfig.Args]
+	config   memo.Map[struct{}, *sshconfig.Config]
+	args     memo.Map[string, sshconfig.Args]
 	keys     keyFiles
 	known    hostkeys.Cache
 	jumps    jumps
 	refusals refusals
 	reaper   proctree.Reaper
 
-	life  context.Context // ends at Close
-	end   context.CancelFunc
-	tasks group
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	tasks  group
 }
 
 // New returns a Transport. It reads nothing from the environment unless an
@@ -56,7 +56,7 @@ func New(opts ...Option) (*Transport, error) {
 	t.algorithms = defaultAlgorithms(t.legacy)
 	t.keys.passphrases = t.passphrases
 	t.jumps.transport = t
-	if _, _, err := t.keys.identities(t.required(t.keyFiles...)); err != nil {
+	if _, _, err := t.keys.load(t.required(t.keyFiles...)); err != nil {
 		return nil, configError(err)
 	}
 	if t.configFile != "" {
@@ -64,7 +64,7 @@ func New(opts ...Option) (*Transport, error) {
 			return nil, configError(err)
 		}
 	}
-	t.life, t.end = context.WithCancel(context.Background())
+	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t, nil
 }
 
@@ -72,7 +72,7 @@ func New(opts ...Option) (*Transport, error) {
 // them those that pass through. Other connections are their callers' to close.
 // It returns within 2 seconds, with an error if a callback is still running.
 func (t *Transport) Close() error {
-	t.end()
+	t.cancel()
 	t.jumps.close()
 	defer t.reaper.Sweep()
 	if !t.tasks.wait(1800 * time.Millisecond) {
@@ -85,7 +85,7 @@ func (t *Transport) Close() error {
 }
 
 func (t *Transport) sshConfig() (*sshconfig.Config, error) {
-	return t.config.get(struct{}{}, func() (*sshconfig.Config, error) {
+	return t.config.Get(struct{}{}, func() (*sshconfig.Config, error) {
 		opts := sshconfig.Options{File: t.configFile, Home: t.home, SystemDir: t.systemDir, NoExec: t.noPrograms, Reaper: &t.reaper}
 		if opts.File == "" && !t.userDefaults {
 			opts.File = none
@@ -100,33 +100,4 @@ func (t *Transport) expandHome(path string) string {
 		return filepath.Join(t.home, rest)
 	}
 	return path
-}
-
-// A memo computes a value once for each key. A failure is not kept: it may pass.
-type memo[K comparable, V any] struct {
-	mu     sync.Mutex
-	values map[K]func() (V, error)
-}
-
-// maxMemo bounds a memo whose keys differ from host to host.
-const maxMemo = 1024
-
-func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
-	m.mu.Lock()
-	value, ok := m.values[key]
-	if !ok {
-		if m.values == nil || len(m.values) >= maxMemo {
-			m.values = map[K]func() (V, error){}
-		}
-		value = sync.OnceValues(compute)
-		m.values[key] = value
-	}
-	m.mu.Unlock()
-	v, err := value()
-	if err != nil {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.values, key)
-	}
-	return v, err
 }

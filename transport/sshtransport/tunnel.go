@@ -39,7 +39,7 @@ func (c *conn) tunnel(ctx context.Context, network, address string) (*tunnel, *t
 	if ctx.Err() != nil {
 		return nil, abort.Error(ctx, phase, transport.NotStarted)
 	}
-	if err := c.refusal(); err != nil {
+	if err := c.unavailable(); err != nil {
 		return nil, at(err, phase, transport.NotStarted)
 	}
 	ch, err := c.openChannel(ctx, kind, payload)

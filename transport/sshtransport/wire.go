@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxGreeting is how much is kept of what a server says before its banner.
-	maxGreeting = 1024
+	// maxPreamble is how much is kept of what a server says before its banner.
+	maxPreamble = 1024
 	// minBacklog tells an upload from keepalives and lease pings, which the
 	// kernel of a frozen server acknowledges too.
 	minBacklog = 2048
@@ -26,15 +26,15 @@ const (
 type wire struct {
 	net.Conn
 
-	received atomic.Int64
-	sent     atomic.Int64
-	sending  atomic.Int64 // the size of the Write in progress
-	greeted  atomic.Bool  // the banner has arrived
-	scanning atomic.Bool  // kex wants more bytes
+	received  atomic.Int64
+	sent      atomic.Int64
+	sending   atomic.Int64 // the size of the Write in progress
+	hasBanner atomic.Bool  // the banner has arrived
+	scanning  atomic.Bool  // kex wants more bytes
 
 	mu       sync.Mutex
 	onBanner func()
-	greeting greeting
+	banner   bannerScanner
 	kex      kexScanner
 	err      error
 	closed   bool
@@ -45,8 +45,8 @@ func (w *wire) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
 	w.received.Add(int64(n))
 	packets := p[:n]
-	if !w.greeted.Load() {
-		packets = w.greet(packets)
+	if !w.hasBanner.Load() {
+		packets = w.scanBanner(packets)
 	}
 	if w.scanning.Load() {
 		w.mu.Lock()
@@ -62,7 +62,7 @@ func (w *wire) Write(p []byte) (int, error) {
 	n, err := w.Conn.Write(p)
 	w.sent.Add(int64(n))
 	w.sending.Store(0)
-	if err != nil && !w.greeted.Load() {
+	if err != nil && !w.hasBanner.Load() {
 		// A server that has hung up may have said why. The next Read tells.
 		return len(p), nil
 	}
@@ -79,17 +79,17 @@ func (w *wire) Close() error {
 	return nil
 }
 
-// greet looks for the banner, and returns what follows it in p.
-func (w *wire) greet(p []byte) []byte {
+// scanBanner looks for the banner, and returns what follows it in p.
+func (w *wire) scanBanner(p []byte) []byte {
 	w.mu.Lock()
-	rest, banner := w.greeting.scan(p)
+	rest, banner := w.banner.scan(p)
 	onBanner := w.onBanner
 	if banner {
 		w.onBanner = nil
 	}
 	w.mu.Unlock()
 	if banner {
-		w.greeted.Store(true)
+		w.hasBanner.Store(true)
 		onBanner()
 	}
 	return rest
@@ -142,18 +142,18 @@ func (w *wire) down() bool {
 	return w.err != nil || w.closed
 }
 
-// said returns what the server sent other than its banner, before it.
-func (w *wire) said() string {
+// preamble returns what the server sent before its banner.
+func (w *wire) preamble() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return string(w.greeting.text) + string(w.greeting.line)
+	return string(w.banner.text) + string(w.banner.line)
 }
 
 // unusable returns why w should take no new work, or nil: a FIN or RST has arrived,
 // read yet or not, or the connection to its jump host takes none.
 func (w *wire) unusable() error {
 	if t, ok := w.Conn.(*tunnel); ok {
-		if why := t.conn.refusal(); why != nil {
+		if why := t.conn.unavailable(); why != nil {
 			return w.linkError(why)
 		}
 		return nil
@@ -164,13 +164,13 @@ func (w *wire) unusable() error {
 	return nil
 }
 
-// A greeting separates a server's banner from the lines before it.
-type greeting struct{ text, line []byte }
+// A bannerScanner separates a server's banner from the lines before it.
+type bannerScanner struct{ text, line []byte }
 
 // scan takes more bytes. If they complete the banner, it returns those after it.
-func (g *greeting) scan(p []byte) (rest []byte, complete bool) {
+func (g *bannerScanner) scan(p []byte) (rest []byte, complete bool) {
 	for i, b := range p {
-		if len(g.line) < maxGreeting {
+		if len(g.line) < maxPreamble {
 			g.line = append(g.line, b)
 		}
 		if b != '\n' {
@@ -180,22 +180,22 @@ func (g *greeting) scan(p []byte) (rest []byte, complete bool) {
 			g.line = nil
 			return p[i+1:], true
 		}
-		g.text = append(g.text, g.line[:min(len(g.line), maxGreeting-len(g.text))]...)
+		g.text = append(g.text, g.line[:min(len(g.line), maxPreamble-len(g.text))]...)
 		g.line = g.line[:0]
 	}
 	return nil, false
 }
 
-// A reading is a wire's counters at one moment.
-type reading struct{ received, delivered, backlog int64 }
+// counters are a wire's byte counts at one moment.
+type counters struct{ received, delivered, backlog int64 }
 
-func (w *wire) reading() reading {
+func (w *wire) counters() counters {
 	sent, queued := w.sent.Load(), socketBacklog(w.Conn)
-	return reading{received: w.received.Load(), delivered: sent - queued, backlog: queued + w.sending.Load()}
+	return counters{received: w.received.Load(), delivered: sent - queued, backlog: queued + w.sending.Load()}
 }
 
 // aliveSince reports whether the other end has sent anything, or taken more of
 // an upload that a keepalive would have to queue behind.
-func (r reading) aliveSince(before reading) bool {
-	return r.received > before.received || before.backlog >= minBacklog && r.delivered > before.delivered
+func (c counters) aliveSince(before counters) bool {
+	return c.received > before.received || before.backlog >= minBacklog && c.delivered > before.delivered
 }

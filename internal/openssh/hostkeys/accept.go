@@ -45,7 +45,8 @@ func (s *Store) Accept(ctx context.Context, host string, port int, key ssh.Publi
 		return fmt.Errorf("add host key to %s: %w", f.path, err)
 	}
 	defer unlock()
-	if k, err = s.check(host, port, key); !errors.Is(err, ErrUnknown) || k.denied != nil {
+	k, err = s.check(host, port, key)
+	if !errors.Is(err, ErrUnknown) || k.denied != nil {
 		return err
 	}
 	if err := f.append(w, entryName(host, port), plainKey(key), s.opts.Hash); err != nil {
@@ -75,7 +76,8 @@ func (f *file) lock(ctx context.Context) (w *os.File, unlock func(), err error) 
 		return nil, nil, context.Cause(ctx)
 	}
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
-		if w, err = openLocked(f.path); w != nil {
+		w, err = openLocked(f.path)
+		if w != nil {
 			return w, func() { filelock.Release(w); _ = w.Close(); <-f.adding }, nil
 		}
 		if err == nil {

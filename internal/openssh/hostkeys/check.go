@@ -26,16 +26,16 @@ func (s *Store) Check(host string, port int, key ssh.PublicKey) error {
 	return err
 }
 
-func (s *Store) check(host string, port int, key ssh.PublicKey) (knowledge, error) {
+func (s *Store) check(host string, port int, key ssh.PublicKey) (hostEntries, error) {
 	name, bare := entryName(host, port), entryName(host, 0)
 	if bits, least := rsaBits(plainKey(key)), max(s.opts.MinRSABits, minRSABits); bits != 0 && bits < least {
-		return knowledge{}, refuse(ErrWeakKey, name, key, nil, fmt.Sprintf("it has %d bits, and %d are required", bits, least))
+		return hostEntries{}, refuse(ErrWeakKey, name, key, nil, fmt.Sprintf("it has %d bits, and %d are required", bits, least))
 	}
 	k, err := s.lookup(name)
 	if err != nil {
 		return k, err
 	}
-	err = s.judge(k, name, bare, key)
+	err = s.verify(k, name, bare, key)
 	if name == bare || !errors.Is(err, ErrUnknown) {
 		return k, err
 	}
@@ -43,33 +43,33 @@ func (s *Store) check(host string, port int, key ssh.PublicKey) (knowledge, erro
 	if lookupErr != nil {
 		return k, lookupErr
 	}
-	// Another key on port 22 says nothing against this one.
-	if other := s.judge(portless, name, bare, key); !errors.Is(other, ErrChanged) && !errors.Is(other, ErrUnknown) {
+	// A different key for port 22 does not mean that this one has changed.
+	if other := s.verify(portless, name, bare, key); !errors.Is(other, ErrChanged) && !errors.Is(other, ErrUnknown) {
 		return k, other
 	}
 	return k, err
 }
 
-func (s *Store) judge(k knowledge, name, principal string, key ssh.PublicKey) error {
+func (s *Store) verify(k hostEntries, name, principal string, key ssh.PublicKey) error {
 	cert, _ := key.(*ssh.Certificate)
-	if e := holder(k.revoked, plainKey(key)); e != nil {
+	if e := findKey(k.revoked, plainKey(key)); e != nil {
 		return refuse(ErrRevoked, name, key, e, "")
 	}
 	var certErr error
 	if cert != nil {
-		if e := holder(k.revoked, cert.SignatureKey); e != nil {
+		if e := findKey(k.revoked, cert.SignatureKey); e != nil {
 			return refuse(ErrRevoked, name, key, e, "that is the authority that signed its certificate")
 		}
-		if e := holder(k.authorities, cert.SignatureKey); e != nil {
-			fault := s.certificateFault(cert, principal)
-			if fault == "" {
+		if e := findKey(k.authorities, cert.SignatureKey); e != nil {
+			problem := s.certificateProblem(cert, principal)
+			if problem == "" {
 				return nil
 			}
-			certErr = refuse(ErrBadCertificate, name, key, e, fault)
+			certErr = refuse(ErrBadCertificate, name, key, e, problem)
 		}
 	}
 	switch key = plainKey(key); {
-	case holder(k.keys, key) != nil:
+	case findKey(k.keys, key) != nil:
 		return nil
 	case certErr != nil:
 		return certErr
@@ -80,15 +80,15 @@ func (s *Store) judge(k knowledge, name, principal string, key ssh.PublicKey) er
 	return refuse(ErrUnknown, name, key, nil, s.describeSearch(k, cert))
 }
 
-func holder(entries []*entry, key ssh.PublicKey) *entry {
+func findKey(entries []*entry, key ssh.PublicKey) *entry {
 	if i := slices.IndexFunc(entries, func(e *entry) bool { return e.holds(key) }); i >= 0 {
 		return entries[i]
 	}
 	return nil
 }
 
-// certificateFault says what is wrong with a certificate from a trusted authority, if anything.
-func (s *Store) certificateFault(cert *ssh.Certificate, host string) string {
+// certificateProblem says what is wrong with a certificate from a trusted authority, if anything.
+func (s *Store) certificateProblem(cert *ssh.Certificate, host string) string {
 	signature := cert.Signature.Format
 	allowed := slices.Contains(s.opts.CAAlgorithms, signature) ||
 		s.opts.CAAlgorithms == nil && signature != ssh.KeyAlgoRSA && signature != "ssh-dss"
@@ -126,7 +126,7 @@ func rsaBits(key ssh.PublicKey) int {
 	return 0
 }
 
-func (s *Store) describeSearch(k knowledge, cert *ssh.Certificate) string {
+func (s *Store) describeSearch(k hostEntries, cert *ssh.Certificate) string {
 	notes := []string{"searched " + cmp.Or(strings.Join(s.opts.Files, ", "), "no files")}
 	if cert != nil {
 		notes = append(notes, "its certificate's authority "+ssh.FingerprintSHA256(cert.SignatureKey)+" is not trusted for it")
@@ -140,12 +140,12 @@ func (s *Store) describeSearch(k knowledge, cert *ssh.Certificate) string {
 	return strings.Join(notes, "; ")
 }
 
-func refuse(reason error, name string, key ssh.PublicKey, decisive *entry, detail string) error {
+func refuse(reason error, name string, key ssh.PublicKey, matched *entry, detail string) error {
 	key = plainKey(key)
 	err := &Error{Reason: reason, Name: name, KeyType: key.Type(), Fingerprint: ssh.FingerprintSHA256(key), Detail: detail}
-	if decisive != nil {
-		known := plainKey(decisive.key)
-		err.File, err.Line = decisive.file, decisive.line
+	if matched != nil {
+		known := plainKey(matched.key)
+		err.File, err.Line = matched.file, matched.line
 		err.KnownKeyType, err.KnownFingerprint = known.Type(), ssh.FingerprintSHA256(known)
 	}
 	return err

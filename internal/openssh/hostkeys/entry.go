@@ -41,7 +41,8 @@ type entry struct {
 func parseEntry(fields []string) (*entry, error) {
 	e := &entry{}
 	if strings.HasPrefix(fields[0], "@") {
-		if e.marker, fields = fields[0], fields[1:]; e.marker != markAuthority && e.marker != markRevoked {
+		e.marker, fields = fields[0], fields[1:]
+		if e.marker != markAuthority && e.marker != markRevoked {
 			return nil, errors.New("unknown marker")
 		}
 	}
@@ -101,20 +102,20 @@ func parseKey(declared, text string) (ssh.PublicKey, error) {
 		strings.ContainsFunc(declared, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("malformed key")
 	}
-	return foreignKey{header.Type, blob}, nil
+	return unknownTypeKey{header.Type, blob}, nil
 }
 
-// A foreignKey is of a type that only a newer ssh knows. It still shows that
+// An unknownTypeKey is of a type that only a newer ssh knows. It still shows that
 // the host is known, so that another key is not taken for a first contact.
-type foreignKey struct {
+type unknownTypeKey struct {
 	keyType string
 	blob    []byte
 }
 
-func (k foreignKey) Type() string    { return k.keyType }
-func (k foreignKey) Marshal() []byte { return k.blob }
+func (k unknownTypeKey) Type() string    { return k.keyType }
+func (k unknownTypeKey) Marshal() []byte { return k.blob }
 
-func (foreignKey) Verify([]byte, *ssh.Signature) error { return errors.ErrUnsupported }
+func (unknownTypeKey) Verify([]byte, *ssh.Signature) error { return errors.ErrUnsupported }
 
 const certSuffix = "-cert-v01@openssh.com"
 

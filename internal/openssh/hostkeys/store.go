@@ -77,26 +77,26 @@ func entryName(host string, port int) string {
 	return "[" + host + "]:" + strconv.Itoa(port)
 }
 
-// knowledge is what the files say about one name.
-type knowledge struct {
+// hostEntries are the files' entries for one name.
+type hostEntries struct {
 	keys, authorities, revoked []*entry
 	skipped                    []string
 	denied                     error // a file that this user may not read
 }
 
-func (s *Store) lookup(name string) (knowledge, error) {
-	var k knowledge
+func (s *Store) lookup(name string) (hostEntries, error) {
+	var k hostEntries
 	var elsewhere []string
 	for _, f := range slices.Concat(s.files, s.revoked) {
 		entries, bad, err := f.lookup(name)
 		if errors.Is(err, fs.ErrPermission) && !f.keysOnly {
-			k.denied = err // ssh goes on too
+			k.denied = err // ssh skips such a file too
 		} else if err != nil {
-			return knowledge{}, fmt.Errorf("read host keys: %w", err)
+			return hostEntries{}, fmt.Errorf("read host keys: %w", err)
 		}
 		own := k.add(entries)
 		if f.keysOnly && len(own)+len(bad) > 0 {
-			return knowledge{}, fmt.Errorf("read revoked host keys: %s", slices.Concat(bad, own)[0])
+			return hostEntries{}, fmt.Errorf("read revoked host keys: %s", slices.Concat(bad, own)[0])
 		}
 		k.skipped, elsewhere = append(k.skipped, own...), append(elsewhere, bad...)
 	}
@@ -105,7 +105,7 @@ func (s *Store) lookup(name string) (knowledge, error) {
 }
 
 // add sorts entries by their markers, and returns those whose keys do not parse.
-func (k *knowledge) add(entries []*entry) (bad []string) {
+func (k *hostEntries) add(entries []*entry) (bad []string) {
 	for _, e := range entries {
 		_, err := e.publicKey()
 		switch {

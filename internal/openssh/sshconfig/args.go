@@ -204,7 +204,8 @@ func (a *Args) add(d *directive) error {
 		}
 	case "proxycommand":
 		if a.ProxyCommand == "" && (a.ProxyJump == "" || a.ProxyJump == "none") {
-			if a.ProxyCommand = d.value(); d.isNone() {
+			a.ProxyCommand = d.value()
+			if d.isNone() {
 				a.ProxyCommand = "none"
 			}
 		}

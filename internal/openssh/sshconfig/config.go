@@ -9,8 +9,8 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
-	"sync"
 
+	"github.com/inhaul/inhaul/internal/openssh/memo"
 	"github.com/inhaul/inhaul/internal/proctree"
 )
 
@@ -41,8 +41,8 @@ type Config struct {
 	opts          Options
 	localHost     string
 	files         []*file
-	includedLater memo[includeKey] // by an Include whose path depends on the host
-	namedByArgs   memo[string]     // by -F
+	includedLater memo.Map[includeKey, []*file] // by an Include whose path depends on the host
+	namedByArgs   memo.Map[string, []*file]     // by -F
 }
 
 // Load reads and checks the files, and those they include. As with ssh, one bad
@@ -103,7 +103,7 @@ func (c *Config) readDefaults() ([]*file, error) {
 			continue
 		}
 		path := filepath.Join(dir, name)
-		// Like ssh, pass over a default file that is out of reach.
+		// Like ssh, skip a default file that cannot be read.
 		if _, err := os.Stat(path); err != nil {
 			continue
 		}
@@ -124,23 +124,9 @@ func (c *Config) filesFor(args Args) ([]*file, error) {
 	if args.ConfigFile == "" {
 		return c.files, nil
 	}
-	files, err := c.namedByArgs.get(args.ConfigFile, func() ([]*file, error) { return c.readNamed(args.ConfigFile) })
+	files, err := c.namedByArgs.Get(args.ConfigFile, func() ([]*file, error) { return c.readNamed(args.ConfigFile) })
 	if err != nil {
 		return nil, fmt.Errorf("ssh -F: %w", err)
 	}
 	return files, nil
-}
-
-// A memo reads files once for each key. A failure is not kept: it may pass.
-type memo[K comparable] struct {
-	loads sync.Map // K to func() ([]*file, error)
-}
-
-func (m *memo[K]) get(key K, read func() ([]*file, error)) ([]*file, error) {
-	load, _ := m.loads.LoadOrStore(key, sync.OnceValues(read))
-	files, err := load.(func() ([]*file, error))()
-	if err != nil {
-		m.loads.Delete(key)
-	}
-	return files, err
 }

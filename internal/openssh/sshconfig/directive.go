@@ -50,7 +50,7 @@ func parseLine(line string, at Position) (*directive, error) {
 	if d.name == unknownKeyword {
 		d.written = fmt.Sprintf("%.64q", name)
 		d.values = sshpattern.Lower(name)
-		// No ssh knows it. Skipped, a Host line would leave its settings to the host above.
+		// It may be a damaged Host line. Skipping that would give its settings to the host above.
 		if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
 			return nil, d.errorf("the keyword has a character that is not ASCII, such as a pasted no-break space")
 		}
@@ -180,7 +180,8 @@ func parseSeconds(s string) (int, error) {
 		digits := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789."))]
 		n, err := strconv.ParseFloat(digits, 64)
 		unit := 0
-		if rest = rest[len(digits):]; rest != "" {
+		rest = rest[len(digits):]
+		if rest != "" {
 			unit, rest = strings.IndexByte("smhdw", rest[0]), rest[1:]
 		}
 		if err != nil || unit < 0 || strings.HasSuffix(digits, ".") ||

@@ -73,14 +73,16 @@ func (r *reader) readPrivate(path string, s scope) (*file, error) {
 }
 
 func (r *reader) read(path string, s scope) (*file, error) {
-	if r.files++; r.files > maxFiles {
+	r.files++
+	if r.files > maxFiles {
 		return nil, errTooManyFiles
 	}
 	data, err := textfile.Read(path, maxBytes)
 	if err != nil {
 		return nil, err
 	}
-	if r.bytes += len(data); r.bytes > maxBytes {
+	r.bytes += len(data)
+	if r.bytes > maxBytes {
 		return nil, fmt.Errorf("%s: the files hold more than %d MiB in all", path, maxBytes>>20)
 	}
 	text, err := textfile.Decode(data)
@@ -134,7 +136,7 @@ func (r *reader) add(f *file, d *directive, s scope) error {
 	return nil
 }
 
-// locate blames d for err, unless err already names a line.
+// locate gives err the position of d, unless err already names a line.
 func locate(d *directive, err error) error {
 	if _, located := errors.AsType[*Error](err); located {
 		return err
@@ -161,7 +163,7 @@ func (r *reader) include(path string, s scope) (*include, error) {
 
 // readMatches reads the files that an Include's pattern names, in sorted order.
 func (r *reader) readMatches(pattern string, s scope) ([]*file, error) {
-	dir, pattern, err := r.config.anchor(pattern, s)
+	dir, pattern, err := r.config.splitInclude(pattern, s)
 	if err != nil {
 		return nil, err
 	}
@@ -182,8 +184,8 @@ func (r *reader) readMatches(pattern string, s scope) ([]*file, error) {
 	return files, nil
 }
 
-// anchor splits an Include's path into a literal directory and a pattern within it.
-func (c *Config) anchor(path string, s scope) (dir, pattern string, err error) {
+// splitInclude splits an Include's path into a literal directory and a pattern within it.
+func (c *Config) splitInclude(path string, s scope) (dir, pattern string, err error) {
 	switch {
 	case filepath.IsAbs(path):
 		volume := filepath.VolumeName(path)

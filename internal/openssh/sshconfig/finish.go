@@ -153,7 +153,7 @@ func (r *resolver) setPaths(s *Settings) error {
 // setIdentities reports a path that does not expand instead of failing, since
 // ssh -G still answers for such a host.
 func (r *resolver) setIdentities(s *Settings) {
-	for _, d := range r.gathered {
+	for _, d := range r.accumulated {
 		paths := &s.CertificateFiles
 		if d.name == "identityfile" {
 			paths, s.RawIdentityFiles = &s.IdentityFiles, append(s.RawIdentityFiles, d.value())
@@ -224,8 +224,8 @@ func (r *resolver) setEnv(s *Settings) error {
 
 func (r *resolver) reportUnsupported() {
 	var found []*directive
-	for _, d := range slices.Concat(slices.Collect(maps.Values(r.chosen)), r.gathered) {
-		if d.lack != "" && r.takesEffect(d) {
+	for _, d := range slices.Concat(slices.Collect(maps.Values(r.chosen)), r.accumulated) {
+		if d.unsupported != "" && r.takesEffect(d) {
 			found = append(found, d)
 		}
 	}
@@ -233,7 +233,7 @@ func (r *resolver) reportUnsupported() {
 		return cmp.Or(cmp.Compare(a.at.File, b.at.File), cmp.Compare(a.at.Line, b.at.Line), cmp.Compare(a.name, b.name))
 	})
 	for _, d := range found {
-		r.report(d, errors.New("not supported: "+d.lack), d.fatal)
+		r.report(d, errors.New("not supported: "+d.unsupported), d.fatal)
 	}
 }
 

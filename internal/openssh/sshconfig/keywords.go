@@ -36,15 +36,15 @@ type keyword struct {
 	name   string // in lower case, and the present name of a renamed keyword
 	syntax syntax
 	values string
-	// lack says what becomes of a setting that cannot be honoured. It is empty
+	// unsupported is the reason why a setting cannot be honoured. It is empty
 	// for those that can, and for those that are harmless to ignore.
-	lack  string
-	fatal bool
+	unsupported string
+	fatal       bool
 }
 
 // lookupKeyword takes a name in lower case.
 func lookupKeyword(name string) keyword {
-	name = presentName(name)
+	name = currentName(name)
 	for _, table := range []func(string) (keyword, bool){honoured, harmless, unsupported} {
 		if k, ok := table(name); ok {
 			k.name = name
@@ -56,7 +56,7 @@ func lookupKeyword(name string) keyword {
 
 const unknownKeyword = "(unknown)"
 
-func presentName(name string) string {
+func currentName(name string) string {
 	switch name {
 	case "challengeresponseauthentication", "skeyauthentication", "tisauthentication":
 		return "kbdinteractiveauthentication"
@@ -172,29 +172,29 @@ func harmless(name string) (k keyword, ok bool) {
 func unsupported(name string) (k keyword, ok bool) {
 	switch name {
 	case "proxyusefdpass":
-		k = keyword{syntax: oneOf, values: yesNo, fatal: true, lack: "a ProxyCommand cannot pass a descriptor back"}
+		k = keyword{syntax: oneOf, values: yesNo, fatal: true, unsupported: "a ProxyCommand cannot pass a descriptor back"}
 	case "bindinterface":
-		k = keyword{fatal: true, lack: "a connection cannot be bound to an interface; use BindAddress"}
+		k = keyword{fatal: true, unsupported: "a connection cannot be bound to an interface; use BindAddress"}
 	case "knownhostscommand":
-		k = keyword{syntax: restOfLine, fatal: true, lack: "host keys and revocations are read from files only"}
+		k = keyword{syntax: restOfLine, fatal: true, unsupported: "host keys and revocations are read from files only"}
 	case "checkhostip":
-		k = keyword{syntax: oneOf, values: yesNo, lack: "the host key is checked under the host's name only"}
+		k = keyword{syntax: oneOf, values: yesNo, unsupported: "the host key is checked under the host's name only"}
 	case "verifyhostkeydns":
-		k = keyword{syntax: oneOf, values: yesNoAsk, lack: "host keys are not looked up in DNS"}
+		k = keyword{syntax: oneOf, values: yesNoAsk, unsupported: "host keys are not looked up in DNS"}
 	case "gssapiauthentication", "gssapikeyexchange":
-		k = keyword{syntax: oneOf, values: yesNo, lack: "GSSAPI is not tried"}
+		k = keyword{syntax: oneOf, values: yesNo, unsupported: "GSSAPI is not tried"}
 	case "hostbasedauthentication":
-		k = keyword{syntax: oneOf, values: yesNo, lack: "host-based authentication is not tried"}
+		k = keyword{syntax: oneOf, values: yesNo, unsupported: "host-based authentication is not tried"}
 	case "pkcs11provider", "securitykeyprovider":
-		k = keyword{lack: "keys on a token are used only through an agent"}
+		k = keyword{unsupported: "keys on a token are used only through an agent"}
 	case "remotecommand", "localcommand":
-		k = keyword{syntax: restOfLine, lack: "the command is not run"}
+		k = keyword{syntax: restOfLine, unsupported: "the command is not run"}
 	case "localforward", "remoteforward", "dynamicforward":
-		k = keyword{syntax: wordsList, lack: "the port is not forwarded"}
+		k = keyword{syntax: wordsList, unsupported: "the port is not forwarded"}
 	case "forwardx11":
-		k = keyword{syntax: oneOf, values: yesNo, lack: "X11 is not forwarded"}
+		k = keyword{syntax: oneOf, values: yesNo, unsupported: "X11 is not forwarded"}
 	case "tunnel":
-		k = keyword{syntax: oneOf, values: yesNo + ",point-to-point,ethernet", lack: "no tunnel device is opened"}
+		k = keyword{syntax: oneOf, values: yesNo + ",point-to-point,ethernet", unsupported: "no tunnel device is opened"}
 	default:
 		return k, false
 	}

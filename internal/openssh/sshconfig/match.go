@@ -141,13 +141,15 @@ func (r *resolver) meets(ctx context.Context, c criterion, t tokens) (bool, erro
 	case "localuser":
 		subject = r.config.opts.LocalUser
 	case "tagged":
-		if subject = r.text("tag"); subject == "" {
+		subject = r.text("tag")
+		if subject == "" {
 			return c.arg == "", nil
 		}
 	case "command":
 		subject = matchCommand
 	case "sessiontype":
-		if subject = r.text("sessiontype"); subject == "" || subject == "default" {
+		subject = r.text("sessiontype")
+		if subject == "" || subject == "default" {
 			subject = matchSessionType
 		}
 	case "version":
@@ -161,7 +163,7 @@ func (c *Config) succeeds(ctx context.Context, command string, t tokens) (bool, 
 	if c.opts.NoExec {
 		return false, ErrExecRefused
 	}
-	script, err := expand(command, nil, t.inert(allTokens))
+	script, err := expand(command, nil, t.shellSafe(allTokens))
 	if err != nil {
 		return false, err
 	}

@@ -72,12 +72,12 @@ type resolver struct {
 	alias  string
 	name   string // what Host sees: the alias, and in the final pass the host name
 
-	chosen     map[string]*directive // the first for each keyword
-	gathered   []*directive          // all, for the keywords that add up
-	problems   []Problem
-	filesSeen  int
-	wantsFinal bool
-	finalPass  bool
+	chosen      map[string]*directive // the first for each keyword
+	accumulated []*directive          // all, for the keywords that add up
+	problems    []Problem
+	filesSeen   int
+	wantsFinal  bool
+	finalPass   bool
 }
 
 // agentSocketKey is the second thing that ForwardAgent sets. It has its own first value.
@@ -124,19 +124,20 @@ func (r *resolver) included(inc *include) ([]*file, error) {
 		if err != nil {
 			return nil, err
 		}
-		pattern, err := expand(inc.template, r.config.opts.LookupEnv, t.inert(allTokens))
+		pattern, err := expand(inc.template, r.config.opts.LookupEnv, t.shellSafe(allTokens))
 		if err != nil {
 			return nil, err
 		}
-		files, err = r.config.includedLater.get(includeKey{pattern, inc.scope}, func() ([]*file, error) {
+		files, err = r.config.includedLater.Get(includeKey{pattern, inc.scope}, func() ([]*file, error) {
 			return (&reader{config: r.config}).readMatches(pattern, inc.scope)
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	// Files read per host have had separate budgets. There are two passes.
-	if r.filesSeen += len(files); r.filesSeen > 2*maxFiles {
+	// Each per-host Include had its own reader, so the total is checked here, for both passes.
+	r.filesSeen += len(files)
+	if r.filesSeen > 2*maxFiles {
 		return nil, errTooManyFiles
 	}
 	return files, nil
@@ -153,8 +154,8 @@ func (r *resolver) apply(d *directive) error {
 		return d.errorf("%q", d.value())
 	case "identityfile", "certificatefile", "localforward", "remoteforward", "dynamicforward":
 		same := func(e *directive) bool { return e.name == d.name && slices.Equal(e.args, d.args) }
-		if !slices.ContainsFunc(r.gathered, same) {
-			r.gathered = append(r.gathered, d)
+		if !slices.ContainsFunc(r.accumulated, same) {
+			r.accumulated = append(r.accumulated, d)
 		}
 	case "proxycommand":
 		if r.text("proxyjump") != "" {
@@ -174,7 +175,7 @@ func (r *resolver) apply(d *directive) error {
 }
 
 func (r *resolver) choose(key string, d *directive) {
-	// A time of none, like an empty list, leaves the keyword open.
+	// A time of none, like an empty list, lets a later line set the keyword.
 	if r.chosen[key] == nil && d.number >= 0 && len(d.args) > 0 {
 		r.chosen[key] = d
 	}

@@ -84,7 +84,7 @@ type Settings struct {
 
 // Origin tells where a keyword got its value, and false if it has the default.
 func (s *Settings) Origin(keyword string) (Position, bool) {
-	if d := s.chosen[presentName(strings.ToLower(keyword))]; d != nil {
+	if d := s.chosen[currentName(strings.ToLower(keyword))]; d != nil {
 		return d.at, true
 	}
 	return Position{}, false
@@ -119,5 +119,5 @@ func (s *Settings) proxyScript() (string, error) {
 	if s.tokens.config.opts.NoExec {
 		return "", ErrExecRefused
 	}
-	return expand(s.ProxyCommand, nil, s.tokens.inert(proxyTokens))
+	return expand(s.ProxyCommand, nil, s.tokens.shellSafe(proxyTokens))
 }

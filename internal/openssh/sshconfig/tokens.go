@@ -106,22 +106,22 @@ func (t tokens) plain(allowed string) func(byte) (string, error) {
 	return func(token byte) (string, error) { return t.value(token), checkToken(token, allowed) }
 }
 
-// inert is plain for text that a shell or a glob will read. Quoting cannot help,
+// shellSafe is plain for text that a shell or a glob will read. Quoting cannot help,
 // since the token may stand inside quotes already, so a doubtful name is refused.
-func (t tokens) inert(allowed string) func(byte) (string, error) {
+func (t tokens) shellSafe(allowed string) func(byte) (string, error) {
 	return func(token byte) (string, error) {
 		if err := checkToken(token, allowed); err != nil {
 			return "", err
 		}
 		value := t.value(token)
-		if strings.IndexByte("hjknr", token) >= 0 && !isInert(value) {
+		if strings.IndexByte("hjknr", token) >= 0 && !isShellSafe(value) {
 			return "", fmt.Errorf("%%%c would be %q, which could be read as shell syntax or an option", token, value)
 		}
 		return value, nil
 	}
 }
 
-func isInert(name string) bool {
+func isShellSafe(name string) bool {
 	if addr, err := netip.ParseAddr(name); err == nil && addr.Zone() != "" {
 		name = strings.Replace(name, "%", "", 1)
 	}

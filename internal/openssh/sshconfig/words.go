@@ -16,7 +16,8 @@ func SplitArgs(s string) ([]string, error) {
 	for i := 0; i < len(s); i++ {
 		c := s[i]
 		if c == '\\' && w.quote != '\'' {
-			if i++; i == len(s) {
+			i++
+			if i == len(s) {
 				return nil, errors.New("a backslash at the end escapes nothing")
 			}
 			if w.quote == '"' && s[i] != '"' && s[i] != '\\' {

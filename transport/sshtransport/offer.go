@@ -14,12 +14,12 @@ import (
 // A keySource is a key file that the settings name.
 type keySource struct {
 	path     string
-	required bool // else a missing file is passed over, as ssh_config's are
+	required bool // else a missing file is skipped, as ssh_config's are
 	implied  bool // one of ssh's default names
 }
 
-// An identity is a key that could be offered.
-type identity struct {
+// A userKey is a key that could be offered.
+type userKey struct {
 	name    string
 	implied bool
 	key     *keyFile
@@ -33,9 +33,9 @@ type offer struct {
 	named  bool // the settings ask for this very key
 }
 
-// identities reads key files and the certificates beside them. What it passes
-// over is described in notes.
-func (k *keyFiles) identities(sources []keySource) (found []identity, notes []string, err error) {
+// load reads key files and the certificates beside them. The files
+// that it skips are described in notes.
+func (k *keyFiles) load(sources []keySource) (found []userKey, notes []string, err error) {
 	for _, source := range sources {
 		key, err := k.get(source.path)
 		if !source.required && errors.Is(err, fs.ErrNotExist) {
@@ -45,10 +45,10 @@ func (k *keyFiles) identities(sources []keySource) (found []identity, notes []st
 		}
 		switch {
 		case err == nil:
-			id := identity{name: source.path, implied: source.implied, key: key}
+			id := userKey{name: source.path, implied: source.implied, key: key}
 			id.cert, _ = k.certificate(source.path + "-cert.pub")
 			found = append(found, id)
-		case source.required || exhausted(err):
+		case source.required || outOfResources(err):
 			return nil, nil, fmt.Errorf("key file: %w", err)
 		case !source.implied || !errors.Is(err, fs.ErrNotExist):
 			notes = append(notes, "key file: "+err.Error())
@@ -69,23 +69,23 @@ func (k *keyFiles) certificate(path string) (*ssh.Certificate, error) {
 	return cert, nil
 }
 
-func signerIdentity(signer ssh.Signer) identity {
-	return identity{key: &keyFile{signer.PublicKey(), func() (ssh.Signer, error) { return signer, nil }}}
+func signerKey(signer ssh.Signer) userKey {
+	return userKey{key: &keyFile{signer.PublicKey(), func() (ssh.Signer, error) { return signer, nil }}}
 }
 
 // offers finds the keys in order: named ones, the agent's, and ssh's defaults.
-// A server hangs up after a few wrong keys, so the order matters. It is lazy, so
-// that the agent is not asked, nor a key decrypted, unless it comes to that.
+// A server hangs up after a few wrong keys, so the order matters. Each step runs only
+// when the keys before it have failed, since it may ask the agent or decrypt a key.
 func (l *login) offers(ctx context.Context) []func() []offer {
 	var steps []func() []offer
-	add := func(implied bool, signer func(identity) ssh.Signer) {
-		for _, id := range l.identities {
+	add := func(implied bool, signer func(userKey) ssh.Signer) {
+		for _, id := range l.keys {
 			if id.implied == implied {
 				steps = append(steps, func() []offer { return l.withCertificates(id, signer(id)) })
 			}
 		}
 	}
-	held := func(id identity) ssh.Signer {
+	fromAgent := func(id userKey) ssh.Signer {
 		if id.key.public == nil {
 			return nil
 		}
@@ -97,29 +97,29 @@ func (l *login) offers(ctx context.Context) []func() []offer {
 		}
 		return nil
 	}
-	usable := func(id identity) ssh.Signer {
+	usable := func(id userKey) ssh.Signer {
 		signer, err := id.key.signer()
 		if err == nil {
 			return signer
 		}
-		if id.key.public != nil && isCertificate(id.key.public) && l.names(bareKey(id.key.public)) {
+		if id.key.public != nil && isCertificate(id.key.public) && l.isNamed(bareKey(id.key.public)) {
 			return nil // it is offered with its key
 		}
-		signer = held(id)
+		signer = fromAgent(id)
 		if signer == nil {
 			l.note("key " + id.name + " " + err.Error())
 		}
 		return signer
 	}
 	add(false, usable)
-	add(true, held)
+	add(true, fromAgent)
 	steps = append(steps, func() (offers []offer) {
-		if l.route.settings.IdentitiesOnly && len(l.identities) == 0 {
+		if l.route.settings.IdentitiesOnly && len(l.keys) == 0 {
 			return nil
 		}
 		for _, signer := range l.agentKeys(ctx) {
-			if !l.route.settings.IdentitiesOnly || l.names(bareKey(signer.PublicKey())) {
-				offers = append(offers, l.withCertificates(identity{name: "agent key " + fingerprint(signer.PublicKey()), implied: true}, signer)...)
+			if !l.route.settings.IdentitiesOnly || l.isNamed(bareKey(signer.PublicKey())) {
+				offers = append(offers, l.withCertificates(userKey{name: "agent key " + fingerprint(signer.PublicKey()), implied: true}, signer)...)
 			}
 		}
 		return offers
@@ -128,12 +128,13 @@ func (l *login) offers(ctx context.Context) []func() []offer {
 	return steps
 }
 
-func (l *login) names(key ssh.PublicKey) bool {
-	return slices.ContainsFunc(l.identities, func(id identity) bool { return id.key.public != nil && sameKey(id.key.public, key) })
+// isNamed reports whether key is among the key files and signers.
+func (l *login) isNamed(key ssh.PublicKey) bool {
+	return slices.ContainsFunc(l.keys, func(id userKey) bool { return id.key.public != nil && sameKey(id.key.public, key) })
 }
 
 // withCertificates returns the offers for one key: its certificates, then itself.
-func (l *login) withCertificates(id identity, signer ssh.Signer) (offers []offer) {
+func (l *login) withCertificates(id userKey, signer ssh.Signer) (offers []offer) {
 	if signer == nil {
 		return nil
 	}
@@ -158,9 +159,10 @@ func (l *login) agentKeys(ctx context.Context) []ssh.Signer {
 	l.agentAsked = true
 	defer l.await(ctx, "the agent at "+l.route.agent)()
 	var err error
-	if l.agent, l.releaseAgent, err = agentKeys(ctx, l.route.agent, l.binding); err != nil {
+	l.agent, l.releaseAgent, err = agentKeys(ctx, l.route.agent, l.binding)
+	if err != nil {
 		l.note("agent " + l.route.agent + ": " + err.Error())
-		if exhausted(err) {
+		if outOfResources(err) {
 			l.local = err
 		}
 	}

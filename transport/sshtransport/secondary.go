@@ -4,33 +4,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// privateLinger is how long a private connection outlives its channel: so that
+// secondaryLinger is how long a secondary connection outlives its channel: so that
 // what was written last is not lost to a reset, and for the next to reuse it.
-const privateLinger = 2 * time.Second
+const secondaryLinger = 2 * time.Second
 
-// A tenancy says who has a connection that carries one session at a time. The
-// mutex of the connection that the runner sees guards it.
-type tenancy struct {
-	taken bool
-	turns int // how often it has been taken
+// A reservation is the state of a connection that carries one session at a time.
+// The primary connection's mutex guards it.
+type reservation struct {
+	held  bool
+	count int // how often the connection has been reserved
 }
 
-// openAlone starts a program where no other is running.
+// openExclusive starts a program on a connection where no other is running.
 //
 // Whenever a program ends, dropbear closes every session that has none yet. It
 // still runs the one that was on its way, and may then drop the connection with
-// all its commands. Neither taking turns nor trying again is safe.
-func (c *conn) openAlone(ctx context.Context, req request) (*channel, *transport.Error) {
-	if err := c.refusal(); err != nil {
+// all its commands. So it is not safe to start sessions one by one, or to retry.
+func (c *conn) openExclusive(ctx context.Context, req request) (*channel, *transport.Error) {
+	if err := c.unavailable(); err != nil {
 		return nil, err
 	}
-	p := c.takeVacant()
+	p := c.reserveIdle()
 	if p == nil {
 		// One dial at a time: dropbear hangs up on the sixth.
 		select {
@@ -39,63 +41,56 @@ func (c *conn) openAlone(ctx context.Context, req request) (*channel, *transport
 			return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 		}
 		var err *transport.Error
-		if p = c.takeVacant(); p == nil {
-			p, err = c.dialPrivate(ctx)
+		p = c.reserveIdle()
+		if p == nil {
+			p, err = c.dialSecondary(ctx)
 		}
-		if <-c.dialing; err != nil {
+		<-c.dialing
+		if err != nil {
 			return nil, err
 		}
 	}
 	if p != c {
 		return c.openOn(ctx, p, req)
 	}
-	defer c.vacate(c) // from here on, its count of sessions keeps others out
+	defer c.unreserve(c) // once the session is open, c.sessions keeps others out
 	return c.openOnce(ctx, req)
 }
 
-// takeVacant returns c or one of its private connections, if one has no program.
-func (c *conn) takeVacant() *conn {
+// reserveIdle reserves c or a secondary connection, if one has no program, or returns nil.
+func (c *conn) reserveIdle() *conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	take := func(p *conn) bool {
-		if p.tenancy.taken || p.sessions.Load() > 0 || p != c && p.refusal() != nil {
-			return false
-		}
-		p.tenancy = tenancy{taken: true, turns: p.tenancy.turns + 1}
-		return true
-	}
-	if take(c) {
-		return c
-	}
-	for p := range c.private {
-		if take(p) {
+	for _, p := range slices.AppendSeq([]*conn{c}, maps.Keys(c.secondary)) {
+		if !p.reservation.held && p.sessions.Load() == 0 && (p == c || p.unavailable() == nil) {
+			p.reservation = reservation{held: true, count: p.reservation.count + 1}
 			return p
 		}
 	}
 	return nil
 }
 
-func (c *conn) vacate(p *conn) (turn int) {
+func (c *conn) unreserve(p *conn) (count int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p.tenancy.taken = false
-	return p.tenancy.turns
+	p.reservation.held = false
+	return p.reservation.count
 }
 
-// openPrivate starts a program on a new connection.
-func (c *conn) openPrivate(ctx context.Context, req request) (*channel, *transport.Error) {
-	p, err := c.dialPrivate(ctx)
+// openSecondary starts a program on a new connection.
+func (c *conn) openSecondary(ctx context.Context, req request) (*channel, *transport.Error) {
+	p, err := c.dialSecondary(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return c.openOn(ctx, p, req)
 }
 
-// dialPrivate returns a further connection to c's host, already taken. It
+// dialSecondary returns a further connection to c's host, already reserved. It
 // shares c's watches, and closes with c.
-func (c *conn) dialPrivate(ctx context.Context) (*conn, *transport.Error) {
+func (c *conn) dialSecondary(ctx context.Context) (*conn, *transport.Error) {
 	var p *conn
-	err := patiently(ctx, func() (err *transport.Error) {
+	err := retryWhileBusy(ctx, func() (err *transport.Error) {
 		p, err = c.transport.dial(transport.WithTrace(ctx, nil), c.host)
 		return err
 	})
@@ -105,28 +100,28 @@ func (c *conn) dialPrivate(ctx context.Context) (*conn, *transport.Error) {
 		}
 		err.Err = fmt.Errorf("second connection: %w", err.Err)
 		if err.Kind == transport.ErrUnreachable && !errors.Is(err, transport.ErrBusy) {
-			// So that the runner dials afresh, and waits for the host if it is to.
+			// Lost makes the runner dial again, under WaitForHost if that is set.
 			err.Kind = transport.ErrLost
 		}
 		return nil, at(err, transport.PhaseSession, transport.NotStarted)
 	}
-	if !c.adopt(p) {
+	if !c.addSecondary(p) {
 		_ = p.Close()
-		return nil, c.refusal()
+		return nil, c.unavailable()
 	}
 	return p, nil
 }
 
-func (c *conn) adopt(p *conn) bool {
+func (c *conn) addSecondary(p *conn) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return false
 	}
-	if c.private == nil {
-		c.private = map[*conn]struct{}{}
+	if c.secondary == nil {
+		c.secondary = map[*conn]struct{}{}
 	}
-	c.private[p], p.tenancy.taken = struct{}{}, true
+	c.secondary[p], p.reservation.held = struct{}{}, true
 	for _, w := range c.keepalive.list() {
 		p.keepalive.add(w)
 	}
@@ -143,15 +138,15 @@ func (c *conn) openOn(ctx context.Context, p *conn, req request) (*channel, *tra
 	return ch, nil
 }
 
-// release closes p in a while, unless it is taken again.
+// release closes p in a while, unless it is reserved again.
 func (c *conn) release(p *conn) {
-	turn := c.vacate(p)
+	count := c.unreserve(p)
 	c.tasks.spawn(func() {
-		closesWithin(p.dead, privateLinger)
+		closesWithin(p.dead, secondaryLinger)
 		c.mu.Lock()
-		unused := p.tenancy.turns == turn
+		unused := p.reservation.count == count
 		if unused {
-			delete(c.private, p)
+			delete(c.secondary, p)
 		}
 		c.mu.Unlock()
 		if unused {
@@ -160,7 +155,7 @@ func (c *conn) release(p *conn) {
 	})
 }
 
-// watch calls lost, and retires c, if c or one of its private connections is
+// watch calls lost, and retires c, if c or one of its secondary connections is
 // silent for limit: any of them may carry the command.
 func (c *conn) watch(limit time.Duration, lost abort.Func) (stop func()) {
 	w := &watch{limit: limit, lost: func(cause *transport.Error) {
@@ -171,7 +166,7 @@ func (c *conn) watch(limit time.Duration, lost abort.Func) (stop func()) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		f(&c.keepalive, w)
-		for p := range c.private {
+		for p := range c.secondary {
 			f(&p.keepalive, w)
 		}
 	}
