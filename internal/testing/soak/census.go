@@ -52,14 +52,20 @@ func (w *world) processes(h *host) []lab.Process {
 func (w *world) watchProcesses(ctx context.Context) {
 	for ; ctx.Err() == nil; pause(ctx, 500*time.Millisecond) {
 		for _, h := range w.hosts {
-			now := time.Now()
-			for _, p := range w.processes(h) {
-				if i := slices.IndexFunc(p.Argv, func(arg string) bool { return strings.HasPrefix(arg, tagPrefix) }); i >= 0 {
-					h.census.saw(p, p.Argv[i], now)
-				}
-			}
+			w.scan(h, time.Now())
 		}
 	}
+}
+
+// scan returns h's processes, and tells its census of those that are tagged.
+func (w *world) scan(h *host, now time.Time) []lab.Process {
+	live := w.processes(h)
+	for _, p := range live {
+		if i := slices.IndexFunc(p.Argv, func(arg string) bool { return strings.HasPrefix(arg, tagPrefix) }); i >= 0 {
+			h.census.saw(p, p.Argv[i], now)
+		}
+	}
+	return live
 }
 
 func (c *census) saw(p lab.Process, tag string, now time.Time) {
@@ -81,8 +87,8 @@ func (w *world) awaitEmptyHosts(ctx context.Context) {
 	for _, h := range w.hosts {
 		// A process that forks and exits can slip through a single scan.
 		for empty := 0; empty < 2 && ctx.Err() == nil; pause(ctx, 50*time.Millisecond) {
-			late := time.Now().After(deadline)
-			live := w.processes(h)
+			now := time.Now()
+			late, live := now.After(deadline), w.scan(h, now)
 			if empty++; len(live) > 0 {
 				empty = 0
 			}

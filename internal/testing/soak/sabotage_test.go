@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"path"
 	"strings"
@@ -28,6 +29,14 @@ type saboteur struct {
 	hoard []any
 }
 
+// plant runs a command that is part of a fault. It gets the limits of the operation,
+// because the runner's own are too short for a busy machine.
+func (s *saboteur) plant(ctx context.Context, host inventory.Host, limits runner.Limits, text string) {
+	if _, err := s.Runner.Run(ctx, host, runner.Command{Shell: text, Limits: limits}); err != nil {
+		log.Fatalf("the fault %q could not be planted: %v", s.vice, err)
+	}
+}
+
 func (s *saboteur) Run(ctx context.Context, host inventory.Host, cmd runner.Command) (runner.Result, error) {
 	fail := func(kind transport.Kind, effect transport.Effect) error {
 		return &transport.Error{Kind: kind, Effect: effect}
@@ -39,20 +48,21 @@ func (s *saboteur) Run(ctx context.Context, host inventory.Host, cmd runner.Comm
 		_, err := io.WriteString(cmd.Stdout, ".")
 		return runner.Result{}, err
 	case "repeats":
-		_, _ = s.Runner.Run(ctx, host, runner.Exec(cmd.Args[0], cmd.Args[1:]...))
+		s.plant(ctx, host, cmd.Limits, cmd.String())
 	case "denies":
 		_, _ = s.Runner.Run(ctx, host, cmd)
 		return runner.Result{}, fail(transport.ErrLost, transport.NotStarted)
 	case "shortens input":
 		cmd.Stdin = io.LimitReader(cmd.Stdin, 10)
 	case "lies about a kill", "abandons":
-		_, _ = s.Runner.Run(ctx, host, runner.Shell(cmd.String()+" >/dev/null 2>&1 & sleep 1"))
+		const leave = "%s >/dev/null 2>&1 & until ps -A -o args= | grep -qx 'sleep %s'; do sleep 0.2; done"
+		s.plant(ctx, host, cmd.Limits, fmt.Sprintf(leave, cmd, cmd.Args[1]))
 		if s.vice == "abandons" {
 			return runner.Result{}, fail(transport.ErrLost, transport.Unknown)
 		}
 		return runner.Result{}, fail(transport.ErrTimeout, transport.Stopped)
 	case "litters":
-		_, _ = s.Runner.Run(ctx, host, runner.Shell("sleep 1000 >/dev/null 2>&1 &"))
+		s.plant(ctx, host, cmd.Limits, "sleep 1000 >/dev/null 2>&1 &")
 	case "blames the login":
 		return runner.Result{}, fail(transport.ErrAuth, transport.NotStarted)
 	case "refuses":
@@ -75,7 +85,7 @@ func (s *saboteur) Upload(ctx context.Context, host inventory.Host, up runner.Up
 	case "skips files":
 		return runner.TransferResult{}, nil
 	case "leaves a stage":
-		_, _ = s.Runner.Run(ctx, host, runner.Exec("mkdir", path.Dir(up.Remote)+"/.inhaul-1"))
+		s.plant(ctx, host, up.Limits, "mkdir "+path.Dir(up.Remote)+"/.inhaul-1")
 	case "tears files":
 		up.Reader = io.LimitReader(up.Reader, 10)
 		_, err := s.Runner.Upload(ctx, host, up)
@@ -126,13 +136,13 @@ func TestEachCheckCanFail(t *testing.T) {
 					p.ID, p.Limits = id, runner.Limits{Queue: time.Minute, Connect: time.Minute, Start: time.Minute, Command: time.Minute, LostAfter: time.Minute, Stall: time.Minute}
 					return p
 				}
-				var log strings.Builder
-				tally, err := s.soak(t.Context(), &log)
+				var out strings.Builder
+				tally, err := s.soak(t.Context(), &out)
 				lab.Check(t, err)
-				fmt.Fprint(&log, tally.verdict())
+				fmt.Fprint(&out, tally.verdict())
 				for _, want := range c.want {
-					if !strings.Contains(log.String(), want) {
-						t.Errorf("%q is missing from:\n%s", want, &log)
+					if !strings.Contains(out.String(), want) {
+						t.Errorf("%q is missing from:\n%s", want, &out)
 					}
 				}
 			})
