@@ -3,9 +3,14 @@ package temporalrunner
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -69,5 +74,71 @@ func BenchmarkFleet(b *testing.B) {
 				b.Errorf("%v against %v locally, with up to %d events in a history", took, local, events)
 			}
 		})
+	}
+}
+
+// A memorySink keeps results in memory, so that the disk does not pace a benchmark.
+type memorySink struct{ results sync.Map }
+
+func (m *memorySink) Put(_ context.Context, res Result) error {
+	m.results.LoadOrStore(res.Host, res)
+	return nil
+}
+
+func (m *memorySink) Get(_ context.Context, _, host string) (Result, error) {
+	if res, ok := m.results.Load(host); ok {
+		return res.(Result), nil
+	}
+	return Result{}, fs.ErrNotExist
+}
+
+// BenchmarkManyShards has the most shards that a run can have, each with a host ending
+// in every second, and so with something to report. Temporal fails a workflow task during
+// which over 100 events arrive. The benchmark fails if the run does not end within five
+// minutes, if a host lacks its result, or if a history has 10,000 events.
+func BenchmarkManyShards(b *testing.B) {
+	const zones, hosts = 2, maxShards * shardSlots
+	server := newServer(b, "")
+	b.Cleanup(server.Kill)
+	s := newMemSite(b, server.Addr, hosts/zones, hosts/zones)
+	var cancel context.CancelFunc
+	s.ctx, cancel = context.WithTimeout(b.Context(), 5*time.Minute)
+	defer cancel()
+	s.fleet.StopRecording()
+	var begun atomic.Int64
+	s.fleet.On("*", "work", memtransport.Func(func(ctx context.Context, _ *memtransport.Process) (int, error) {
+		begun.Add(1)
+		sleep(ctx, 10*time.Second+rand.N(shardSlots*time.Second))
+		return 0, nil
+	}))
+	lab.Check(b, s.runner.Close())
+	s.runner = must(runner.New(runner.WithTransport(s.fleet), runner.WithMultiplex(runner.Multiplex{MaxConns: 2 * hosts})))(b)
+	cfg := s.config()
+	cfg.Sink = new(memorySink)
+	s.worker(s.client, s.eu, cfg, nil)
+	s.worker(s.client, s.us, cfg, nil)
+
+	h := s.start(Work{Command: runner.Shell("work"), Concurrency: hosts / zones})
+	progress, err := h.Wait(s.ctx)
+	if err != nil || progress.Succeeded != hosts || begun.Load() != hosts {
+		b.Errorf("%d commands began, and the run gave %+v, %v", begun.Load(), progress, err)
+	}
+	b.StopTimer()
+
+	s.ctx = b.Context()
+	histories, counts, longest := s.histories(h.ID()), map[enums.EventType]int{}, 0
+	for _, history := range histories {
+		longest = max(longest, len(history.Events))
+		for _, e := range history.Events {
+			counts[e.EventType]++
+		}
+	}
+	b.Logf("%v, %d histories of up to %d events: %v", b.Elapsed(), len(histories), longest, counts)
+	b.ReportMetric(float64(len(histories)), "histories")
+	b.ReportMetric(float64(longest), "max-events")
+	b.ReportMetric(float64(counts[enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED]), "signals")
+	b.ReportMetric(float64(counts[enums.EVENT_TYPE_WORKFLOW_TASK_FAILED]), "failed-tasks")
+	if longest >= 10_000 {
+		b.Errorf("a history has %d events", longest)
 	}
 }

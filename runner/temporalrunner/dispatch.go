@@ -69,8 +69,14 @@ func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
 	d.after(d.Deadline.Sub(workflow.Now(d.ctx)), func() {})
 
 	canceled := func() bool { return caller.Err() != nil && d.Mode != modeStop }
+	homeLost := workflow.GetSignalChannel(d.ctx, homeLostSignal)
+	stalled := func() bool { return homeLost.Len() > 0 && d.Mode == modeRun }
 	for {
 		d.changed = false
+		if stalled() {
+			limit, queue := d.Plan.Spec.Launch, workflow.GetInfo(d.ctx).TaskQueueName
+			d.halt(modeFinish, unstarted(transport.ErrTimeout, "the home zone had "+noWorker(queue, limit), limit, launchOption))
+		}
 		if canceled() {
 			d.halt(modeStop, unstarted(transport.ErrCanceled, "the run was canceled", 0, ""))
 		} else if limit := d.Plan.Spec.Timeout; d.Mode != modeStop && !workflow.Now(d.ctx).Before(d.Deadline) {
@@ -89,7 +95,7 @@ func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
 				f.recall()
 			}
 		}
-		_ = workflow.Await(d.ctx, func() bool { return d.changed || canceled() }) // d.ctx ends only on return
+		_ = workflow.Await(d.ctx, func() bool { return d.changed || canceled() || stalled() }) // d.ctx ends only on return
 	}
 }
 
@@ -184,12 +190,12 @@ func (d *dispatcher) enqueue(i int) {
 // giveUp settles the waiting hosts of a zone that has no worker.
 func (d *dispatcher) giveUp(z *zone) {
 	limit := d.Plan.Spec.Launch
-	reason := fmt.Sprintf("no worker on the task queue %s within %v", TaskQueue(z.name), limit)
+	reason := noWorker(TaskQueue(z.name), limit)
 	for _, i := range z.take(z.queued()) {
 		if d.entries[i].stage == fresh {
-			d.settle(i, unstarted(transport.ErrTimeout, reason, limit, "Work.LaunchTimeout"))
+			d.settle(i, unstarted(transport.ErrTimeout, reason, limit, launchOption))
 		} else {
-			d.settle(i, abandoned("its worker has gone, and there was "+reason, limit, "Work.LaunchTimeout"))
+			d.settle(i, abandoned("its worker has gone, and there was "+reason, limit, launchOption))
 		}
 	}
 	for _, i := range z.sweep {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"sync"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -17,7 +18,7 @@ import (
 )
 
 // A Handle names a run. It holds no state and is safe for concurrent use. A context
-// bounds only the call that it is given to: [Handle.Cancel] alone ends the run.
+// bounds only the call that it is given to, and never ends the run.
 type Handle struct {
 	client client.Client
 	id     string
@@ -42,10 +43,10 @@ func (h *Handle) Progress(ctx context.Context) (p Progress, err error) {
 		return h.Wait(ctx)
 	}
 	answer, err := h.client.QueryWorkflow(ctx, h.id, "", progressQuery)
-	if err == nil {
-		err = answer.Get(&p)
+	if err != nil {
+		return p, h.fail(ctx, fmt.Sprintf("asking the workers of the task queue %s about", about.TaskQueueName), err)
 	}
-	return p, h.fail(ctx, "asking about", err)
+	return p, h.fail(ctx, "asking about", answer.Get(&p))
 }
 
 // Cancel has the run stop its jobs, by whichever workers their zones have, and begin
@@ -61,6 +62,11 @@ func (h *Handle) Cancel(ctx context.Context) error {
 
 // Wait waits until every host has its result, and returns the counts. Hosts that
 // failed are no error, and neither is a cancel.
+//
+// If it sees the home zone without a worker for [Work].LaunchTimeout, or for 10 seconds
+// if that is longer, it halts the run and returns [transport.ErrTimeout]. No further host
+// begins, and running jobs go on. Once the zone has a worker again, the run collects
+// their results and ends, and another Wait returns as usual.
 func (h *Handle) Wait(ctx context.Context) (Progress, error) {
 	l, err := h.wait(ctx)
 	if err != nil {
@@ -117,6 +123,16 @@ func complete(ctx context.Context, sink Sink, l *ledger, i int) (Result, error) 
 }
 
 func (h *Handle) wait(ctx context.Context) (*ledger, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop(nil)
+	watcher.Go(func() {
+		if err := h.watchHome(ctx); err != nil {
+			stop(err)
+		}
+	})
+
 	var s state
 	err := h.client.GetWorkflow(ctx, h.id, "").Get(ctx, &s)
 	if canceled, ok := errors.AsType[*temporal.CanceledError](err); ok && canceled.HasDetails() {

@@ -36,7 +36,7 @@ func TestZoneWhoseWorkersVanishEndsOnTime(t *testing.T) {
 	s.fleet.On("*0", "work", memtransport.Reply("ok"))
 	s.serve(s.eu)
 	cutOff := s.remoteWorker(s.config())
-	work := Work{Command: runner.Shell("work"), Concurrency: 1, WorkerLostAfter: 3 * time.Second, LaunchTimeout: 3 * time.Second}
+	work := Work{Command: runner.Shell("work"), Concurrency: 1, WorkerLostAfter: 3 * time.Second, LaunchTimeout: launchLimit}
 	h := s.start(work)
 	s.untilSucceeded(h, 2)
 	s.until("us1 runs", func() bool { return s.starts("work")["us1"] == 1 })
@@ -155,7 +155,7 @@ func TestBusyZoneIsNotMissing(t *testing.T) {
 	lab.Check(t, Register(w, s.config()))
 	lab.Check(t, w.Start())
 	defer w.Stop()
-	h := s.start(Work{Command: runner.Shell("work"), Concurrency: 2 * shardSlots, LaunchTimeout: 3 * time.Second})
+	h := s.start(Work{Command: runner.Shell("work"), Concurrency: 2 * shardSlots, LaunchTimeout: launchLimit})
 	s.until("the second shard has waited out the limit twice", func() bool {
 		timeouts := 0
 		for _, e := range s.histories(h.ID())[0].Events {

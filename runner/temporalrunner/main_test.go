@@ -27,6 +27,10 @@ import (
 // patience is how long a test waits for what should take a few seconds.
 const patience = 90 * time.Second
 
+// launchLimit is the Work.LaunchTimeout of the tests that wait for it. Their healthy zones
+// have to meet it too, on a busy machine.
+const launchLimit = 10 * time.Second
+
 func TestMain(m *testing.M) {
 	if settings := os.Getenv(workerEnv); settings != "" {
 		if err := workerMain(settings); err != nil {

@@ -267,7 +267,7 @@ func TestMissingZoneFailsOnTimeWhileTheOthersFinish(t *testing.T) {
 	}
 	s.inv = must(b.Build())(t)
 	work := heldWork()
-	work.LaunchTimeout = 4 * time.Second
+	work.LaunchTimeout = launchLimit
 	began := time.Now()
 	h := s.start(work)
 	s.until("the zone has failed", func() bool { return must(h.Progress(s.ctx))(t).Failed == 100 })
@@ -276,7 +276,7 @@ func TestMissingZoneFailsOnTimeWhileTheOthersFinish(t *testing.T) {
 	}
 	for name, res := range s.results(h) {
 		if res.Zone == "ap" {
-			wantFailure(t, res, transport.ErrTimeout, transport.NotStarted, "no worker on the task queue inhaul-ap within 4s (Work.LaunchTimeout)")
+			wantFailure(t, res, transport.ErrTimeout, transport.NotStarted, "no worker on the task queue inhaul-ap within 10s (Work.LaunchTimeout)")
 		} else {
 			wantSuccess(t, res, "done "+name+"\n")
 		}

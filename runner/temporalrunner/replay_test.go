@@ -51,8 +51,9 @@ func keep(t testing.TB, name string, h *history.History) {
 	lab.Check(t, os.WriteFile(path, append(must(temporalproto.CustomJSONMarshalOptions{}.Marshal(h))(t), '\n'), 0o644))
 }
 
+// The first four histories were recorded with the first release.
 func TestRecordedHistoriesReplay(t *testing.T) {
-	for _, name := range []string{"v1-threshold", "v1-vanished", "v1-canceled", "v1-continued"} {
+	for _, name := range []string{"v1-threshold", "v1-vanished", "v1-canceled", "v1-continued", "v1-home-lost"} {
 		t.Run(name, func(t *testing.T) {
 			f := must(os.Open(filepath.Join("testdata", name+".json")))(t)
 			defer f.Close()

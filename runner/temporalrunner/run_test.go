@@ -84,9 +84,13 @@ func TestWavesAndThresholdSpanTheZones(t *testing.T) {
 	s := newMemSite(t, sharedServer(t), 6, 6)
 	s.fleet.On("*", "work", memtransport.Sleep(50*time.Millisecond))
 	s.fleet.On("us0", "work", memtransport.Sleep(300*time.Millisecond), memtransport.Exit(1))
-	s.fleet.On("eu2", "work", memtransport.Sleep(300*time.Millisecond), memtransport.Exit(1))
+	fail, letFail := held()
+	defer letFail()
+	s.fleet.On("eu2", "work", fail, memtransport.Exit(1))
 	s.serve(s.eu, s.us)
 	h := s.start(Work{Command: runner.Shell("work"), Waves: []runner.WaveSize{{Hosts: 2}, {Percent: 34}}, MaxFailures: new(1)})
+	s.until("the second wave has begun", func() bool { return len(s.starts("work")) >= 6 })
+	letFail()
 
 	results := s.results(h)
 	for _, host := range s.inv.Hosts()[6:] {
@@ -132,10 +136,15 @@ func TestThresholdLetsHostsInFlightFinish(t *testing.T) {
 	keep(t, "v1-threshold", s.histories(h.ID())[0])
 }
 
-type slowSink struct{ Sink }
+// A slowSink takes its time over a failure, and calls storing as it begins.
+type slowSink struct {
+	Sink
+	storing func()
+}
 
 func (s slowSink) Put(ctx context.Context, res Result) error {
 	if res.Err != nil {
+		s.storing()
 		time.Sleep(3 * beatEvery)
 	}
 	return s.Sink.Put(ctx, res)
@@ -145,10 +154,12 @@ func TestSlowSinkLetsNoHostPastTheThreshold(t *testing.T) {
 	s := newMemSite(t, sharedServer(t), 8, 0)
 	fail, letFail := held()
 	defer letFail()
-	s.fleet.On("*", "work", fail, memtransport.Sleep(500*time.Millisecond))
+	hold, release := held()
+	defer release()
+	s.fleet.On("*", "work", hold)
 	s.fleet.On("eu0", "work", fail, memtransport.Exit(1))
 	cfg := s.config()
-	cfg.Sink = slowSink{cfg.Sink}
+	cfg.Sink = slowSink{cfg.Sink, release}
 	s.worker(s.client, s.eu, cfg, nil)
 	h := s.start(Work{Command: runner.Shell("work"), Concurrency: 2, MaxFailures: new(0)})
 	s.untilRunning(2)
@@ -198,9 +209,9 @@ func TestTimeoutStopsTheJobs(t *testing.T) {
 	s := newMemSite(t, sharedServer(t), 2, 0)
 	s.fleet.On("*", "work", memtransport.Hang())
 	s.serve(s.eu)
-	results := s.results(s.start(Work{Command: runner.Shell("work"), Concurrency: 1, Timeout: 4 * time.Second}))
-	wantFailure(t, results["eu0"], transport.ErrTimeout, transport.Stopped, "the run did not end within 4s (Work.Timeout)")
-	wantFailure(t, results["eu1"], transport.ErrTimeout, transport.NotStarted, "the run did not end within 4s (Work.Timeout)")
+	results := s.results(s.start(Work{Command: runner.Shell("work"), Concurrency: 1, Timeout: launchLimit}))
+	wantFailure(t, results["eu0"], transport.ErrTimeout, transport.Stopped, "the run did not end within 10s (Work.Timeout)")
+	wantFailure(t, results["eu1"], transport.ErrTimeout, transport.NotStarted, "the run did not end within 10s (Work.Timeout)")
 	if n := s.fleet.Stats().Running; n != 0 {
 		t.Errorf("%d jobs are still running", n)
 	}

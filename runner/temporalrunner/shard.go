@@ -8,6 +8,9 @@ const (
 	activityName  = "inhaul.Shard"
 	progressQuery = "inhaul.Progress"
 	signalPrefix  = "inhaul.Report/"
+
+	homeLostSignal = "inhaul.HomeZoneLost"
+	launchMemo     = "inhaul.LaunchTimeout"
 )
 
 // A mode says what is to be done with hosts.

@@ -19,6 +19,9 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
+// lastCallLimit bounds the calls that Start still makes once its time is up.
+const lastCallLimit = 5 * time.Second
+
 // A Request asks for a run.
 type Request struct {
 	// ID is the workflow's id, for [Attach]. One that Temporal still remembers gives
@@ -37,7 +40,7 @@ type Request struct {
 	ZoneVar    string
 	ZoneGroups []string
 	// HomeZone is the zone whose workers run the workflow itself. While it has none,
-	// the run stands still. The default is the zone with no name.
+	// the run stands still: see [Handle.Wait]. The default is the zone with no name.
 	HomeZone string
 
 	Work Work
@@ -69,6 +72,7 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 		WorkflowRunTimeout:       limit,
 		WorkflowTaskTimeout:      10 * time.Second,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		Memo:                     map[string]any{launchMemo: p.Spec.Launch},
 
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}, workflowName, state{Plan: p})
@@ -84,11 +88,11 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 	}
 	e := transport.Interrupted(ctx, transport.PhaseQueue, transport.Unknown)
 	if ctx.Err() == nil {
-		e.Kind, e.Limit, e.Option = transport.ErrTimeout, p.Spec.Launch, "Work.LaunchTimeout"
-		e.Err = fmt.Errorf("no worker on the task queue %s within %v", TaskQueue(home), e.Limit)
+		e.Kind, e.Limit, e.Option = transport.ErrTimeout, p.Spec.Launch, launchOption
+		e.Err = errors.New(noWorker(TaskQueue(home), e.Limit))
 	}
 	// Left alone, the run would begin whenever a worker came.
-	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCallLimit)
 	defer cancel()
 	if err := h.Cancel(after); err != nil {
 		e.Err = fmt.Errorf("%w; %w", e.Err, err)
@@ -99,20 +103,19 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 	return nil, e
 }
 
-// takenUp waits until a worker has run the workflow's first task.
+// takenUp waits until a worker has run the workflow's first task. It looks once more
+// when limit has passed, so that it never misses a worker that came in time.
 func (h *Handle) takenUp(ctx context.Context, limit time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	deadline := time.Now().Add(limit)
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(lastCallLimit))
 	defer cancel()
-	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(wait):
-		}
-		if begun, _ := h.begun(ctx); begun {
-			return true
+	for wait := 20 * time.Millisecond; sleep(ctx, min(wait, time.Until(deadline))); wait = min(2*wait, time.Second) {
+		last := !time.Now().Before(deadline)
+		if begun, _ := h.begun(ctx); begun || last {
+			return begun
 		}
 	}
+	return false
 }
 
 // begun reports whether the workflow has done anything.

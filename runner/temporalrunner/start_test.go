@@ -8,8 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -141,5 +145,34 @@ func TestRunThatNoWorkerTakesUpNeverBegins(t *testing.T) {
 	s.wantStartedOnce(0)
 	if err := Attach(s.client, "nothing").Cancel(s.ctx); err == nil {
 		t.Error("a run that never was could be canceled")
+	}
+}
+
+// A lateClient has a history in which the first workflow task completes at a given time.
+type lateClient struct {
+	client.Client
+	completes time.Time
+}
+
+func (c lateClient) GetWorkflowHistory(context.Context, string, string, bool, enums.HistoryEventFilterType) client.HistoryEventIterator {
+	return c
+}
+
+func (c lateClient) HasNext() bool { return !time.Now().Before(c.completes) }
+
+func (lateClient) Next() (*history.HistoryEvent, error) {
+	return &history.HistoryEvent{EventType: enums.EVENT_TYPE_WORKFLOW_TASK_COMPLETED}, nil
+}
+
+func TestWorkerThatComesJustInTimeIsSeen(t *testing.T) {
+	const limit = 3 * time.Second
+	for after, want := range map[time.Duration]bool{limit - time.Millisecond: true, limit + time.Millisecond: false} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			got := Attach(lateClient{completes: began.Add(after)}, "run").takenUp(t.Context(), limit)
+			if took := time.Since(began); got != want || took != limit {
+				t.Errorf("with a worker after %v, takenUp gave %v after %v", after, got, took)
+			}
+		})
 	}
 }

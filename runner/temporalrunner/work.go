@@ -18,6 +18,8 @@ import (
 const (
 	maxCommandBytes = 32 << 10 // for it is repeated in every shard
 	maxLimit        = 366 * 24 * time.Hour
+
+	launchOption = "Work.LaunchTimeout"
 )
 
 // Work is what a run does, and how fast. Only Command is required.
@@ -41,7 +43,8 @@ type Work struct {
 
 	// LaunchTimeout is how long a zone may have no worker. After it the zone's hosts
 	// that have not begun, in every wave, fail as [transport.ErrTimeout], and those
-	// that may have as [transport.ErrLost]. The default is 5 minutes.
+	// that may have as [transport.ErrLost]. The default is 5 minutes. For the home
+	// zone, see [Handle.Wait].
 	LaunchTimeout time.Duration
 	// WorkerLostAfter is how long a worker may be silent before another takes its
 	// hosts over. The default is 30 seconds.
@@ -107,7 +110,7 @@ func (w Work) spec() (spec, error) {
 	}
 	var err error
 	s.Command, err = w.command()
-	return s, cmp.Or(err, checkLimit("Work.LaunchTimeout", s.Launch), checkLimit("Work.WorkerLostAfter", s.LostAfter), checkLimit("Work.Timeout", s.Timeout))
+	return s, cmp.Or(err, checkLimit(launchOption, s.Launch), checkLimit("Work.WorkerLostAfter", s.LostAfter), checkLimit("Work.Timeout", s.Timeout))
 }
 
 func checkLimit(name string, d time.Duration) error {
