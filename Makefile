@@ -1,11 +1,15 @@
-.PHONY: test lint newuser api fuzz bench tools
+.PHONY: quick test lint newuser api pin fuzz bench tools
+
+# Run the root module's tests that need no real server, without -race.
+quick:
+	@go test -short ./...
 
 # Install what the tests need, then run every module's tests with -race.
 test:
 	@bash scripts/install-tools.sh test
 	@bash scripts/test.sh
 
-# Check formatting, lint Go and shell, hold the API to api/, and compile for macOS and Windows.
+# Check formatting, lint Go and shell, check the API, and compile for macOS and Windows.
 lint:
 	@bash scripts/install-tools.sh lint
 	@bash scripts/lint.sh
@@ -14,10 +18,14 @@ lint:
 newuser:
 	@bash scripts/newuser.sh
 
-# Record today's API in api/ as the released one.
+# List today's API in api/, and compare it with the release.
 api:
 	@bash scripts/install-tools.sh lint
 	@bash scripts/api.sh record
+
+# Have the nested modules require the root as it is in the last commit.
+pin:
+	@bash scripts/pin.sh
 
 # Run every fuzz target in turn: make fuzz RUN='INI|Config' FLAGS='-fuzztime 2m'
 fuzz:

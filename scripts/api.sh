@@ -1,17 +1,32 @@
 #!/usr/bin/env bash
 # Usage: api.sh check | record
 #
-# api/ holds the released API of every public package, as apidiff's export data.
-# "check" fails if a package has changed incompatibly or is gone; "record" says
-# what has changed and takes today's API as the released one.
+# api/*.txt lists today's API of every public package, so that a change shows in
+# review. "record" rewrites the lists, and "check" fails if they are stale. Both
+# fail if apidiff finds a break with the commit that api/RELEASE names.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 . scripts/common.sh
-shopt -s nullglob
 
-root=$PWD
+action=${1:-}
+if [[ $action != check && $action != record ]]; then
+	echo "usage: $0 check | record" >&2
+	exit 2
+fi
+
 prefix=$(go list -m)
+release=$(<api/RELEASE)
+# Export data depends on the versions of Go and apidiff that wrote it.
+cache=$tools/api-$release-$(go env GOVERSION)-$apidiff_version
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+status=0
+
+failed() {
+	printf 'FAILED: %s\n' "$1" >&2
+	status=1
+}
 
 # public_packages prints the module's directory and the import path of each
 # package that users can import for its API.
@@ -22,69 +37,68 @@ public_packages() {
 	done | grep -Ev "/(internal|examples)(/|\$)| $prefix\$"
 }
 
-# record_of IMPORT_PATH prints the name of that package's record.
-record_of() {
+# file_name IMPORT_PATH prints the name of that package's files, with no extension.
+file_name() {
 	local path=${1#"$prefix"/}
-	echo "api/${path//\//.}.export"
+	echo "${path//\//.}"
 }
 
-check() {
-	local module=$1 package=$2 file=$3 changes
-	if [[ ! -f $file ]]; then
-		echo "Not released yet: $package has no record in api/." >&2
-		return
-	fi
-	changes=$(cd "$module" && apidiff -incompatible "$root/$file" "$package")
-	if [[ -n $changes ]]; then
-		printf 'FAILED: %s breaks its released API\n%s\n' "$package" "$changes" >&2
-		status=1
-	fi
+# list_api DIR writes the list of each public package in DIR.
+list_api() {
+	local module package export_file
+	mkdir "$1"
+	go build -o "$work/apitext" ./internal/testing/apitext
+	while read -r module package; do
+		export_file=$(go -C "$module" list -export -f '{{.Export}}' "$package")
+		"$work/apitext" "$package" "$export_file" >"$1/$(file_name "$package").txt"
+	done <"$work/packages"
 }
 
-record() {
-	local module=$1 package=$2 file=$3 changes="New."
-	if [[ -f $file ]]; then
-		changes=$(cd "$module" && apidiff "$root/$file" "$package")
+# cache_release has apidiff read the release's source from git, once.
+cache_release() {
+	local module package staged
+	[[ ! -d $cache ]] || return 0
+	if ! git cat-file -e "$release^{commit}" 2>/dev/null; then
+		echo "FAILED: this checkout lacks the release, commit $release. Run \"git fetch --unshallow\"." >&2
+		exit 1
 	fi
-	[[ -n $changes ]] || return 0
-	printf '%s\n%s\n' "$package" "$changes"
-	# Export data names the source files, so their directories are trimmed.
-	(cd "$module" && GOFLAGS="$(go env GOFLAGS) -trimpath" apidiff -w "$root/$file" "$package")
+	mkdir -p "$work/release" "$tools"
+	git archive "$release" | tar -x -C "$work/release"
+	(
+		cd "$work/release"
+		mkdir "$work/exports"
+		public_packages >"$work/exports/packages"
+		while read -r module package; do
+			(cd "$module" && apidiff -w "$work/exports/$(file_name "$package")" "$package")
+		done <"$work/exports/packages"
+	)
+	# Clones share the cache, so it appears whole or not at all.
+	staged=$(mktemp -d "$cache.XXXXXX")
+	cp "$work"/exports/* "$staged"
+	chmod 755 "$staged"
+	if [[ -d $cache ]]; then rm -r "$staged"; else mv "$staged" "$cache"; fi
 }
 
-action=${1:-}
-if [[ $action != check && $action != record ]]; then
-	echo "usage: $0 check | record" >&2
-	exit 2
+compare_with_release() {
+	local module package changes
+	cache_release
+	while read -r module package; do
+		if ! grep -qxF "$module $package" "$work/packages"; then
+			failed "the released package $package is gone"
+			continue
+		fi
+		changes=$(cd "$module" && apidiff -incompatible "$cache/$(file_name "$package")" "$package")
+		[[ -z $changes ]] || failed "$package breaks its released API"$'\n'"$changes"
+	done <"$cache/packages"
+}
+
+public_packages >"$work/packages"
+list_api "$work/api"
+if [[ $action == record ]]; then
+	rm -f api/*.txt
+	cp "$work"/api/*.txt api
+elif ! diff -u -N -x RELEASE api "$work/api" >&2; then
+	failed 'api/ is stale. Run "make api", and commit the result.'
 fi
-
-status=0
-current=" "
-packages=$(public_packages)
-mkdir -p api
-while read -r -u 3 module package; do
-	file=$(record_of "$package")
-	current+="$file "
-	if [[ $action == record ]]; then
-		record "$module" "$package" "$file"
-	else
-		check "$module" "$package" "$file"
-	fi
-done 3<<<"$packages"
-
-records=(api/*.export)
-if ((${#records[@]} == 0)); then
-	echo "FAILED: api/ holds no record." >&2
-	exit 1
-fi
-for file in "${records[@]}"; do
-	if [[ $current == *" $file "* ]]; then
-		continue
-	elif [[ $action == record ]]; then
-		rm -v "$file"
-	else
-		echo "FAILED: the package of $file is gone." >&2
-		status=1
-	fi
-done
+compare_with_release
 exit "$status"

@@ -30,3 +30,16 @@ sources() {
 modules() {
 	sources go.mod | sed -e '\|/testdata/|d' -e 's|/go\.mod$||'
 }
+
+# nested_modules lists the directory of every module but the root.
+nested_modules() {
+	modules | sed -n 's|^\./||p'
+}
+
+# require_root VERSION has each nested module require that version of the root.
+require_root() {
+	local module
+	for module in $(nested_modules); do
+		go -C "$module" mod edit -require "$(go list -m)@$1"
+	done
+}

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Releases the working tree in a scratch repository, and follows README.md as a
-# new user would, from an empty module: once with git as the source, and once
-# with module zips from a proxy. The user has a module cache of their own, so the
-# trial release never enters yours, and they reach no network.
+# Publishes the working tree in a scratch repository, and builds the nested modules
+# from its main branch. Then releases it there, and follows README.md as a new user
+# would, from an empty module: once with git as the source, and once with module
+# zips from a proxy. The user has a module cache of their own, so the trial release
+# never enters yours, and they reach no network.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
@@ -10,7 +11,8 @@ cd "$(dirname "$0")/.."
 
 root=$PWD
 path=$(go list -m)
-nested=$(modules | sed -n 's|^\./||p')
+nested=$(nested_modules)
+version=v1.999.0 # of the trial release, which has to be the latest
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -41,28 +43,49 @@ readme() {
 	step "${words[@]}"
 }
 
-# release_version prints the version of the root that the nested modules require.
-release_version() {
-	local module
-	for module in $nested; do
-		go -C "$module" list -m -f '{{.Version}}' "$path"
-	done | sort -u
-}
-
-# release commits the files anew, as the checkout's history may be shallow.
-release() {
-	local module
-	mkdir "$work/origin"
+# publish makes a repository that has the checkout's history, and then its files.
+publish() {
+	git init -q -b main "$work/origin"
+	cd "$work/origin"
+	git fetch -q --tags "$root" HEAD
+	git update-ref HEAD FETCH_HEAD
 	(cd "$root" && git ls-files -z --cached --others --exclude-standard |
 		while IFS= read -rd '' file; do [[ ! -e $file ]] || printf '%s\0' "$file"; done |
-		tar -c --null -T -) | tar -x --no-same-owner -C "$work/origin"
-	cd "$work/origin"
-	git init -q -b main
+		tar -c --null -T -) | tar -x --no-same-owner
 	git add -Af
-	git commit -qm "Release $version"
+	git commit -q --allow-empty -m "The working tree"
+}
+
+# release does what CONTRIBUTING.md says under "Releasing".
+release() {
+	local module
+	cd "$work/origin"
+	require_root "$version"
+	git commit -qam "Release $version"
 	git tag "$version"
 	for module in $nested; do
 		git tag "$module/$version"
+	done
+}
+
+# use_module DIR MODULE QUERY gets a nested module in an empty module, so that it
+# has to bring the root by itself.
+use_module() {
+	mkdir "$work/$1-${2##*/}"
+	cd "$work/$1-${2##*/}"
+	step go mod init example.com/hello
+	printf 'package hello\n\nimport _ "%s"\n' "$path/$2" >hello.go
+	step go get "$path/$2@$3"
+	step go mod tidy
+}
+
+# build_from_main builds each nested module with the root that its go.mod requires.
+build_from_main() {
+	local module
+	echo "From main, before a release:"
+	for module in $nested; do
+		(use_module main "$module" main && step go build) ||
+			fail "$module does not build with the root that it requires. Commit, run \"make pin\", and commit again."
 	done
 }
 
@@ -93,23 +116,13 @@ follow_readme() {
 		[[ -x $GOBIN/$example ]] || fail "$example was not installed"
 	done
 
-	# Each in an empty module, so that it has to bring the root by itself.
 	for module in $nested; do
-		mkdir "$work/$1-${module##*/}"
-		cd "$work/$1-${module##*/}"
-		step go mod init example.com/hello
-		step go get "$path/$module"
-		printf 'package hello\n\nimport _ "%s"\n' "$path/$module" >hello.go
+		use_module "$1" "$module" latest
 		step go list -deps -f '{{with .Module}}{{.Path}} {{.Version}}{{end}}'
 		printed "$path $version"
 		printed "$path/$module $version"
-		step go mod tidy
 	done
 }
-
-version=$(release_version)
-[[ $version =~ ^v[1-9][0-9]*\.[0-9]+\.[0-9]+$ ]] ||
-	fail "the nested modules must all require one released version of $path, not: $version"
 
 # This also downloads all that a user needs, which is then served from your cache.
 echo "Are the modules tidy?"
@@ -120,16 +133,19 @@ others=file://$(go env GOMODCACHE)/cache/download
 
 GOCACHE=$(go env GOCACHE)
 PATH=$work/bin:$(go env GOROOT)/bin:$PATH
-export GOCACHE HOME=$work GOENV=off GOWORK=off GOTOOLCHAIN=local GOFLAGS=-modcacherw
+export GOCACHE HOME=$work GOENV=off GOWORK=off GOTOOLCHAIN=local GOFLAGS='-modcacherw -trimpath'
 export GOMODCACHE=$work/modules GOBIN=$work/bin GOSUMDB=off
 export GIT_CONFIG_GLOBAL=$work/gitconfig GIT_CONFIG_NOSYSTEM=1 GIT_ALLOW_PROTOCOL=file
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GOPRIVATE GONOPROXY
-git config --global safe.directory "$root"
+git config --global safe.directory '*'
 git config --global user.name release
 git config --global user.email release@example.com
 git config --global "url.file://$work/origin.insteadOf" "https://$path"
-release
 
+publish
+GOPROXY=$others GONOPROXY=$path build_from_main
+
+release
 GOPROXY=$others GONOPROXY=$path follow_readme git
 
 # The zips that go has just made from the tags are what a proxy would serve.

@@ -50,6 +50,7 @@ func Isolate(t *testing.T, iso Isolation) bool {
 	if os.Getenv(isolatedVar) != "" {
 		return true
 	}
+	SkipIfShort(t)
 	out, err := iso.run(t)
 	if errors.Is(err, ErrUnavailable) {
 		Check(t, err)

@@ -25,6 +25,15 @@ func Need(t testing.TB, programs ...string) {
 	}
 }
 
+// SkipIfShort skips a test of real hosts under "go test -short". [Start] and
+// [Isolate] call it.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("lab: -short leaves out real hosts")
+	}
+}
+
 // Check fails the test if err is not nil. Outside CI, an [ErrUnavailable]
 // skips it instead.
 func Check(t testing.TB, err error) {

@@ -42,6 +42,7 @@ type Server struct {
 // the test fails.
 func Start(t testing.TB, o Options) *Server {
 	t.Helper()
+	SkipIfShort(t)
 	s, err := NewServer(o)
 	Check(t, err)
 	t.Cleanup(func() {

@@ -102,6 +102,7 @@ func (s *saboteur) Job(ctx context.Context, host inventory.Host, req transport.J
 }
 
 func TestEachCheckCanFail(t *testing.T) {
+	lab.SkipIfShort(t)
 	t.Parallel()
 	var cases sync.WaitGroup // Most of their time is waiting, so they run all at once.
 	defer cases.Wait()

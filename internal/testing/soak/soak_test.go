@@ -19,6 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestShortSoak(t *testing.T) {
+	lab.SkipIfShort(t)
 	t.Parallel()
 	s := settings{ops: 120, rounds: 1, workers: 8, seed: 1, hosts: allHosts(), plan: randomPlan}
 	tally, err := s.soak(t.Context(), t.Output())
