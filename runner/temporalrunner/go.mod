@@ -2,7 +2,7 @@ module github.com/inhaul/inhaul/runner/temporalrunner
 
 go 1.26.0
 
-require github.com/inhaul/inhaul v1.0.0
+require github.com/inhaul/inhaul v0.0.0-20261227064856-ed992aee7a17
 
 require github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78 // indirect
 
