@@ -55,8 +55,8 @@ func WithPlaybookDir(dir string) Option { return func(c *config) { c.varsDir = d
 
 // WithUntrustedSources keeps the inventory from running a program on this
 // machine. An inventory script fails the load. A host fails if its variables
-// give a ProxyCommand, an ssh_config file (which may hold ProxyCommand and
-// Match exec) or a local connection, or if they read the environment without
+// give a ProxyCommand, a KnownHostsCommand, an ssh_config file (which may hold those
+// and Match exec) or a local connection, or if they read the environment without
 // [WithEnv]. The errors match [ErrUntrusted].
 func WithUntrustedSources() Option { return func(c *config) { c.untrusted = true } }
 

@@ -116,6 +116,7 @@ func TestUntrustedSourcesRunNothingHere(t *testing.T) {
 		{"ansible_ssh_args": "-oproxycommand=x"},
 		{"ansible_ssh_common_args": "-o 'ProxyCommand x'"},
 		{"ansible_ssh_extra_args": "{{ hidden }}", "hidden": "-4F config"},
+		{"ansible_ssh_common_args": "-o KnownHostsCommand=/bin/x"},
 		{"ansible_connection": "local"},
 		{"ansible_user": "{{ lookup('env', 'HOME') | default('x') }}"},
 	} {

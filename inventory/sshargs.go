@@ -128,6 +128,8 @@ func (r *resolver) options(s setting, fromSource bool) sshOptions {
 		r.fail(s, o.err)
 	case refuse && o.ProxyCommand != "" && o.ProxyCommand != "none":
 		r.fail(s, fmt.Errorf("ProxyCommand is %w", ErrUntrusted))
+	case refuse && o.HasKnownHostsCommand():
+		r.fail(s, fmt.Errorf("KnownHostsCommand is %w", ErrUntrusted))
 	case refuse && o.ConfigFile != "" && o.ConfigFile != "none":
 		r.fail(s, fmt.Errorf("-F, whose file could run programs, is %w", ErrUntrusted))
 	}

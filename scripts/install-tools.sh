@@ -133,7 +133,7 @@ fi
 for purpose; do
 	case $purpose in
 	test)
-		debian ssh:openssh-client puttygen:putty-tools openssl:openssl dropbear:dropbear-bin sudo:sudo \
+		debian ssh:openssh-client puttygen:putty-tools openssl:openssl nc.openbsd:netcat-openbsd dropbear:dropbear-bin sudo:sudo \
 			dash:dash zsh:zsh fish:fish tcsh:tcsh busybox:busybox \
 			ksh93:ksh93u+m mksh:mksh yash:yash posh:posh toybox:toybox \
 			ip:iproute2 ifconfig:net-tools nft:nftables sshfs:sshfs fusermount3:fuse3 \

@@ -124,7 +124,7 @@ func (t *Transport) tryRoute(ctx context.Context, r *route) (*conn, *transport.E
 }
 
 func (t *Transport) attempt(ctx context.Context, r *route, login *login) (*conn, *transport.Error) {
-	trust, err := t.trust(r)
+	trust, err := t.trust(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (t *Transport) openStream(ctx context.Context, r *route) (net.Conn, *transp
 	}
 	transport.Enter(ctx, transport.PhaseDial, r.via())
 	if r.proxy != "" {
-		return t.startProxy(r)
+		return t.startProxy(ctx, r)
 	}
 	dial := t.dialer
 	if dial == nil {

@@ -103,7 +103,9 @@ func (h *handshake) checkKey(ctx context.Context, key ssh.PublicKey) error {
 		return errors.New("the host key changed during the connection")
 	}
 	h.hostKey.Store(&key)
+	done := h.login.await(ctx, "the check of the host key")
 	trusted, err := h.trust.check(ctx, key)
+	done()
 	if err != nil {
 		h.keyRefusal.Store(notStarted(transport.ErrHostKey, transport.PhaseHandshake, err))
 		return err

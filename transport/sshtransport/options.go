@@ -59,8 +59,8 @@ func set(f func(*options)) Option {
 func WithUserDefaults() Option { return set(func(o *options) { o.userDefaults = true }) }
 
 // WithConfigFile reads this ssh_config and no other, as ssh -F does; "none"
-// reads none. Its ProxyCommand and Match exec lines run local programs: see
-// [WithoutLocalPrograms]. A file that is missing or does not parse is a config
+// reads none. Its ProxyCommand, KnownHostsCommand and Match exec lines run local
+// programs: see [WithoutLocalPrograms]. A file that is missing or does not parse is a config
 // error from [New]. The default is none, or that of [WithUserDefaults].
 func WithConfigFile(path string) Option {
 	return func(o *options) error {
@@ -70,8 +70,8 @@ func WithConfigFile(path string) Option {
 }
 
 // WithoutLocalPrograms is for settings that are not trusted: a host that needs a
-// ProxyCommand or a Match exec fails with a config error, and nothing is run.
-// By default both are run, as ssh runs them.
+// ProxyCommand, a KnownHostsCommand or a Match exec fails with a config error, and
+// nothing is run. By default they are run, as ssh runs them.
 func WithoutLocalPrograms() Option { return set(func(o *options) { o.noPrograms = true }) }
 
 // WithUser sets the login name of hosts that have none of their own. It wins

@@ -1,13 +1,16 @@
 package sshtransport
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/proctree"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
@@ -25,6 +28,7 @@ const (
 type proxy struct {
 	tree       *proctree.Tree
 	pipes      proctree.Pipes
+	from, to   *os.File // the stream: the pipes, or the descriptor that the proxy passed
 	tasks      group
 	stderrDone chan struct{} // its stderr has ended
 	closed     chan struct{}
@@ -33,22 +37,56 @@ type proxy struct {
 	killed atomic.Bool // it was still running when closed
 }
 
-func (t *Transport) startProxy(r *route) (net.Conn, *transport.Error) {
+func (t *Transport) startProxy(ctx context.Context, r *route) (net.Conn, *transport.Error) {
 	cmd, err := r.settings.ProxyCmd()
 	if err != nil {
 		return nil, configError(err)
 	}
-	tree, pipes, err := proctree.StartPiped(cmd, proctree.DieWithCaller(), proctree.WithReaper(&t.reaper))
+	start := proctree.StartPiped
+	if r.settings.ProxyUseFdpass {
+		start = startWithSocket
+	}
+	tree, pipes, err := start(cmd, proctree.DieWithCaller(), proctree.WithReaper(&t.reaper))
 	if err != nil {
 		return nil, notStarted(transport.ErrLocal, transport.PhaseDial, fmt.Errorf("starting the ProxyCommand: %w", err))
 	}
-	p := &proxy{tree: tree, pipes: pipes, stderr: hosttext.NewTail(maxProxyStderr), stderrDone: make(chan struct{}), closed: make(chan struct{})}
+	p := &proxy{
+		tree: tree, pipes: pipes, from: pipes.Stdout, to: pipes.Stdin,
+		stderr: hosttext.NewTail(maxProxyStderr), stderrDone: make(chan struct{}), closed: make(chan struct{}),
+	}
 	p.tasks.spawn(func() {
 		defer close(p.stderrDone)
 		_, _ = io.CopyBuffer(p.stderr, struct{ io.Reader }{pipes.Stderr}, make([]byte, smallBuffer))
 	})
 	p.tasks.spawn(p.watch)
+	if r.settings.ProxyUseFdpass {
+		if err := p.usePassedFile(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return p, nil
+}
+
+// usePassedFile waits for the proxy to pass a descriptor, and makes that the stream.
+// On an error p is closed.
+func (p *proxy) usePassedFile(ctx context.Context) *transport.Error {
+	socket := p.pipes.Stdout
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	passed, err := receiveFile(socket)
+	if err == nil {
+		_ = socket.Close()
+		p.from, p.to = passed, passed
+		return nil
+	}
+	e := notStarted(transport.ErrUnreachable, transport.PhaseDial, errors.New("the ProxyCommand passed no descriptor (ProxyUseFdpass)"))
+	if ctx.Err() != nil {
+		e = abort.Error(ctx, transport.PhaseDial, transport.NotStarted)
+	} else {
+		closesWithin(p.tree.Exited(), proxyLag) // for its exit status
+	}
+	_ = p.Close()
+	e.Err = fmt.Errorf("%w%s", e.Err, proxyStatus(p))
+	return e
 }
 
 // watch ends the stream of a proxy that has failed, even if a child holds it
@@ -64,21 +102,21 @@ func (p *proxy) watch() {
 }
 
 func (p *proxy) Read(b []byte) (int, error) {
-	n, err := p.pipes.Stdout.Read(b)
+	n, err := p.from.Read(b)
 	if err == io.EOF {
 		closesWithin(p.tree.Exited(), proxyLag) // for its exit status
 	}
 	return n, err
 }
 
-func (p *proxy) Write(b []byte) (int, error) { return p.pipes.Stdin.Write(b) }
+func (p *proxy) Write(b []byte) (int, error) { return p.to.Write(b) }
 
 // Close ends the proxy's whole process tree. The wire calls it once.
 func (p *proxy) Close() error {
 	p.killed.Store(!isClosed(p.tree.Exited()))
 	close(p.closed)
-	_ = p.pipes.Stdin.Close()
-	_ = p.pipes.Stdout.Close()
+	_ = p.to.Close()
+	_ = p.from.Close()
 	p.tree.Kill(proxyGrace)
 	closesWithin(p.stderrDone, proxyLag)
 	p.pipes.Close()

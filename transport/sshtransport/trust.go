@@ -27,7 +27,7 @@ type trust struct {
 	port       int
 }
 
-func (t *Transport) trust(r *route) (*trust, *transport.Error) {
+func (t *Transport) trust(ctx context.Context, r *route) (*trust, *transport.Error) {
 	s := r.settings
 	tr := &trust{algorithms: r.algorithms.HostKeys, policy: t.policyFor(s), pins: t.pinned[r.host.Name], name: s.HostName, port: s.Port}
 	if tr.pins != nil {
@@ -51,10 +51,13 @@ func (t *Transport) trust(r *route) (*trust, *transport.Error) {
 		allowed := s.CASignatureAlgorithms.Apply(ssh.SupportedAlgorithms().PublicKeyAuths, ssh.InsecureAlgorithms().PublicKeyAuths)
 		opts.CAAlgorithms = append([]string{}, allowed...) // nil would allow the defaults
 	}
+	if s.KnownHostsCommand != "" {
+		opts.Command = t.knownHostsCommand(ctx, s)
+	}
 	tr.store = t.known.Store(opts)
 	var err error
 	if tr.algorithms, err = tr.store.Algorithms(tr.name, tr.port, tr.algorithms); err != nil {
-		return nil, configError(err)
+		return nil, resolveError(ctx, err)
 	}
 	return tr, nil
 }

@@ -31,7 +31,7 @@ func (s *Store) check(host string, port int, key ssh.PublicKey) (hostEntries, er
 	if bits, least := rsaBits(plainKey(key)), max(s.opts.MinRSABits, minRSABits); bits != 0 && bits < least {
 		return hostEntries{}, refuse(ErrWeakKey, name, key, nil, fmt.Sprintf("it has %d bits, and %d are required", bits, least))
 	}
-	k, err := s.lookup(name)
+	k, err := s.lookup(name, key)
 	if err != nil {
 		return k, err
 	}
@@ -39,7 +39,7 @@ func (s *Store) check(host string, port int, key ssh.PublicKey) (hostEntries, er
 	if name == bare || !errors.Is(err, ErrUnknown) {
 		return k, err
 	}
-	portless, lookupErr := s.lookup(bare)
+	portless, lookupErr := s.lookup(bare, key)
 	if lookupErr != nil {
 		return k, lookupErr
 	}
@@ -54,6 +54,11 @@ func (s *Store) verify(k hostEntries, name, principal string, key ssh.PublicKey)
 	cert, _ := key.(*ssh.Certificate)
 	if e := findKey(k.revoked, plainKey(key)); e != nil {
 		return refuse(ErrRevoked, name, key, e, "")
+	}
+	for _, e := range k.krls {
+		if what := e.krl.revokes(key); what != "" {
+			return refuse(ErrRevoked, name, key, nil, e.file+" revokes "+what)
+		}
 	}
 	var certErr error
 	if cert != nil {
@@ -127,7 +132,11 @@ func rsaBits(key ssh.PublicKey) int {
 }
 
 func (s *Store) describeSearch(k hostEntries, cert *ssh.Certificate) string {
-	notes := []string{"searched " + cmp.Or(strings.Join(s.opts.Files, ", "), "no files")}
+	sources := s.opts.Files
+	if s.opts.Command != nil {
+		sources = append(slices.Clip(sources), commandSource)
+	}
+	notes := []string{"searched " + cmp.Or(strings.Join(sources, ", "), "no files")}
 	if cert != nil {
 		notes = append(notes, "its certificate's authority "+ssh.FingerprintSHA256(cert.SignatureKey)+" is not trusted for it")
 	}

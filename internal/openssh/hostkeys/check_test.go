@@ -120,7 +120,7 @@ func TestRevokedKeyFiles(t *testing.T) {
 	want(t, check(tempFile(t, "# gone\n", line("", key))), hostkeys.ErrRevoked, "known_hosts:2")
 	want(t, check("missing"), fs.ErrNotExist)
 	mentions(t, check(tempFile(t, "ssh-ed25519 AAAA\n")), "known_hosts:1: malformed key")
-	mentions(t, check(tempFile(t, "SSHKRL\n\x00")), "revocation list is not supported")
+	mentions(t, check(tempFile(t, "SSHKRL\n\x00")), "revocation list is cut short")
 }
 
 // A server with every kind of key must be verified by whichever one is known.

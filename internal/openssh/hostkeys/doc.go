@@ -1,5 +1,5 @@
-// Package hostkeys checks host keys against known_hosts files, as OpenSSH does,
-// and adds new ones.
+// Package hostkeys checks host keys against known_hosts files and revocation
+// lists, as OpenSSH does, and adds new ones.
 //
 // Plain names are indexed. Hashed names and patterns have to be tried one by
 // one, which happens once for each name looked up. Every lookup notices a file

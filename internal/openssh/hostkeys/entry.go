@@ -26,6 +26,7 @@ type entry struct {
 	file   string
 	line   int
 	marker string
+	krl    *krl // set for a file that is a KRL, whose only entry this is
 
 	names      string // as written
 	patterns   []string

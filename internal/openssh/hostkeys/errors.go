@@ -24,7 +24,7 @@ type Error struct {
 	KeyType, Fingerprint string
 
 	// The line that decided: the other key, the revocation or the authority.
-	// They are zero for ErrUnknown and ErrWeakKey.
+	// They are zero for ErrUnknown, ErrWeakKey and a KRL.
 	File                           string
 	Line                           int
 	KnownKeyType, KnownFingerprint string

@@ -45,6 +45,7 @@ type file struct {
 	digest   maphash.Hash
 	tail     []byte
 	utf16    bool
+	binary   bool // a KRL
 	verified time.Time
 	settled  bool
 }
@@ -156,7 +157,7 @@ func (f *file) extend(added []byte) bool {
 			return false
 		}
 	}
-	if f.size == 0 || f.utf16 {
+	if f.size == 0 || f.utf16 || f.binary {
 		return false
 	}
 	f.index.add(f, string(lines))
@@ -167,11 +168,19 @@ func (f *file) extend(added []byte) bool {
 func (f *file) replace(data []byte) error {
 	f.reset()
 	if f.keysOnly && bytes.HasPrefix(data, []byte("SSHKRL\n")) {
-		return errors.New("a binary key revocation list is not supported; list the public keys, one a line")
+		list, err := parseKRL(data)
+		if err != nil {
+			return err
+		}
+		f.index.unnamed, f.index.lines = []*entry{{file: f.path, patterns: []string{"*"}, krl: list}}, 1
+		f.binary = true
+		f.record(data)
+		return nil
 	}
 	// Decode refuses NUL bytes, but the few that a crash leaves should cost only their line.
 	text := string(data)
-	if f.utf16 = bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")); f.utf16 {
+	f.utf16 = bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
+	if f.utf16 {
 		var err error
 		if text, err = textfile.Decode(data); err != nil {
 			return err
@@ -195,6 +204,6 @@ func (f *file) reset() {
 	if f.index == nil || f.index.lines > 0 {
 		f.index = newIndex()
 	}
-	f.info, f.size, f.tail, f.utf16 = nil, 0, nil, false
+	f.info, f.size, f.tail, f.utf16, f.binary = nil, 0, nil, false, false
 	f.digest.Reset()
 }

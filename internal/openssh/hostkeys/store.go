@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/inhaul/inhaul/internal/openssh/sshpattern"
 )
 
@@ -23,9 +25,12 @@ type Cache struct {
 type Options struct {
 	// Files are known_hosts files. A missing one is empty. Accept adds to the first.
 	Files []string
-	// RevokedKeys are files of public keys, one a line, as for RevokedHostKeys.
-	// If one is missing or has a bad line, every host is refused.
+	// RevokedKeys are KRLs, or files of public keys, one a line, as for RevokedHostKeys.
+	// If one is missing or damaged, every host is refused.
 	RevokedKeys []string
+	// Command, if set, returns further known_hosts lines for a name, as KnownHostsCommand
+	// does. Its key is nil when only the algorithms are being ordered.
+	Command func(name string, key ssh.PublicKey) (string, error)
 	// Hash makes Accept write hashed names.
 	Hash bool
 	// MinRSABits is as RequiredRSASize. It is never less than 1024.
@@ -80,11 +85,12 @@ func entryName(host string, port int) string {
 // hostEntries are the files' entries for one name.
 type hostEntries struct {
 	keys, authorities, revoked []*entry
+	krls                       []*entry
 	skipped                    []string
 	denied                     error // a file that this user may not read
 }
 
-func (s *Store) lookup(name string) (hostEntries, error) {
+func (s *Store) lookup(name string, key ssh.PublicKey) (hostEntries, error) {
 	var k hostEntries
 	var elsewhere []string
 	for _, f := range slices.Concat(s.files, s.revoked) {
@@ -100,13 +106,31 @@ func (s *Store) lookup(name string) (hostEntries, error) {
 		}
 		k.skipped, elsewhere = append(k.skipped, own...), append(elsewhere, bad...)
 	}
+	if s.opts.Command != nil {
+		text, err := s.opts.Command(name, key)
+		if err != nil {
+			return hostEntries{}, err
+		}
+		x := newIndex()
+		x.add(&file{fileKey: fileKey{path: commandSource}}, text)
+		matching := slices.DeleteFunc(x.unnamed, func(e *entry) bool { return !e.matches(name) })
+		own := k.add(slices.Concat(x.byName[name], matching))
+		k.skipped = slices.Concat(k.skipped, own, x.bad)
+	}
 	k.skipped = append(k.skipped, elsewhere...)
 	return k, nil
 }
 
+// commandSource stands for a file's name in messages about the lines of Options.Command.
+const commandSource = "KnownHostsCommand"
+
 // add sorts entries by their markers, and returns those whose keys do not parse.
 func (k *hostEntries) add(entries []*entry) (bad []string) {
 	for _, e := range entries {
+		if e.krl != nil {
+			k.krls = append(k.krls, e)
+			continue
+		}
 		_, err := e.publicKey()
 		switch {
 		case err != nil:
@@ -128,9 +152,9 @@ func (k *hostEntries) add(entries []*entry) (bad []string) {
 // The rest stay on offer, so that a real change is reported as one.
 func (s *Store) Algorithms(host string, port int, allowed []string) ([]string, error) {
 	name := entryName(host, port)
-	k, err := s.lookup(name)
+	k, err := s.lookup(name, nil)
 	if bare := entryName(host, 0); err == nil && bare != name && len(k.keys)+len(k.authorities) == 0 {
-		k, err = s.lookup(bare)
+		k, err = s.lookup(bare, nil)
 	}
 	if err != nil {
 		return nil, err

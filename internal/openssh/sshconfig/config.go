@@ -30,7 +30,7 @@ type Options struct {
 	LocalUser string
 	// LookupEnv gives ${NAME} and $SHELL. The default is os.LookupEnv.
 	LookupEnv func(string) (string, bool)
-	// NoExec refuses Match exec and ProxyCommand, with [ErrExecRefused], for the hosts that need them.
+	// NoExec refuses Match exec, ProxyCommand and KnownHostsCommand, with [ErrExecRefused], for the hosts that need them.
 	NoExec bool
 	// Reaper, if set, is handed the orphans of Match exec.
 	Reaper *proctree.Reaper

@@ -115,10 +115,11 @@ ProxyJump %r@gate.%h,ssh://u%40x@[::1]:2`}.options(t)
 
 func TestWhatCannotBeHonouredIsReported(t *testing.T) {
 	for text, want := range map[string]string{
-		"ProxyCommand nc\nProxyUseFdpass yes":                          "fatal 2",
+		"UseKeychain yes":                                              "",
 		"ProxyUseFdpass yes":                                           "",
 		"BindInterface eth1":                                           "fatal 1",
-		"KnownHostsCommand /bin/x %H":                                  "fatal 1",
+		"KnownHostsCommand x %H":                                       "fatal 1",
+		"KnownHostsCommand /bin/x %z":                                  "fatal 1",
 		"KnownHostsCommand none\nKnownHostsCommand x":                  "",
 		"CanonicalizeHostname yes\nCanonicalDomains a.test":            "fatal 1",
 		"CanonicalizeHostname yes":                                     "",
@@ -132,10 +133,10 @@ func TestWhatCannotBeHonouredIsReported(t *testing.T) {
 		"LocalForward 1 a:2\nLocalForward 3 a:4":                       "warning 1,warning 2",
 		"LocalForward 1 a:2\nClearAllForwardings yes":                  "",
 		"LocalCommand x":                                               "",
-		"Host other\nBindInterface eth1\nUseKeychain yes":              "",
-		"UseKeychain yes\nMatch final":                                 "warning 1",
+		"Host other\nBindInterface eth1\nUseMagic yes":                 "",
+		"UseMagic yes\nMatch final":                                    "warning 1",
 		"\"Port 3":                                                     "warning 1",
-		"IgnoreUnknown Use*\nusekeychain yes\nOther 1":                 "warning 3",
+		"IgnoreUnknown Use*\nusemagic yes\nOther 1":                    "warning 3",
 	} {
 		s := mustResolve(t, files{"config": text}.options(t), "h")
 		var got []string

@@ -67,6 +67,7 @@ func asRecorded(s sshconfig.Settings, err error) map[string]any {
 		"serveraliveinterval": s.ServerAliveInterval.Seconds(),
 		"proxyjump":           orNull(s.ProxyJump),
 		"proxycommand":        orNull(s.ProxyCommand),
+		"proxyusefdpass":      yesNo(s.ProxyUseFdpass),
 		"controlpath":         orNull(s.ControlPath),
 	}
 }

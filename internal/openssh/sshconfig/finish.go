@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,11 @@ func (r *resolver) settings() (Settings, error) {
 		}
 	}
 	r.setIdentities(&s)
+	if s.KnownHostsCommand != "" {
+		if _, err := s.knownHostsArgs("", nil); err != nil {
+			r.report(r.chosen["knownhostscommand"], err, true)
+		}
+	}
 	r.reportUnsupported()
 	s.Problems = r.problems
 	return s, nil
@@ -29,11 +35,12 @@ func (r *resolver) settings() (Settings, error) {
 
 func (r *resolver) plainSettings() Settings {
 	s := Settings{
-		Alias:        r.alias,
-		HostName:     r.name,
-		Port:         r.number("port", 22),
-		ProxyJump:    r.text("proxyjump"),
-		ProxyCommand: r.text("proxycommand"),
+		Alias:          r.alias,
+		HostName:       r.name,
+		Port:           r.number("port", 22),
+		ProxyJump:      r.text("proxyjump"),
+		ProxyCommand:   r.text("proxycommand"),
+		ProxyUseFdpass: r.isOn("proxyusefdpass"),
 
 		AddressFamily:       cmp.Or(r.text("addressfamily"), "any"),
 		BindAddress:         r.text("bindaddress"),
@@ -49,6 +56,7 @@ func (r *resolver) plainSettings() Settings {
 
 		HostKeyAlias:                     sshpattern.Lower(r.text("hostkeyalias")),
 		StrictHostKeyChecking:            cmp.Or(HostKeyChecking(r.text("stricthostkeychecking")), CheckAsk),
+		KnownHostsCommand:                r.text("knownhostscommand"),
 		HashKnownHosts:                   r.isOn("hashknownhosts"),
 		NoHostAuthenticationForLocalhost: r.isOn("nohostauthenticationforlocalhost"),
 		RequiredRSASize:                  r.number("requiredrsasize", 1024),
@@ -95,6 +103,9 @@ func (r *resolver) setRoute(s *Settings) error {
 	if s.ProxyCommand != "" {
 		if _, err := s.proxyScript(); err != nil {
 			r.report(r.chosen["proxycommand"], err, true)
+		}
+		if s.ProxyUseFdpass && runtime.GOOS == "windows" {
+			r.report(r.chosen["proxyusefdpass"], errors.New("not supported on Windows"), true)
 		}
 	}
 	if s.ProxyJump == "" {
@@ -243,8 +254,6 @@ func (r *resolver) takesEffect(d *directive) bool {
 		return false
 	}
 	switch d.name {
-	case "proxyusefdpass":
-		return r.text("proxycommand") != ""
 	case "bindinterface", "checkhostip":
 		return !r.isProxied()
 	case "securitykeyprovider":

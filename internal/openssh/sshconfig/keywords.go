@@ -96,12 +96,12 @@ func honoured(name string) (k keyword, ok bool) {
 		k.syntax = pathList
 	case "setenv":
 		k.syntax = assignments
-	case "proxycommand":
+	case "proxycommand", "knownhostscommand":
 		k.syntax = restOfLine
 	case "proxyjump":
 		k.syntax = jumpList
 	case "identitiesonly", "hashknownhosts", "nohostauthenticationforlocalhost", "passwordauthentication",
-		"kbdinteractiveauthentication", "clearallforwardings", "permitlocalcommand", "canonicalizefallbacklocal":
+		"kbdinteractiveauthentication", "clearallforwardings", "permitlocalcommand", "canonicalizefallbacklocal", "proxyusefdpass":
 		k = keyword{syntax: oneOf, values: yesNo}
 	case "pubkeyauthentication":
 		k = keyword{syntax: oneOf, values: yesNo + ",unbound,host-bound"}
@@ -159,6 +159,8 @@ func harmless(name string) (k keyword, ok bool) {
 		"afstokenpassing", "cipher", "compressionlevel", "fallbacktorsh", "globalknownhostsfile2", "kerberosauthentication",
 		"kerberostgtpassing", "protocol", "rhostsauthentication", "rhostsrsaauthentication", "rsaauthentication",
 		"useblacklistedkeys", "useprivilegedport", "userknownhostsfile2", "useroaming", "usersh",
+		// Apple's: where its ssh keeps passphrases.
+		"usekeychain",
 		// Added by distributions.
 		"gssapiclientidentity", "gssapikexalgorithms", "gssapirenewalforcesrekey", "gssapiserveridentity", "gssapitrustdns":
 		k.syntax = anything
@@ -171,12 +173,8 @@ func harmless(name string) (k keyword, ok bool) {
 // unsupported has the keywords that are reported unless they are switched off.
 func unsupported(name string) (k keyword, ok bool) {
 	switch name {
-	case "proxyusefdpass":
-		k = keyword{syntax: oneOf, values: yesNo, fatal: true, unsupported: "a ProxyCommand cannot pass a descriptor back"}
 	case "bindinterface":
 		k = keyword{fatal: true, unsupported: "a connection cannot be bound to an interface; use BindAddress"}
-	case "knownhostscommand":
-		k = keyword{syntax: restOfLine, fatal: true, unsupported: "host keys and revocations are read from files only"}
 	case "checkhostip":
 		k = keyword{syntax: oneOf, values: yesNo, unsupported: "the host key is checked under the host's name only"}
 	case "verifyhostkeydns":

@@ -195,7 +195,7 @@ func (r *resolver) text(name string) string {
 		return ""
 	}
 	switch name {
-	case "proxyjump", "proxycommand", "controlpath", "canonicaldomains", "canonicalizepermittedcnames":
+	case "proxyjump", "proxycommand", "knownhostscommand", "controlpath", "canonicaldomains", "canonicalizepermittedcnames":
 		if d.isNone() {
 			return ""
 		}

@@ -28,9 +28,10 @@ type Settings struct {
 	User     string
 
 	// At most one of ProxyJump and ProxyCommand is set. Both are as ssh -G prints them.
-	ProxyJump    string
-	Jumps        []Hop  // ProxyJump with its tokens expanded, nearest hop first
-	ProxyCommand string // see [Settings.ProxyCmd]
+	ProxyJump      string
+	Jumps          []Hop  // ProxyJump with its tokens expanded, nearest hop first
+	ProxyCommand   string // see [Settings.ProxyCmd]
+	ProxyUseFdpass bool   // the ProxyCommand passes a descriptor back
 
 	AddressFamily       string // any, inet or inet6
 	BindAddress         string
@@ -62,6 +63,7 @@ type Settings struct {
 	UserKnownHostsFiles              []string
 	GlobalKnownHostsFiles            []string
 	RevokedHostKeys                  []string
+	KnownHostsCommand                string // see [Settings.KnownHostsCmd]
 	HashKnownHosts                   bool
 	NoHostAuthenticationForLocalhost bool
 	RequiredRSASize                  int
