@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ func (b *Builder) AddHost(h Host, vars map[string]any, groups ...string) {
 		}
 		n.addVars(d.prepareVars(own))
 		n.addVars(settingsOf(h))
+		n.identity = cmp.Or(h.Identity, n.identity)
 		for _, name := range groups {
 			g, err := d.namedGroup(name)
 			if err != nil {

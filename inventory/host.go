@@ -42,6 +42,11 @@ type Host struct {
 	SSHArgs string
 	// Become makes commands run as another user.
 	Become Become
+	// Identity says on whose behalf the host is reached, in a program that acts for
+	// several users. Any string will do. Hosts that differ in it share nothing: no
+	// connection, jump connection, session, cached key or remembered refusal. No
+	// inventory variable sets it.
+	Identity string `json:",omitempty"`
 
 	details *details // nil unless the host came from an inventory
 }

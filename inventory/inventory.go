@@ -33,6 +33,7 @@ type node struct {
 	name     string
 	id       int
 	file     string // where it was first mentioned
+	identity string // from Builder.AddHost
 	implicit bool   // the localhost that no source lists
 	// vars are the host's own, the last winning. The hosts of a range share theirs.
 	vars     []*vardata.Map

@@ -80,7 +80,7 @@ func resolve(n *node) *Host {
 	r.become(login)
 	d.becomeErr, d.secret = r.err, r.secret
 	h := r.host
-	h.details = d
+	h.Identity, h.details = cmp.Or(n.identity, n.inv.config.defaults.Identity), d
 	return &h
 }
 

@@ -32,6 +32,7 @@ type conn struct {
 	agent          string   // the socket to forward, if any
 	binding        binding  // for that agent
 	env            []string // ssh_config's SetEnv
+	unshared       bool     // it was dialed under transport.WithoutSharing
 	forwards       atomic.Int32
 	keepalive      keepalive
 	tasks          group
@@ -53,7 +54,7 @@ type conn struct {
 }
 
 func newConn(t *Transport, r *route, w *wire, b binding, sc ssh.Conn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) *conn {
-	c := &conn{transport: t, host: r.host.Bare(), ssh: sc, wire: w, agent: r.forwardAgent, binding: b, env: r.settings.SetEnv, dead: make(chan struct{})}
+	c := &conn{transport: t, host: r.host.Bare(), ssh: sc, wire: w, agent: r.forwardAgent, binding: b, unshared: r.owner != nil, env: r.settings.SetEnv, dead: make(chan struct{})}
 	if bytes.Contains(sc.ServerVersion(), []byte("dropbear")) {
 		c.dialing = make(chan struct{}, 1)
 	}

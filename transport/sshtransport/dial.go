@@ -35,6 +35,12 @@ func (t *Transport) dial(ctx context.Context, host inventory.Host) (*conn, *tran
 		if err != nil {
 			return nil, err
 		}
+		if transport.Unshared(ctx) {
+			for hop := r; hop != nil; hop = hop.jump {
+				hop.owner = r
+			}
+		}
+		t.jumps.applyResets(r)
 		return t.connect(ctx, r)
 	}, func(late *conn) { _ = late.Close() })
 }

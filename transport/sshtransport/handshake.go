@@ -107,7 +107,7 @@ func (h *handshake) checkKey(ctx context.Context, key ssh.PublicKey) error {
 	trusted, err := h.trust.check(ctx, key)
 	done()
 	if err != nil {
-		h.keyRefusal.Store(notStarted(transport.ErrHostKey, transport.PhaseHandshake, err))
+		h.keyRefusal.Store(err)
 		return err
 	}
 	if !trusted {

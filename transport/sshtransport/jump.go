@@ -26,22 +26,30 @@ type jumps struct {
 	transport *Transport
 
 	mu      sync.Mutex
-	current map[string]*jump // by chain: the one that new targets use
+	current map[jumpKey]*jump // the ones that new targets use
 	all     map[*jump]struct{}
 	closed  bool
 }
 
+// A jumpKey is what the users of a jump connection have in common.
+type jumpKey struct {
+	identity, chain string
+	owner           *route // nil unless the connection is for one dial alone
+}
+
 // A jump is one dial to a jump host, and then its connection.
 type jump struct {
-	chain    string
+	key      jumpKey
 	progress progress
 	cancel   context.CancelFunc
 	ready    chan struct{} // closed once conn or err is set
 	conn     *conn
 	err      *transport.Error
 
-	users  int // waiters and tunnels; guarded by jumps.mu, as is linger
+	// jumps.mu guards these.
+	users  int // waiters and tunnels
 	linger *time.Timer
+	reset  map[string]bool // the names of the hosts that were reset since it began
 }
 
 // through returns a stream to r's server by way of its last jump host.
@@ -93,7 +101,7 @@ func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error
 		js.mu.Unlock()
 		return nil, notStarted(transport.ErrCanceled, transport.PhaseDial, errClosed)
 	}
-	j := js.current[r.chain]
+	j := js.current[r.jumpKey()]
 	if j == nil || isClosed(j.ready) && (j.err != nil || j.conn.Err() != nil) {
 		j = js.start(ctx, r)
 	}
@@ -121,8 +129,8 @@ func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error
 	js.mu.Lock()
 	// A dial that outlasts one waiter's limit takes no new waiters. They would keep
 	// it going for ever, even after the server had recovered.
-	if errors.Is(err, transport.ErrTimeout) && !isClosed(j.ready) && js.current[j.chain] == j {
-		delete(js.current, j.chain)
+	if errors.Is(err, transport.ErrTimeout) && !isClosed(j.ready) {
+		js.detach(j)
 	}
 	js.mu.Unlock()
 	js.release(j)
@@ -131,13 +139,13 @@ func (js *jumps) acquire(ctx context.Context, r *route) (*jump, *transport.Error
 
 // start begins a dial that lasts for as long as anyone waits. js.mu is held.
 func (js *jumps) start(ctx context.Context, r *route) *jump {
-	j := &jump{chain: r.chain, ready: make(chan struct{})}
+	j := &jump{key: r.jumpKey(), reset: map[string]bool{}, ready: make(chan struct{})}
 	j.progress.phase, j.progress.via = transport.PhaseDial, r.via()
 	ctx, j.cancel = context.WithCancel(j.progress.trace(context.WithoutCancel(ctx)))
 	if js.all == nil {
-		js.current, js.all = map[string]*jump{}, map[*jump]struct{}{}
+		js.current, js.all = map[jumpKey]*jump{}, map[*jump]struct{}{}
 	}
-	js.current[r.chain], js.all[j] = j, struct{}{}
+	js.current[j.key], js.all[j] = j, struct{}{}
 	t := js.transport
 	t.tasks.spawn(func() {
 		defer close(j.ready)
@@ -170,7 +178,7 @@ func (js *jumps) release(j *jump) {
 	if j.users > 0 {
 		return
 	}
-	if js.current[j.chain] != j || !isClosed(j.ready) || j.err != nil {
+	if js.current[j.key] != j || j.key.owner != nil || !isClosed(j.ready) || j.err != nil {
 		js.drop(j)
 		return
 	}
@@ -191,8 +199,8 @@ func (js *jumps) drop(j *jump) {
 		return
 	}
 	delete(js.all, j)
-	if js.current[j.chain] == j {
-		delete(js.current, j.chain)
+	if js.current[j.key] == j {
+		delete(js.current, j.key)
 	}
 	if j.linger != nil {
 		j.linger.Stop()

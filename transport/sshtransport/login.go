@@ -58,13 +58,13 @@ type login struct {
 }
 
 func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.Error) {
-	files, notes, err := t.keys.load(r.keys)
+	files, notes, err := t.loadKeys(r.host.Identity, r.keys)
 	if err != nil {
 		return nil, configError(err)
 	}
 	l := &login{route: r, notes: notes, challenge: t.challenge}
 	for _, path := range r.settings.CertificateFiles {
-		if cert, err := t.keys.certificate(path); err != nil {
+		if cert, err := t.keysOf(r.host.Identity).certificate(path); err != nil {
 			l.note("certificate file: " + err.Error())
 		} else {
 			l.certificates = append(l.certificates, cert)

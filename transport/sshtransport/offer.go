@@ -16,6 +16,7 @@ type keySource struct {
 	path     string
 	required bool // else a missing file is skipped, as ssh_config's are
 	implied  bool // one of ssh's default names
+	common   bool // given to every identity
 }
 
 // A userKey is a key that could be offered.
@@ -33,10 +34,21 @@ type offer struct {
 	named  bool // the settings ask for this very key
 }
 
-// load reads key files and the certificates beside them. The files
+// keysOf returns the cache of an identity's own key files.
+func (t *Transport) keysOf(identity string) *keyFiles {
+	keys, _ := t.identityKeys.Get(identity, func() (*keyFiles, error) { return &keyFiles{passphrases: t.passphrases}, nil })
+	return keys
+}
+
+// loadKeys reads key files and the certificates beside them. The files
 // that it skips are described in notes.
-func (k *keyFiles) load(sources []keySource) (found []userKey, notes []string, err error) {
+func (t *Transport) loadKeys(identity string, sources []keySource) (found []userKey, notes []string, err error) {
 	for _, source := range sources {
+		k := &t.keys
+		// A pipe that is also among the common files could not be read a second time.
+		if !slices.ContainsFunc(sources, func(s keySource) bool { return s.common && s.path == source.path }) {
+			k = t.keysOf(identity)
+		}
 		key, err := k.get(source.path)
 		if !source.required && errors.Is(err, fs.ErrNotExist) {
 			if half, _ := k.get(source.path + ".pub"); half != nil {

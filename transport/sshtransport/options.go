@@ -36,11 +36,12 @@ type options struct {
 	agent       string
 	forward     bool
 
-	knownHosts []string
-	pinned     map[string][]ssh.PublicKey
-	policy     policy
-	legacy     bool
-	dialer     func(ctx context.Context, network, address string) (net.Conn, error)
+	knownHosts   []string
+	pinned       map[string][]ssh.PublicKey
+	hostKeyCheck HostKeyCheck
+	policy       policy
+	legacy       bool
+	dialer       func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 func set(f func(*options)) Option {
@@ -149,9 +150,12 @@ type Credentials struct {
 }
 
 // WithCredentials has fetch called before each dial, for secrets that expire or
-// differ by host. It is called concurrently, for jump hosts too, and should
-// return when its context ends. Its error is an auth error, and nothing is
-// dialed. The default is none.
+// differ by host. It is called concurrently, for jump hosts too, with the values of
+// the dial's context, and should return when that ends. Its error is an auth error,
+// and nothing is dialed. The default is none.
+//
+// Connections are reused. Where the credentials depend on who asks, choose them by
+// the host's Identity, which each of its jump hosts has too, and not by the context.
 func WithCredentials(fetch func(context.Context, inventory.Host) (Credentials, error)) Option {
 	return set(func(o *options) { o.credentials = fetch })
 }

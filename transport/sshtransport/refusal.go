@@ -42,8 +42,8 @@ type refusals struct {
 }
 
 type refusalKey struct {
-	chain       string
-	credentials [sha256.Size]byte
+	identity, chain string
+	credentials     [sha256.Size]byte
 }
 
 // A refusal is a jump host's of our login, or ours of its key.
@@ -65,22 +65,21 @@ func (rs *refusals) record(h *handshake, err *transport.Error) {
 	}
 	rs.failures.update(h.route.endpoint(), func(n int) int { return n + 1 })
 	if h.route.name != "" {
-		rs.jumps.update(refusalKey{h.route.chain, h.credentials}, func(refusal) refusal { return r })
+		rs.jumps.update(refusalKey{h.route.host.Identity, h.route.chain, h.credentials}, func(refusal) refusal { return r })
 	}
 }
 
 // recall returns the error that h would end with, if a recent handshake tells.
 // A host key is checked again, so trust that was added since counts at once.
 func (rs *refusals) recall(ctx context.Context, h *handshake) *transport.Error {
-	r := rs.jumps.get(refusalKey{h.route.chain, h.credentials})
+	r := rs.jumps.get(refusalKey{h.route.host.Identity, h.route.chain, h.credentials})
 	switch {
 	case r.login != nil:
 		return at(r.login, r.login.Phase, r.login.Effect)
 	case r.hostKey != nil:
 		transport.Enter(ctx, transport.PhaseHandshake, h.route.via())
-		if _, err := h.trust.check(ctx, r.hostKey); err != nil && ctx.Err() == nil {
-			return notStarted(transport.ErrHostKey, transport.PhaseHandshake, err)
-		}
+		_, err := h.trust.check(ctx, r.hostKey)
+		return err
 	}
 	return nil
 }
@@ -109,6 +108,12 @@ func (m *recent[K, V]) get(key K) V {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.entries[key].current()
+}
+
+func (m *recent[K, V]) deleteFunc(del func(K) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.entries, func(key K, _ recentEntry[V]) bool { return del(key) })
 }
 
 func (e recentEntry[V]) current() (value V) {

@@ -42,7 +42,7 @@ func (t *Transport) Resolve(ctx context.Context, host inventory.Host) (Settings,
 			return nil, resolveError(ctx, err)
 		}
 		found.Store(t.describe(host, &s))
-		r, err := t.newRoute(ctx, host, &s, args.ConfigFile, 0)
+		r, err := t.newRoute(ctx, host, host, &s, args.ConfigFile, 0)
 		if err != nil {
 			return nil, resolveError(ctx, err)
 		}
@@ -88,7 +88,7 @@ func (t *Transport) Endpoint(ctx context.Context, host inventory.Host) (string, 
 		}
 		for hop := r; hop != nil; hop = hop.jump {
 			required := slices.DeleteFunc(slices.Clone(hop.keys), func(k keySource) bool { return !k.required })
-			if _, _, err := t.keys.load(required); err != nil {
+			if _, _, err := t.loadKeys(host.Identity, required); err != nil {
 				return "", configError(err)
 			}
 		}
@@ -105,7 +105,7 @@ func (t *Transport) route(ctx context.Context, host inventory.Host) (*route, *tr
 	if err != nil {
 		return nil, resolveError(ctx, err)
 	}
-	r, err := t.newRoute(ctx, host, &s, args.ConfigFile, 0)
+	r, err := t.newRoute(ctx, host, host, &s, args.ConfigFile, 0)
 	if err != nil {
 		return nil, resolveError(ctx, err)
 	}

@@ -23,11 +23,13 @@ const maxHops = 16
 // A route is everything that one dial needs to know of a host.
 type route struct {
 	host     inventory.Host
+	target   inventory.Host // host, or for a jump host the one being dialed
+	owner    *route         // if the dial is to share nothing, its target's route
 	settings *sshconfig.Settings
 
 	jump  *route // the last jump host on the way
 	name  string // if this is a jump host, what errors call it
-	chain string // if this is a jump host, the key under which its connection is shared
+	chain string // if this is a jump host, its settings and those of the hops before it
 	proxy string // the ProxyCommand, expanded
 	bind  net.Addr
 
@@ -38,11 +40,11 @@ type route struct {
 	algorithms   algorithms
 }
 
-func (t *Transport) newRoute(ctx context.Context, host inventory.Host, s *sshconfig.Settings, configFile string, depth int) (*route, error) {
+func (t *Transport) newRoute(ctx context.Context, host, target inventory.Host, s *sshconfig.Settings, configFile string, depth int) (*route, error) {
 	if err := s.Err(); err != nil {
 		return nil, err
 	}
-	r := &route{host: host, settings: s, keys: t.keySources(host, s), methods: loginMethods(s)}
+	r := &route{host: host, target: target, settings: s, keys: t.keySources(host, s), methods: loginMethods(s)}
 	var err error
 	r.algorithms, err = t.algorithms.configured(s)
 	if err != nil {
@@ -53,7 +55,7 @@ func (t *Transport) newRoute(ctx context.Context, host inventory.Host, s *sshcon
 	}
 	switch {
 	case len(s.Jumps) > 0:
-		r.jump, err = t.jumpRoute(ctx, s.Jumps, configFile, depth+1)
+		r.jump, err = t.jumpRoute(ctx, target, s.Jumps, configFile, depth+1)
 	case s.ProxyCommand != "":
 		cmd, err := s.ProxyCmd()
 		if err != nil {
@@ -72,7 +74,7 @@ func (t *Transport) newRoute(ctx context.Context, host inventory.Host, s *sshcon
 
 // jumpRoute resolves the last of hops as ssh does: by the same files, and with
 // none of the settings of the host behind it.
-func (t *Transport) jumpRoute(ctx context.Context, hops []sshconfig.Hop, configFile string, depth int) (*route, error) {
+func (t *Transport) jumpRoute(ctx context.Context, target inventory.Host, hops []sshconfig.Hop, configFile string, depth int) (*route, error) {
 	hop := hops[len(hops)-1]
 	if depth > maxHops {
 		return nil, fmt.Errorf("more than %d jump hosts: %s may be reached through itself", maxHops, hop.Host)
@@ -94,7 +96,8 @@ func (t *Transport) jumpRoute(ctx context.Context, hops []sshconfig.Hop, configF
 	if err != nil {
 		return nil, fmt.Errorf("jump host %s: %w", hop.Host, err)
 	}
-	r, err := t.newRoute(ctx, inventory.Host{Name: hop.Host, Address: s.HostName, Port: s.Port, User: s.User}, &s, configFile, depth)
+	host := inventory.Host{Name: hop.Host, Address: s.HostName, Port: s.Port, User: s.User, Identity: target.Identity}
+	r, err := t.newRoute(ctx, host, target, &s, configFile, depth)
 	if err != nil {
 		if depth == 1 {
 			err = fmt.Errorf("jump host %s: %w", hop.Host, err)
@@ -109,18 +112,20 @@ func (t *Transport) jumpRoute(ctx context.Context, hops []sshconfig.Hop, configF
 	return r, nil
 }
 
-func (t *Transport) required(paths ...string) (sources []keySource) {
-	for _, path := range paths {
-		if path != "" {
-			sources = append(sources, keySource{path: t.expandHome(path), required: true})
-		}
+// commonKeys lists the files of WithKeyFiles.
+func (t *Transport) commonKeys() (sources []keySource) {
+	for _, path := range t.keyFiles {
+		sources = append(sources, keySource{path: t.expandHome(path), required: true, common: true})
 	}
 	return sources
 }
 
 // keySources lists the key files in order, the host's own first.
 func (t *Transport) keySources(host inventory.Host, s *sshconfig.Settings) []keySource {
-	sources := append(t.required(host.KeyFile), t.required(t.keyFiles...)...)
+	sources := t.commonKeys()
+	if host.KeyFile != "" {
+		sources = slices.Insert(sources, 0, keySource{path: t.expandHome(host.KeyFile), required: true})
+	}
 	for _, path := range s.IdentityFiles {
 		sources = append(sources, keySource{path: path})
 	}
@@ -183,6 +188,16 @@ func (r *route) endpoint() string {
 	}
 	return r.hostPort()
 }
+
+func (r *route) server() Server {
+	s := Server{Host: r.host, Address: r.hostPort(), Jump: r.name != "", Target: r.target}
+	if r.jump != nil {
+		s.Via = r.jump.name
+	}
+	return s
+}
+
+func (r *route) jumpKey() jumpKey { return jumpKey{r.host.Identity, r.chain, r.owner} }
 
 // via names the jump host that r is, or else the one that it is behind.
 func (r *route) via() string {

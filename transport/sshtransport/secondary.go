@@ -89,6 +89,9 @@ func (c *conn) openSecondary(ctx context.Context, req request) (*channel, *trans
 // dialSecondary returns a further connection to c's host, already reserved. It
 // shares c's watches, and closes with c.
 func (c *conn) dialSecondary(ctx context.Context) (*conn, *transport.Error) {
+	if c.unshared {
+		ctx = transport.WithoutSharing(ctx)
+	}
 	var p *conn
 	err := retryWhileBusy(ctx, func() (err *transport.Error) {
 		p, err = c.transport.dial(transport.WithTrace(ctx, nil), c.host)

@@ -16,20 +16,22 @@ import (
 )
 
 // A Transport connects to hosts over SSH. It implements [transport.Transport],
-// [transport.Resolver] and [io.Closer], and is safe for concurrent use.
+// [transport.Resolver], [transport.Sharer] and [io.Closer], and is safe for
+// concurrent use.
 type Transport struct {
 	options
 	home        string
 	agentSocket string // the user's, if opted in
 	algorithms  algorithms
 
-	config   memo.Map[struct{}, *sshconfig.Config]
-	args     memo.Map[string, sshconfig.Args]
-	keys     keyFiles
-	known    hostkeys.Cache
-	jumps    jumps
-	refusals refusals
-	reaper   proctree.Reaper
+	config       memo.Map[struct{}, *sshconfig.Config]
+	args         memo.Map[string, sshconfig.Args]
+	identityKeys memo.Map[string, *keyFiles]
+	keys         keyFiles
+	known        hostkeys.Cache
+	jumps        jumps
+	refusals     refusals
+	reaper       proctree.Reaper
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -56,7 +58,7 @@ func New(opts ...Option) (*Transport, error) {
 	t.algorithms = defaultAlgorithms(t.legacy)
 	t.keys.passphrases = t.passphrases
 	t.jumps.transport = t
-	if _, _, err := t.keys.load(t.required(t.keyFiles...)); err != nil {
+	if _, _, err := t.loadKeys("", t.commonKeys()); err != nil {
 		return nil, configError(err)
 	}
 	if t.configFile != "" {

@@ -12,16 +12,19 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/openssh/hostkeys"
 	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// A trust decides on one host's key.
+// A trust decides on one server's key, by the first of pins, verify and policy that is set.
 type trust struct {
+	server     Server
 	algorithms []string // the host key algorithms to offer
-	policy     policy
 	pins       []ssh.PublicKey
+	verify     func(context.Context, Server, ssh.PublicKey) error
+	policy     policy
 	store      *hostkeys.Store
 	name       string
 	port       int
@@ -29,16 +32,20 @@ type trust struct {
 
 func (t *Transport) trust(ctx context.Context, r *route) (*trust, *transport.Error) {
 	s := r.settings
-	tr := &trust{algorithms: r.algorithms.HostKeys, policy: t.policyFor(s), pins: t.pinned[r.host.Name], name: s.HostName, port: s.Port}
+	tr := &trust{
+		server: r.server(), algorithms: r.algorithms.HostKeys, pins: t.pinned[r.host.Name], verify: t.hostKeyCheck.Verify,
+		policy: t.policyFor(s), name: s.HostName, port: s.Port,
+	}
 	if tr.pins != nil {
-		pinned := slices.DeleteFunc(slices.Clone(tr.algorithms), func(algorithm string) bool {
-			if algorithm == ssh.KeyAlgoRSASHA256 || algorithm == ssh.KeyAlgoRSASHA512 {
-				algorithm = ssh.KeyAlgoRSA
-			}
-			return !slices.ContainsFunc(tr.pins, func(pin ssh.PublicKey) bool { return bareKey(pin).Type() == algorithm })
-		})
-		tr.algorithms = prefer(tr.algorithms, pinned...)
+		var types []string
+		for _, pin := range tr.pins {
+			types = append(types, bareKey(pin).Type())
+		}
+		tr.preferTypes(types)
 		return tr, nil
+	}
+	if tr.verify != nil {
+		return tr, tr.askKeyTypes(ctx, t.hostKeyCheck.KeyTypes, r.via())
 	}
 	if tr.policy == policyInsecure {
 		return tr, nil
@@ -60,6 +67,31 @@ func (t *Transport) trust(ctx context.Context, r *route) (*trust, *transport.Err
 		return nil, resolveError(ctx, err)
 	}
 	return tr, nil
+}
+
+// preferTypes moves the algorithms for these types of key to the front.
+func (tr *trust) preferTypes(types []string) {
+	keyType := strings.NewReplacer(ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSA).Replace
+	known := slices.DeleteFunc(slices.Clone(tr.algorithms), func(algorithm string) bool { return !slices.Contains(types, keyType(algorithm)) })
+	tr.algorithms = prefer(tr.algorithms, known...)
+}
+
+func (tr *trust) askKeyTypes(ctx context.Context, keyTypes func(context.Context, Server) ([]string, error), via string) *transport.Error {
+	if keyTypes == nil {
+		return nil
+	}
+	transport.Enter(ctx, transport.PhaseHandshake, via)
+	types, err := keyTypes(ctx, tr.server)
+	switch {
+	case ctx.Err() != nil:
+		e := abort.Error(ctx, transport.PhaseHandshake, transport.NotStarted)
+		e.Err = fmt.Errorf("%w while waiting for the types of the host's keys", e.Err)
+		return e
+	case err != nil:
+		return notStarted(transport.ErrHostKey, transport.PhaseHandshake, fmt.Errorf("fetching the types of the host's keys: %w", err))
+	}
+	tr.preferTypes(types)
+	return nil
 }
 
 func (t *Transport) policyFor(s *sshconfig.Settings) policy {
@@ -107,10 +139,52 @@ func (t *Transport) knownFiles(s *sshconfig.Settings) []string {
 
 // check returns an error if key is refused. A key that is let through though it
 // has changed is not trusted.
-func (tr *trust) check(ctx context.Context, key ssh.PublicKey) (trusted bool, err error) {
+func (tr *trust) check(ctx context.Context, key ssh.PublicKey) (trusted bool, _ *transport.Error) {
+	var reason HostKeyReason
+	var err, panicked error
 	switch {
 	case tr.pins != nil:
-		return true, tr.checkPins(key)
+		trusted, reason, err = true, HostKeyChanged, tr.checkPins(key)
+	case tr.verify != nil:
+		trusted, reason = true, HostKeyRejected
+		func() {
+			defer recovered(&panicked) // this is x/crypto's goroutine
+			err = tr.verify(ctx, tr.server, key)
+		}()
+	default:
+		trusted, err = tr.checkKnownHosts(ctx, key)
+		reason = reasonOf(err)
+	}
+	switch {
+	case panicked != nil:
+		return false, notStarted(transport.ErrLocal, transport.PhaseHandshake, panicked)
+	case ctx.Err() != nil:
+		return false, abort.Error(ctx, transport.PhaseHandshake, transport.NotStarted)
+	case err == nil:
+		return trusted, nil
+	case reason != "":
+		err = &HostKeyError{Server: tr.server, Key: key, Reason: reason, Err: err}
+	}
+	return false, notStarted(transport.ErrHostKey, transport.PhaseHandshake, err)
+}
+
+// reasonOf returns "" for an error that is no verdict on the key, such as an unreadable file.
+func reasonOf(err error) HostKeyReason {
+	switch {
+	case errors.Is(err, hostkeys.ErrUnknown):
+		return HostKeyUnknown
+	case errors.Is(err, hostkeys.ErrChanged):
+		return HostKeyChanged
+	case errors.Is(err, hostkeys.ErrRevoked):
+		return HostKeyRevoked
+	case errors.Is(err, hostkeys.ErrBadCertificate), errors.Is(err, hostkeys.ErrWeakKey):
+		return HostKeyInvalid
+	}
+	return ""
+}
+
+func (tr *trust) checkKnownHosts(ctx context.Context, key ssh.PublicKey) (trusted bool, err error) {
+	switch {
 	case tr.policy == policyInsecure:
 		return true, nil
 	case tr.policy == policyAcceptNew:

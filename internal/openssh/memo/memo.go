@@ -27,9 +27,14 @@ func (m *Map[K, V]) Get(key K, compute func() (V, error)) (V, error) {
 	m.mu.Unlock()
 	v, err := value()
 	if err != nil {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.values, key)
+		m.Delete(key)
 	}
 	return v, err
+}
+
+// Delete forgets key's value.
+func (m *Map[K, V]) Delete(key K) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.values, key)
 }
