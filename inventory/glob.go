@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/inhaul/inhaul/internal/ansible/jinja"
 )
 
 // compileTerm compiles a glob, which must match a whole name, or a ~regular
@@ -14,8 +16,7 @@ func compileTerm(term string) (*regexp.Regexp, error) {
 	if !ok {
 		return regexp.Compile(globExpr([]rune(term)))
 	}
-	// Two spellings that Python has and Go lacks. An escaped backslash is neither.
-	expr = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\Z`, `\z`, `{,`, `{0,`).Replace(expr)
+	expr = jinja.GoSyntax(expr)
 	// Compiled alone first, since the wrapping would make "a)(b" valid.
 	if _, err := regexp.Compile(expr); err != nil {
 		return nil, err

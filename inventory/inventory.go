@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/inhaul/inhaul/internal/ansible/jinja"
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
@@ -23,6 +24,7 @@ type Inventory struct {
 	playbookDir string
 	lockedFile  string // the first that was skipped for want of a vault password
 	warnings    []string
+	templates   jinja.Cache
 	options     sync.Map // text to *sshOptions
 	decrypted   sync.Map // vardata.Vault to func() (Secret, error)
 }
@@ -55,7 +57,7 @@ type group struct {
 	depth    int // of the longest path from "all"
 
 	members     func() []*node // its descendants' hosts too
-	memberNames func() []any
+	memberNames func() *jinja.NameList
 }
 
 // An edge leads to a related group, and remembers where that was declared.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/inhaul/inhaul/internal/ansible/jinja"
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
@@ -24,13 +25,7 @@ func (d *inventoryData) link() error {
 	d.addLocalhost()
 	for _, g := range d.groups {
 		g.members = sync.OnceValue(g.collectMembers)
-		g.memberNames = sync.OnceValue(func() []any {
-			names := make([]any, len(g.members()))
-			for i, n := range g.members() {
-				names[i] = vardata.Unsafe(n.name)
-			}
-			return names
-		})
+		g.memberNames = sync.OnceValue(g.collectNames)
 		if d.nodeNamed[g.name] != nil {
 			d.warn("%q names both a host and a group: variables on the host's line may go to the group", g.name)
 		}
@@ -217,6 +212,15 @@ func (g *group) collectMembers() []*node {
 		}
 	}
 	return members
+}
+
+// collectNames returns g's members as templates read them.
+func (g *group) collectNames() *jinja.NameList {
+	names, positions := make([]any, len(g.members())), make(map[string]int, len(g.members()))
+	for i, n := range g.members() {
+		names[i], positions[n.name] = vardata.Unsafe(n.name), i+1
+	}
+	return &jinja.NameList{Names: names, Index: func(name string) int { return positions[name] - 1 }}
 }
 
 // finish returns the inventory, which nothing changes from here on.

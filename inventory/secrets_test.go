@@ -144,3 +144,12 @@ func TestAHostIsReadFromJSONButNotItsRedactedPassword(t *testing.T) {
 		t.Errorf("got %#v, %v; want %#v", again, err, host)
 	}
 }
+
+func TestAPasswordInABranchThatIsNotTakenNeverShows(t *testing.T) {
+	h := hostWith(t, vars{
+		"ansible_password": "{{ 'a' if true else other | trim }}", "other": "{{ inner }}", "inner": marker,
+		"ansible_user": "{{ 'u' if ansible_password is match('a') else 'v' }}",
+	})
+	checkHidden(t, h.Vars())
+	equal(t, "a setting that depends on a password", h.Redacted().User, "<redacted>")
+}

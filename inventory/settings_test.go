@@ -71,20 +71,20 @@ func TestAHostThatCannotBeResolvedNamesTheVariable(t *testing.T) {
 		return v
 	}
 	for want, v := range map[string]vars{
-		`ansible_connection: "winrm" is not a supported`:    {"ansible_connection": "winrm"},
-		`ansible_port: "ssh" is not a number between 1 and`: {"ansible_port": "ssh"},
-		`ansible_become: "maybe" is not true or false`:      {"ansible_become": "maybe"},
-		`ansible_user: "a\nb" has a control character`:      {"ansible_user": "a\nb"},
-		`ansible_host: hostvars["x"] is undefined`:          {"ansible_host": "{{ hostvars.x.y }}"},
-		"ansible_host: the value is empty":                  {"ansible_host": ""},
-		"ansible_host: the template is not supported":       {"ansible_host": "{{ 'a' | upper | default('b') }}"},
-		"ansible_user: the template is not supported":       {"ansible_user": "{{ lookup('pipe', 'id') }}"},
-		"ansible_port: the template is not supported":       {"ansible_port": "{% if x %}1{% endif %}"},
-		"ansible_user: templates refer to each other":       {"ansible_user": "{{ a }}", "a": []any{"{{ a }}"}},
-		"ansible_user: more than 10000 templates":           doubling(50, ""),
-		"ansible_user: templates give more than":            doubling(12, fmt.Sprintf("%1000d", 0)),
-		"ansible_ssh_extra_args: ":                          {"ansible_ssh_extra_args": "-p"},
-		"ansible_become_user: x is undefined":               {"ansible_become": true, "ansible_become_user": "{{ x }}"},
+		`ansible_connection: "winrm" is not a supported`:     {"ansible_connection": "winrm"},
+		`ansible_port: "ssh" is not a number between 1 and`:  {"ansible_port": "ssh"},
+		`ansible_become: "maybe" is not true or false`:       {"ansible_become": "maybe"},
+		`ansible_user: "a\nb" has a control character`:       {"ansible_user": "a\nb"},
+		`ansible_host: hostvars["x"] is undefined`:           {"ansible_host": "{{ hostvars.x.y }}"},
+		"ansible_host: the value is empty":                   {"ansible_host": ""},
+		`ansible_host: the filter "ipaddr" is not supported`: {"ansible_host": "{{ x | ipaddr | default('b') }}"},
+		`ansible_user: the lookup "pipe" is not supported`:   {"ansible_user": "{{ lookup('pipe', 'id') }}"},
+		`ansible_port: the statement "include" is not`:       {"ansible_port": "{% include 'x' %}"},
+		"ansible_user: templates refer to each other":        {"ansible_user": "{{ a }}", "a": []any{"{{ a }}"}},
+		"ansible_user: more than 10000 templates":            doubling(50, ""),
+		"ansible_user: templates give more than":             doubling(12, fmt.Sprintf("%1000d", 0)),
+		"ansible_ssh_extra_args: ":                           {"ansible_ssh_extra_args": "-p"},
+		"ansible_become_user: x is undefined":                {"ansible_become": true, "ansible_become_user": "{{ x }}"},
 	} {
 		wantError(t, hostWith(t, v).Validate(), want)
 	}
@@ -181,4 +181,12 @@ func TestBuilderMistakes(t *testing.T) {
 		_, err := b.Build()
 		wantError(t, err, want)
 	}
+}
+
+// A search of the list would pass the limit on steps.
+func TestAGroupIsSearchedInOneStep(t *testing.T) {
+	inv := files{"h": "[web]\nw[1:9999]\n[web:vars]\n" +
+		`ansible_port="{% for i in range(99) if inventory_hostname in groups.web %}{% endfor %}{{ 1 + groups.web.index(inventory_hostname) }}"`,
+	}.mustLoad(t, "h")
+	equal(t, "port", host(t, inv, "w9999").Port, 9999)
 }

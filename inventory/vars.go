@@ -37,26 +37,42 @@ func (h Host) Vars() map[string]any {
 			vars[e.Key] = e.Value
 		}
 	}
-	passwordInputs := readRecorder{node: n, read: map[string]bool{}}
-	for name, v := range vars {
-		if isPassword(name) {
-			r := n.inv.renderer()
-			r.Decrypt = func(vardata.Vault) (string, error) { return "", nil }
-			_, _ = r.Render(v, passwordInputs) // only what it reads matters
-		}
-	}
+	passwordInputs := n.passwordInputs(vars)
 	for name, v := range vars {
 		_, encrypted := v.(vardata.Vault)
 		switch {
 		case isMagic(name):
 			delete(vars, name)
-		case v != nil && isPassword(name), passwordInputs.read[name] && !encrypted:
+		case v != nil && isPassword(name), passwordInputs[name] && !encrypted:
 			vars[name] = toSecret(v)
 		default:
 			vars[name] = vardata.Plain(v, toSecret)
 		}
 	}
 	return vars
+}
+
+// passwordInputs returns the names that the templates of the passwords among vars
+// mention, directly or through other variables.
+func (n *node) passwordInputs(vars map[string]any) map[string]bool {
+	var queue []string
+	for name := range vars {
+		if isPassword(name) {
+			queue = append(queue, name)
+		}
+	}
+	inputs := map[string]bool{}
+	mention := func(name string) {
+		if !inputs[name] {
+			inputs[name], queue = true, append(queue, name)
+		}
+	}
+	for i := 0; i < len(queue); i++ {
+		r := n.inv.renderer()
+		r.Decrypt, r.Mention = func(vardata.Vault) (string, error) { return "", nil }, mention
+		_, _ = r.Render(vars[queue[i]], n) // only what it mentions matters
+	}
+	return inputs
 }
 
 // Var returns one of h's variables with its templates rendered and its vault
@@ -110,7 +126,7 @@ func (n *node) render(v any) (value any, secret bool, err error) {
 }
 
 func (inv *Inventory) renderer() *jinja.Renderer {
-	return &jinja.Renderer{Env: inv.env, Decrypt: inv.decrypt}
+	return &jinja.Renderer{Env: inv.env, Decrypt: inv.decrypt, Cache: &inv.templates}
 }
 
 func (inv *Inventory) env(name string) (value string, ok bool, err error) {
@@ -190,15 +206,4 @@ type hostvarsScope struct{ inv *Inventory }
 func (s hostvarsScope) Lookup(name string) (any, bool) {
 	n := s.inv.find(name)
 	return n, n != nil
-}
-
-// A readRecorder is a host's scope that notes which names are read.
-type readRecorder struct {
-	node *node
-	read map[string]bool
-}
-
-func (r readRecorder) Lookup(name string) (any, bool) {
-	r.read[name] = true
-	return r.node.Lookup(name)
 }

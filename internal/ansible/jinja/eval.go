@@ -1,146 +1,223 @@
 package jinja
 
 import (
-	"encoding/json"
-	"errors"
-	"strconv"
+	"fmt"
 
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
-func (e literal) eval(*Renderer, Scope) (ref, error) { return ref{value: e.value}, nil }
-
-func (e variable) eval(r *Renderer, scope Scope) (ref, error) {
-	if e.name == "omit" {
-		return ref{}, ErrOmit
-	}
-	v, ok := scope.Lookup(e.name)
-	if !ok {
-		return ref{}, r.undefined(e)
-	}
-	return r.open(ref{v, scope})
+// An expr is one of the types below, or an [invocation]. Its value is open:
+// only the items of a collection may still be templates.
+type expr interface {
+	eval(*Renderer, frame) ref
 }
 
-func (e subscript) eval(r *Renderer, scope Scope) (ref, error) {
-	of, err := e.of.eval(r, scope)
-	if err != nil {
-		return ref{}, err
+type (
+	literal  struct{ value any }
+	variable string
+	list     []expr
+	// A tuple is a list, except that % takes it as its arguments.
+	tuple   []expr
+	mapping [][2]expr
+	// A subscript is of[key] or of.key.
+	subscript struct{ of, key expr }
+	// A slice is of[start:stop:step]. Any bound may be nil.
+	slice struct {
+		of     expr
+		bounds [3]expr
 	}
-	key, err := e.key.eval(r, scope)
-	if err != nil {
-		return ref{}, err
+	// A conditional is "then if condition else otherwise". The last may be nil.
+	conditional struct{ then, condition, otherwise expr }
+	negation    struct{ of expr }
+	signed      struct {
+		minus bool
+		of    expr
 	}
-	item, ok := itemOf(of, key.value)
-	if !ok {
-		return ref{}, r.undefined(e)
+	binary struct {
+		operator    string
+		left, right expr
 	}
-	return r.open(item)
+	// A comparison is a chain such as a < b <= c.
+	comparison struct {
+		first     expr
+		operators []string
+		operands  []expr
+	}
+)
+
+func (r *Renderer) eval(e expr, f frame) ref {
+	r.spend(1)
+	return e.eval(r, f)
 }
 
-func itemOf(of ref, key any) (item ref, ok bool) {
-	item.scope = of.scope
-	name, scalar := vardata.Text(key)
-	if !scalar {
-		return item, false
-	}
-	switch v := of.value.(type) {
-	case Scope:
-		item.scope = v
-		item.value, ok = v.Lookup(name)
-	case *vardata.Map:
-		item.value, ok = v.Get(name)
-	case []any:
-		if i, found := index(key, len(v)); found && 0 <= i && i < len(v) {
-			item.value, ok = v[i], true
+func (e literal) eval(*Renderer, frame) ref { return ref{value: e.value} }
+
+func (e variable) eval(r *Renderer, f frame) ref {
+	for l := f.locals; l != nil; l = l.next {
+		r.spend(1)
+		if l.name == string(e) {
+			return l.value
 		}
-	case string, vardata.Unsafe:
-		text, _ := vardata.Text(v)
-		runes := []rune(text)
-		if i, found := index(key, len(runes)); found && 0 <= i && i < len(runes) {
-			item.value, ok = vardata.Unsafe(runes[i]), true
+	}
+	if e == "omit" {
+		return ref{value: omitted{}}
+	}
+	if v, ok := f.scope.Lookup(string(e)); ok {
+		return r.open(ref{value: v, scope: f.scope})
+	}
+	if e == "vars" {
+		return ref{value: f.scope}
+	}
+	return r.undefinedf("%s", string(e))
+}
+
+func (e list) eval(r *Renderer, f frame) ref {
+	items := make([]any, len(e))
+	for i, item := range e {
+		items[i] = r.eval(item, f)
+	}
+	return ref{value: items}
+}
+
+func (e tuple) eval(r *Renderer, f frame) ref { return list(e).eval(r, f) }
+
+func (e mapping) eval(r *Renderer, f frame) ref {
+	m := vardata.NewMap(len(e))
+	for _, pair := range e {
+		r.put(m, r.eval(pair[0], f), r.eval(pair[1], f))
+	}
+	return ref{value: m}
+}
+
+func (e subscript) eval(r *Renderer, f frame) ref {
+	of := r.eval(e.of, f)
+	if isDeferred(of) {
+		return of
+	}
+	if item, ok := r.item(of, r.eval(e.key, f)); ok {
+		return item
+	}
+	return r.undefinedf("%s", describe(e))
+}
+
+// describe writes the path that e reads.
+func describe(e expr) string {
+	switch e := e.(type) {
+	case variable:
+		return string(e)
+	case subscript:
+		return describe(e.of) + "[" + describe(e.key) + "]"
+	case literal:
+		if text, ok := e.value.(vardata.Unsafe); ok {
+			return fmt.Sprintf("%.80q", text)
 		}
+		text, _ := vardata.Text(e.value)
+		return text
 	}
-	return item, ok
+	return "…"
 }
 
-// index returns key as an index, counting a negative one from the end.
-func index(key any, length int) (int, bool) {
-	n, _ := key.(json.Number)
-	i, err := strconv.Atoi(string(n))
-	if i < 0 {
-		i += length
+func (e slice) eval(r *Renderer, f frame) ref {
+	of := r.eval(e.of, f)
+	if isDeferred(of) {
+		return of
 	}
-	return i, err == nil
-}
-
-func (e slice) eval(r *Renderer, scope Scope) (ref, error) {
-	of, err := e.of.eval(r, scope)
-	if err != nil {
-		return ref{}, err
-	}
-	switch v := of.value.(type) {
-	case []any:
-		from, to, err := e.bounds(r, scope, len(v))
-		return ref{v[from:to], of.scope}, err
-	case string, vardata.Unsafe:
-		text, _ := vardata.Text(v)
-		runes := []rune(text)
-		from, to, err := e.bounds(r, scope, len(runes))
-		return ref{value: vardata.Unsafe(runes[from:to])}, err
-	}
-	return ref{}, errors.New("only text and lists can be sliced")
-}
-
-func (e slice) bounds(r *Renderer, scope Scope, length int) (from, to int, err error) {
-	bounds := [2]int{0, length}
-	for i, bound := range [2]expr{e.from, e.to} {
+	var bounds [3]*int
+	for i, bound := range e.bounds {
 		if bound == nil {
 			continue
 		}
-		x, err := bound.eval(r, scope)
-		if err != nil {
-			return 0, 0, err
+		if x := r.eval(bound, f); x.value != nil {
+			bounds[i] = new(integer(x))
 		}
-		n, ok := index(x.value, length)
-		if !ok {
-			return 0, 0, errors.New("the bounds of a slice must be whole numbers")
-		}
-		bounds[i] = min(max(n, 0), length)
 	}
-	return bounds[0], max(bounds[0], bounds[1]), nil
+	if items, ok := of.value.([]any); ok {
+		return of.child(sliceOf(r, items, bounds))
+	}
+	if _, ok := asText(of); !ok {
+		failf("only text and lists can be sliced")
+	}
+	return r.newText(string(sliceOf(r, []rune(r.text(of)), bounds)))
 }
 
-func (e fallback) eval(r *Renderer, scope Scope) (ref, error) {
-	x, err := e.of.eval(r, scope)
-	replace := errors.Is(err, ErrUndefined)
-	if err == nil && e.ifFalse != nil && !vardata.Truthy(x.value) {
-		ifFalse, err := e.ifFalse.eval(r, scope)
-		if err != nil {
-			return ref{}, err
+// sliceOf slices as Python does. The bounds are start, stop and step.
+func sliceOf[T any](r *Renderer, items []T, bounds [3]*int) []T {
+	n, step := len(items), 1
+	if bounds[2] != nil {
+		step = max(-n-1, min(*bounds[2], n+1))
+	}
+	low, high := 0, n
+	ends := [2]int{low, high}
+	if step < 0 {
+		low, high = -1, n-1
+		ends = [2]int{high, low}
+	}
+	for i, bound := range bounds[:2] {
+		if bound != nil {
+			ends[i] = max(low, min(fromEnd(*bound, n), high))
 		}
-		replace = vardata.Truthy(ifFalse.value)
 	}
-	if !replace {
-		return x, err
+	switch step {
+	case 0:
+		failf("the step of a slice is zero")
+	case 1:
+		return items[ends[0]:max(ends[0], ends[1])]
 	}
-	return orEmpty(e.value).eval(r, scope)
+	picked := []T{}
+	for i := ends[0]; step > 0 && i < ends[1] || step < 0 && i > ends[1]; i += step {
+		r.spend(1)
+		picked = append(picked, items[i])
+	}
+	return picked
 }
 
-func (e envLookup) eval(r *Renderer, scope Scope) (ref, error) {
-	name, err := r.evalText(e.name, scope)
-	if err != nil {
-		return ref{}, err
+func (e conditional) eval(r *Renderer, f frame) ref {
+	switch {
+	case truthy(r.eval(e.condition, f)):
+		return r.eval(e.then, f)
+	case e.otherwise != nil:
+		return r.eval(e.otherwise, f)
 	}
-	value, ok, err := r.Env(name)
-	if ok || err != nil {
-		return ref{value: vardata.Unsafe(value)}, err
-	}
-	return orEmpty(e.value).eval(r, scope)
+	return ref{value: deferred{errNoElse}}
 }
 
-func orEmpty(e expr) expr {
-	if e == nil {
-		return literal{vardata.Unsafe("")}
+func (e negation) eval(r *Renderer, f frame) ref { return ref{value: !truthy(r.eval(e.of, f))} }
+
+func (e signed) eval(r *Renderer, f frame) ref {
+	n := numberOf(r.eval(e.of, f))
+	if e.minus {
+		n = n.negated()
 	}
-	return e
+	return n.ref()
+}
+
+func (e binary) eval(r *Renderer, f frame) ref {
+	left := r.eval(e.left, f)
+	if e.operator == "and" || e.operator == "or" {
+		if truthy(left) == (e.operator == "or") {
+			return left
+		}
+		return r.eval(e.right, f)
+	}
+	right := r.eval(e.right, f)
+	if format, ok := asText(left); ok && e.operator == "%" {
+		args := []ref{right}
+		if _, several := e.right.(tuple); several {
+			args = r.items(right)
+		}
+		return r.percentFormat(format, args)
+	}
+	return r.operate(e.operator, left, right)
+}
+
+func (e comparison) eval(r *Renderer, f frame) ref {
+	left := r.eval(e.first, f)
+	for i, operator := range e.operators {
+		right := r.eval(e.operands[i], f)
+		if !r.holds(operator, left, right) {
+			return ref{value: false}
+		}
+		left = right
+	}
+	return ref{value: true}
 }

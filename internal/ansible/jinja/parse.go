@@ -1,42 +1,23 @@
 package jinja
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
-// maxTerms bounds the size, and so the depth, of one template's expressions.
-const maxTerms = 1000
+var endRaw = regexp.MustCompile(`\s*\{%-\s*endraw|\{%\+?\s*endraw`)
 
-// Messages never quote a template, which may be a password that holds "{{".
-var (
-	errUnclosed    = errors.New("a template is not closed")
-	errUnsupported = errors.New("the template is not supported: only variables, attributes, subscripts, " +
-		"default() and lookup('env', …) are")
-)
-
-// An expr is one of the types below.
-type expr interface {
-	eval(*Renderer, Scope) (ref, error)
+// A template is parsed text. It never changes, so renderers can share it.
+type template struct {
+	body      []statement
+	variables []string // the names that it mentions
+	newlines  int      // how many its text ends in
+	err       error    // why it could not be parsed
 }
-
-type (
-	literal  struct{ value any }
-	variable struct{ name string }
-	// A subscript is of[key] or of.key.
-	subscript struct{ of, key expr }
-	// A slice is of[from:to]; either bound may be nil.
-	slice struct{ of, from, to expr }
-	// A fallback is of | default(value, ifFalse).
-	fallback struct{ of, value, ifFalse expr }
-	// An envLookup is lookup('env', name, default=value).
-	envLookup struct{ name, value expr }
-)
 
 // IsTemplate reports whether text has anything to render.
 func IsTemplate(text string) bool { return indexTag(text) >= 0 }
@@ -50,240 +31,191 @@ func indexTag(text string) int {
 	return -1
 }
 
-// A parser keeps its first error and then sees only the end of its input, so
-// that the grammar need not check each step.
-type parser struct {
-	rest  string
-	terms int
-	err   error
+func trailingNewlines(text string) int { return len(text) - len(strings.TrimRight(text, "\n")) }
+
+func parseTemplate(text string) *template {
+	t := parse(strings.TrimSuffix(text, "\n"), func(p *parser) []statement {
+		body, _ := p.body()
+		return body
+	})
+	t.newlines = trailingNewlines(text)
+	return t
 }
 
-// parse returns the literal text and the expressions of a template, in order.
-func parse(text string) ([]expr, error) {
-	var parts []expr
+func parseExpression(text string) *template {
+	return parse(text, func(p *parser) []statement {
+		p.escapes = true
+		e := p.tuple()
+		if p.next() != "" {
+			fail(errSyntax)
+		}
+		return []statement{output{e}}
+	})
+}
+
+func parse(text string, grammar func(*parser) []statement) (t *template) {
+	t = new(template)
 	p := parser{rest: text}
-	for p.rest != "" {
-		i := indexTag(p.rest)
-		if i < 0 {
-			return append(parts, literal{vardata.Unsafe(p.rest)}), nil
+	defer func() { t.variables = p.variables }()
+	defer catch(&t.err)
+	t.body = grammar(&p)
+	return t
+}
+
+// body reads statements up to a tag that is one of ends, and returns the tag's
+// name. The rest of that tag is unread. Without ends, it reads to the end of the text.
+func (p *parser) body(ends ...string) (body []statement, end string) {
+	for {
+		text, tag := p.textBeforeTag()
+		if text != "" {
+			body = append(body, output{literal{vardata.Unsafe(text)}})
 		}
-		before, kind := p.rest[:i], p.rest[i+1]
-		var trim bool
-		if p.rest, trim = strings.CutPrefix(p.rest[i+2:], "-"); trim {
-			before = strings.TrimRightFunc(before, unicode.IsSpace)
-		}
-		if before != "" {
-			parts = append(parts, literal{vardata.Unsafe(before)})
-		}
-		switch kind {
-		case '%':
-			p.fail(errUnsupported)
+		p.escapes = tag == '%'
+		switch tag {
+		case 0:
+			if len(ends) > 0 {
+				fail(errUnclosed)
+			}
+			return body, ""
 		case '#':
-			trim = strings.HasSuffix(p.through("#}"), "-")
+			p.comment()
+		case '{':
+			body = append(body, output{p.tuple()})
+			p.endTag("}}")
 		default:
-			parts = append(parts, p.expression())
-			if trim = p.take("-}}"); !trim {
-				p.need("}}")
+			name := p.word()
+			if slices.Contains(ends, name) {
+				return body, name
 			}
-		}
-		if trim {
-			p.skipSpace()
-		}
-	}
-	return parts, p.err
-}
-
-func (p *parser) fail(err error) {
-	if p.err == nil {
-		p.err = err
-	}
-	p.rest = ""
-}
-
-func (p *parser) skipSpace() { p.rest = strings.TrimLeftFunc(p.rest, unicode.IsSpace) }
-
-func (p *parser) take(token string) (ok bool) {
-	p.skipSpace()
-	p.rest, ok = strings.CutPrefix(p.rest, token)
-	return ok
-}
-
-func (p *parser) need(token string) {
-	if !p.take(token) {
-		p.unexpected()
-	}
-}
-
-func (p *parser) unexpected() {
-	if !strings.Contains(p.rest, "}}") {
-		p.fail(errUnclosed)
-	}
-	p.fail(errUnsupported)
-}
-
-// through returns what comes before end, and consumes both.
-func (p *parser) through(end string) string {
-	text, rest, ok := strings.Cut(p.rest, end)
-	if p.rest = rest; !ok {
-		p.fail(errUnclosed)
-	}
-	return text
-}
-
-// word returns the name or number that comes next, if any.
-func (p *parser) word() string {
-	p.skipSpace()
-	rest := strings.TrimLeftFunc(p.rest, func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) })
-	word := p.rest[:len(p.rest)-len(rest)]
-	p.rest = rest
-	return word
-}
-
-func (p *parser) count() {
-	if p.terms++; p.terms > maxTerms {
-		p.fail(fmt.Errorf("a template has more than %d terms", maxTerms))
-	}
-}
-
-func (p *parser) expression() expr {
-	e := p.primary()
-	for ; ; p.count() {
-		switch {
-		case p.take("."):
-			e = subscript{e, p.attribute()}
-		case p.take("["):
-			e = p.brackets(e)
-		default:
-			return p.filters(e)
+			body = append(body, p.statement(name))
 		}
 	}
 }
 
-func (p *parser) filters(e expr) expr {
-	for ; p.take("|"); p.count() {
-		if name := p.dotted(); name != "default" && name != "d" {
-			p.unexpected()
-		}
-		f := fallback{of: e}
-		if p.take("(") {
-			args := p.arguments("default_value", "boolean")
-			f.value, f.ifFalse = args[0], args[1]
-		}
-		e = f
+// textBeforeTag consumes plain text and the opening of the next tag, and returns
+// the opening's second byte, or 0 if there is no tag.
+func (p *parser) textBeforeTag() (text string, tag byte) {
+	i := indexTag(p.rest)
+	if i < 0 {
+		text, p.rest = p.rest, ""
+		return text, 0
 	}
-	return e
+	text, tag, p.rest = p.rest[:i], p.rest[i+1], p.rest[i+2:]
+	if strings.HasPrefix(p.rest, "-") {
+		text, p.rest = strings.TrimRightFunc(text, unicode.IsSpace), p.rest[1:]
+	} else {
+		p.rest = strings.TrimPrefix(p.rest, "+")
+	}
+	return text, tag
 }
 
-// dotted returns the name of a filter without its collection.
-func (p *parser) dotted() string {
-	p.take("ansible.builtin.")
-	return p.word()
-}
-
-func (p *parser) attribute() expr {
-	name := p.word()
-	if name == "" {
-		p.unexpected()
-	} else if n, ok := vardata.Literal(name).(json.Number); ok {
-		return literal{n}
-	}
-	return literal{vardata.Unsafe(name)}
-}
-
-func (p *parser) brackets(of expr) expr {
-	var from, to expr
-	if !p.take(":") {
-		if from = p.expression(); p.take("]") {
-			return subscript{of, from}
-		}
-		p.need(":")
-	}
-	if !p.take("]") {
-		to = p.expression()
-		p.need("]")
-	}
-	return slice{of, from, to}
-}
-
-func (p *parser) primary() expr {
-	p.count()
+// endTag consumes the end of a tag, and the white space that goes with it.
+// Ansible turns trim_blocks on, so that is the newline after all but "}}".
+func (p *parser) endTag(end string) {
 	switch {
-	case p.take("("):
-		e := p.expression()
-		p.need(")")
-		return e
-	case p.take("'"):
-		return p.quoted("'")
-	case p.take(`"`):
-		return p.quoted(`"`)
-	case p.take("-"):
-		return p.number("-" + p.word())
-	}
-	switch word := p.word(); {
-	case word == "":
-		p.unexpected()
-		return nil
-	case word == "true", word == "True", word == "false", word == "False":
-		return literal{word == "true" || word == "True"}
-	case word == "none", word == "None":
-		return literal{}
-	case '0' <= word[0] && word[0] <= '9':
-		return p.number(word)
-	case word == "lookup" && p.take("("):
-		return p.lookup()
-	default:
-		return variable{word}
+	case p.take("-" + end):
+		p.skipSpace()
+	case end == "}}":
+		p.need(end)
+	case !p.take("+" + end):
+		p.need(end)
+		p.rest = strings.TrimPrefix(p.rest, "\n")
 	}
 }
 
-// quoted reads the rest of a string. Ansible makes backslashes literal.
-func (p *parser) quoted(quote string) expr { return literal{vardata.Unsafe(p.through(quote))} }
-
-func (p *parser) number(word string) expr {
-	if p.take(".") {
-		word += "." + p.word()
+func (p *parser) comment() {
+	i := strings.Index(p.rest, "#}")
+	if i < 0 {
+		fail(errUnclosed)
 	}
-	n, ok := vardata.Literal(word).(json.Number)
-	if !ok {
-		p.unexpected()
+	if i > 0 && (p.rest[i-1] == '-' || p.rest[i-1] == '+') {
+		i--
 	}
-	return literal{n}
+	p.rest = p.rest[i:]
+	p.endTag("#}")
 }
 
-func (p *parser) lookup() expr {
-	args := p.arguments("", "", "=default")
-	plugin, _ := args[0].(literal)
-	if name, _ := vardata.Text(plugin.value); name != "env" && name != "ansible.builtin.env" || args[1] == nil {
-		p.fail(errUnsupported)
+func (p *parser) statement(name string) statement {
+	p.count()
+	switch name {
+	case "if":
+		return p.ifStatement()
+	case "for":
+		return p.forStatement()
+	case "set":
+		s := assignment{names: p.targets()}
+		p.need("=")
+		s.value = p.tuple()
+		p.endTag("%}")
+		return s
+	case "raw":
+		return p.raw()
+	case "block", "call", "do", "extends", "filter", "from", "import", "include", "macro", "with":
+		unsupportedf("the statement %q is not supported", name)
 	}
-	return envLookup{args[1], args[2]}
+	fail(errSyntax)
+	return nil
 }
 
-// arguments reads a call's arguments and its closing parenthesis, and returns
-// one for each of names: nil if absent. "=" marks one that must be named.
-func (p *parser) arguments(names ...string) []expr {
-	args := make([]expr, len(names))
-	for position := 0; p.err == nil && !p.take(")"); position++ {
-		if position > 0 {
-			if p.need(","); p.take(")") {
-				break
-			}
-		}
-		slot, start := -1, p.rest
-		if name := p.word(); name != "" && p.take("=") {
-			for i := range names {
-				if strings.TrimPrefix(names[i], "=") == name {
-					slot = i
-				}
-			}
-		} else if p.rest = start; position < len(names) && !strings.HasPrefix(names[position], "=") {
-			slot = position
-		}
-		if slot < 0 || args[slot] != nil {
-			p.unexpected()
-			break
-		}
-		args[slot] = p.expression()
+func (p *parser) ifStatement() statement {
+	s := ifStatement{condition: p.or()}
+	p.endTag("%}")
+	var end string
+	s.then, end = p.body("elif", "else", "endif")
+	if end == "elif" {
+		s.otherwise = []statement{p.statement("if")}
+	} else {
+		s.otherwise = p.elseBlock(end, "endif")
 	}
-	return args
+	return s
+}
+
+// elseBlock finishes the tag called name, which is either "else" or last, and
+// returns the statements between those two.
+func (p *parser) elseBlock(name, last string) (body []statement) {
+	p.endTag("%}")
+	if name == "else" {
+		body, _ = p.body(last)
+		p.endTag("%}")
+	}
+	return body
+}
+
+func (p *parser) forStatement() statement {
+	s := forStatement{names: p.targets()}
+	p.need("in")
+	s.items = p.or()
+	if p.take("if") {
+		s.condition = p.expression()
+	}
+	p.endTag("%}")
+	var end string
+	s.body, end = p.body("else", "endfor")
+	s.otherwise = p.elseBlock(end, "endfor")
+	return s
+}
+
+func (p *parser) targets() []string {
+	names := []string{p.word()}
+	for p.take(",") {
+		p.count()
+		names = append(names, p.word())
+	}
+	return names
+}
+
+func (p *parser) raw() statement {
+	if p.take("-%}") {
+		p.skipSpace()
+	} else {
+		p.need("%}")
+	}
+	end := endRaw.FindStringIndex(p.rest)
+	if end == nil {
+		fail(errUnclosed)
+	}
+	text := p.rest[:end[0]]
+	p.rest = p.rest[end[1]:]
+	p.endTag("%}")
+	return output{literal{vardata.Unsafe(text)}}
 }

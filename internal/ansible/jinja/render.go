@@ -8,27 +8,23 @@ import (
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
-// The limits on the work of one [Renderer].
-const (
-	MaxDepth     = 100        // templates that refer to templates
-	MaxTemplates = 10_000     // templates rendered
-	MaxText      = 1 << 20    // bytes of text made
-	MaxValues    = 10_000_000 // items of collections
-)
-
-var (
-	// ErrUndefined is matched by the error for a name that has no value.
-	ErrUndefined = errors.New("undefined")
-	// ErrOmit is the result of Ansible's omit: the variable counts as unset.
-	ErrOmit = errors.New("the value is omitted")
-
-	errLoop = fmt.Errorf("templates refer to each other in a loop, or more than %d deep", MaxDepth)
-)
+// ErrOmit is the result of Ansible's omit: the variable counts as unset.
+var ErrOmit = errors.New("the value is omitted")
 
 // A Scope gives names their values, unrendered. A value may be a Scope itself,
-// as hostvars is, and the templates that it gives are then rendered in it.
+// as hostvars is, and the templates that it gives are then rendered in it. A value
+// that is an error fails the template that reads it.
 type Scope interface {
 	Lookup(name string) (value any, ok bool)
+}
+
+// A NameList is a value that reads as a list of distinct names, and can be
+// searched in constant time. Without it, "name in groups.web" for every host
+// would take quadratic time.
+type NameList struct {
+	Names []any // of vardata.Unsafe
+	// Index returns the position of name, or -1.
+	Index func(name string) int
 }
 
 // A Renderer renders values within one budget. It is not safe for concurrent use.
@@ -37,142 +33,153 @@ type Renderer struct {
 	Env func(name string) (value string, ok bool, err error)
 	// Decrypt returns the plaintext of a vault value.
 	Decrypt func(vardata.Vault) (string, error)
+	// Cache, unless it is nil, saves parsing the same text again.
+	Cache *Cache
+	// Mention, unless it is nil, is told of each variable that a template names,
+	// even in a branch that is not taken.
+	Mention func(name string)
 	// Secret is set once a hidden or encrypted value has been read. From then
 	// on errors name nothing, since names may come from that value.
 	Secret bool
 
-	depth, nested           int // collections, and templates, now open
-	templates, text, values int // spent so far
+	budget
 }
 
 // A ref is a value, and the scope in which its templates are to be rendered.
+// The lists and mappings that expressions make hold refs as their items.
 type ref struct {
 	value any
 	scope Scope
+	names *NameList // set if value is its Names
 }
+
+// Besides vardata's values, an expression can give these two.
+type (
+	// A deferred is a name without a value, or the result of a filter or a template
+	// that failed. As in Ansible, only using it is an error.
+	deferred struct{ err error }
+	// omitted is the value of omit.
+	omitted struct{}
+)
 
 // Render returns v with every template in it rendered and every vault value
 // decrypted. A template that is one expression keeps that expression's type.
-func (r *Renderer) Render(v any, scope Scope) (any, error) {
-	if r.values++; r.values > MaxValues {
-		return nil, fmt.Errorf("templates give more than %d values", MaxValues)
+func (r *Renderer) Render(v any, scope Scope) (value any, err error) {
+	defer catch(&err)
+	return r.result(ref{value: v, scope: scope}), nil
+}
+
+// Evaluate returns the value of an expression that is written without braces.
+func (r *Renderer) Evaluate(expression string, scope Scope) (value any, err error) {
+	defer catch(&err)
+	t := r.Cache.expression(expression)
+	return r.result(r.run(t, scope)), nil
+}
+
+func (r *Renderer) result(x ref) any {
+	v := r.finish(x, 0)
+	if v == (omitted{}) {
+		fail(ErrOmit)
 	}
-	x, err := r.open(ref{v, scope})
-	if err != nil {
-		return nil, err
-	}
-	r.depth++
-	defer func() { r.depth-- }()
-	if r.depth > vardata.MaxDepth {
-		return nil, errLoop
-	}
+	return v
+}
+
+// finish renders all of x. Omitted items are dropped from their collections.
+func (r *Renderer) finish(x ref, depth int) any {
+	r.countValue(depth)
+	x = defined(r.open(x))
 	switch v := x.value.(type) {
 	case Scope:
-		return nil, errors.New("hostvars and groups can only be read one key at a time")
+		fail(errWholeScope)
 	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			if list[i], err = r.Render(item, x.scope); err != nil {
-				return nil, err
+		list := make([]any, 0, len(v))
+		for _, item := range v {
+			if item := r.finish(x.child(item), depth+1); item != (omitted{}) {
+				list = append(list, item)
 			}
 		}
-		return list, nil
+		return list
 	case *vardata.Map:
 		m := vardata.NewMap(v.Len())
 		for _, e := range v.Entries() {
-			if e.Value, err = r.Render(e.Value, x.scope); err == nil {
+			e.Value = r.finish(x.child(e.Value), depth+1)
+			if e.Value != (omitted{}) {
 				m.Put(e)
-			} else if !errors.Is(err, ErrOmit) {
-				return nil, err
 			}
 		}
-		return m, nil
+		return m
 	}
-	return x.value, nil
+	return x.value
 }
 
+// child returns an item of the collection x, unrendered.
+func (x ref) child(item any) ref { return ref{value: item, scope: x.scope} }
+
 // open renders the top of a value, leaving the items of a collection as they are.
-func (r *Renderer) open(x ref) (ref, error) {
+func (r *Renderer) open(x ref) ref {
 	switch v := x.value.(type) {
+	case ref:
+		r.spend(1)
+		return r.open(v)
+	case error:
+		fail(v)
+	case *NameList:
+		return ref{value: v.Names, names: v}
 	case vardata.Hidden:
 		r.Secret = true
-		return r.open(ref{v.Value, x.scope})
+		return r.open(x.child(v.Value))
 	case vardata.Vault:
 		r.Secret = true
 		text, err := r.Decrypt(v)
-		return ref{value: vardata.Unsafe(text)}, err
+		check(err)
+		return ref{value: vardata.Unsafe(text)}
 	case string:
 		if IsTemplate(v) {
-			return r.template(v, x.scope)
+			return r.run(r.Cache.template(v), x.scope)
 		}
 	}
-	return x, nil
+	return x
 }
 
-func (r *Renderer) template(text string, scope Scope) (ref, error) {
-	r.nested++
-	defer func() { r.nested-- }()
-	if r.nested > MaxDepth {
-		return ref{}, errLoop
+// run renders a template. If that fails, the error is deferred.
+func (r *Renderer) run(t *template, scope Scope) (x ref) {
+	r.enterTemplate()
+	defer r.leaveTemplate()
+	defer deferFailure(&x)
+	if r.Mention != nil {
+		for _, name := range t.variables {
+			r.Mention(name)
+		}
 	}
-	if r.templates++; r.templates > MaxTemplates {
-		return ref{}, fmt.Errorf("more than %d templates are needed", MaxTemplates)
+	check(t.err)
+	_, out := r.execute(t.body, frame{scope: scope}, nil)
+	if len(out) == 1 {
+		x = out[0]
+	} else if len(out) > 1 {
+		x = r.concat(out)
 	}
-	parts, err := parse(text)
-	if err != nil {
-		return ref{}, err
+	// Ansible gives text back the newlines that its template ended in.
+	if text, ok := asText(x); ok && t.newlines > 0 {
+		missing := max(0, t.newlines-trailingNewlines(text))
+		return r.newText(text + strings.Repeat("\n", missing))
 	}
-	if len(parts) == 1 {
-		return parts[0].eval(r, scope)
-	}
-	var out strings.Builder
+	return x
+}
+
+func (r *Renderer) concat(parts []ref) ref {
+	var text strings.Builder
 	for _, part := range parts {
-		text, err := r.evalText(part, scope)
-		if errors.Is(err, ErrOmit) {
-			continue
-		} else if err != nil {
-			return ref{}, err
+		if part.value != (omitted{}) {
+			r.write(&text, r.str(part))
 		}
-		if r.text += len(text); r.text > MaxText {
-			return ref{}, fmt.Errorf("templates give more than %d bytes of text", MaxText)
-		}
-		out.WriteString(text)
 	}
-	return ref{value: vardata.Unsafe(out.String())}, nil
+	return ref{value: vardata.Unsafe(text.String())}
 }
 
-func (r *Renderer) evalText(e expr, scope Scope) (string, error) {
-	x, err := e.eval(r, scope)
-	if err != nil {
-		return "", err
-	}
-	text, ok := vardata.Text(x.value)
-	if !ok {
-		return "", fmt.Errorf("the template has %s where text is needed", vardata.Kind(x.value))
-	}
-	return text, nil
-}
-
-func (r *Renderer) undefined(e expr) error {
+// undefinedf returns an undefined value, which is named unless a secret has been read.
+func (r *Renderer) undefinedf(format string, args ...any) ref {
 	if r.Secret {
-		return fmt.Errorf("a name is %w", ErrUndefined)
+		return ref{value: deferred{fmt.Errorf("a name is %w", ErrUndefined)}}
 	}
-	return fmt.Errorf("%s is %w", describe(e), ErrUndefined)
-}
-
-// describe writes the path that e reads.
-func describe(e expr) string {
-	switch e := e.(type) {
-	case variable:
-		return e.name
-	case subscript:
-		return describe(e.of) + "[" + describe(e.key) + "]"
-	case literal:
-		if text, ok := e.value.(vardata.Unsafe); ok {
-			return fmt.Sprintf("%.80q", text)
-		}
-		text, _ := vardata.Text(e.value)
-		return text
-	}
-	return "…"
+	return ref{value: deferred{fmt.Errorf(format+" is %w", append(args, ErrUndefined)...)}}
 }

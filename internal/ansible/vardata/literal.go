@@ -127,7 +127,7 @@ func (p *literalParser) braces(depth int) (any, bool) {
 	var set []any
 	for !p.take('}') {
 		key, ok := p.value(depth)
-		e, scalar := entryFor(key)
+		e, scalar := EntryFor(key)
 		if !ok || !scalar {
 			return nil, false
 		}

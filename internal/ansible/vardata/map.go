@@ -86,9 +86,9 @@ func (m *Map) find(key string) int {
 	return -1
 }
 
-// entryFor returns an entry whose key is spelled as in JSON, or false if key
+// EntryFor returns an entry whose key is spelled as in JSON, or false if key
 // is not a scalar.
-func entryFor(key any) (Entry, bool) {
+func EntryFor(key any) (Entry, bool) {
 	switch key := key.(type) {
 	case string:
 		return Entry{Key: key}, true

@@ -39,6 +39,9 @@ func tooDeep(line int) error {
 	return Errorf(line, "values are nested more than %d deep", MaxDepth)
 }
 
+// Int returns n as a value.
+func Int(n int) json.Number { return json.Number(strconv.Itoa(n)) }
+
 // Float returns f as Python prints it. JSON has no number for NaN and the
 // infinities, so these become text.
 func Float(f float64) any {

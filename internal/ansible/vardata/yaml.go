@@ -241,7 +241,7 @@ func (r *yamlReader) mapping(n *yaml.Node, depth int, unsafe bool) (*Map, error)
 			}
 			continue
 		}
-		e, ok := entryFor(key)
+		e, ok := EntryFor(key)
 		if !ok {
 			return nil, Errorf(pair[0].Line, "a key is %s: quote a value that starts with {{", Kind(key))
 		}
