@@ -201,7 +201,7 @@ func TestContentThatAToolLeavesUnreadIsNeverRun(t *testing.T) {
 
 func TestTimesThatSFTPCannotHoldDoNotWrapAround(t *testing.T) {
 	t.Parallel()
-	s := startFileSite(t, lab.Options{})
+	s := startFileSite(t, lab.Options{Config: []string{"ForceCommand internal-sftp"}})
 	s.upload(t, runner.Upload{Remote: "d", FS: fstest.MapFS{
 		"early": {ModTime: time.Unix(-1000, 0), Mode: 0o644},
 		"late":  {ModTime: time.Unix(1<<32+1000, 0), Mode: 0o644},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 	"sync"
@@ -131,29 +130,13 @@ func TestSlowTransferCompletesAndSparesACommand(t *testing.T) {
 	})
 }
 
-// An openingFS calls hook before each Open.
-type openingFS struct {
-	fs.FS
-	hook func()
-}
-
-func (o openingFS) Open(name string) (fs.File, error) { o.hook(); return o.FS.Open(name) }
-
 func TestNoStageIsMadeBeforeTheShellKnowsOfIt(t *testing.T) {
 	t.Parallel()
-	s := startFileSite(t, lab.Options{})
-	there, here := s.workDir(t)
-	up := uploadOf([]byte("new"), there+"/f")
-	up.Limits.Stall = 3 * time.Second
 	// The shell falls behind SFTP, as on a busy host.
-	up.FS = openingFS{up.FS, sync.OnceFunc(func() {
-		live, _ := s.Processes()
-		for _, p := range live {
-			if strings.Contains(p.Command(), "unstage") {
-				_, _ = s.Run(fmt.Sprint("kill -STOP ", p.PID)) // If not, the upload succeeds.
-			}
-		}
-	})}
+	s := startFileSite(t, lab.Options{Files: map[string]string{"/usr/local/bin/mkdir": "#!/bin/sh\nexec sleep 100\n"}})
+	there, here := s.workDir(t)
+	up := uploadOf(randomContent(1, sftpSize), there+"/f")
+	up.Limits.Stall = 3 * time.Second
 	_, err := s.client.Upload(t.Context(), s.host, up)
 	wantError(t, err, "idle/transfer/stopped")
 	wantNoTemporaries(t, here)

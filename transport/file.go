@@ -114,7 +114,8 @@ type Progress struct {
 // A TransferResult is what a transfer did. It is filled as far as known, error or not.
 type TransferResult struct {
 	// Changed says that content, a mode, a link or a directory at the
-	// destination is not as it was.
+	// destination is known not to be as it was. After an error whose effect is
+	// [Unknown], more may have changed.
 	Changed bool
 	// Files is how many files and links were put in place, and Unchanged how many
 	// had the right content already.
@@ -125,6 +126,9 @@ type TransferResult struct {
 	// Verified says that all content has the same SHA-256 at both ends. It is
 	// false where the host has no tool for that.
 	Verified bool
+	// NotSet is what the host refused to give some file or directory, of the attributes
+	// that are copied or kept by default. One that was asked for is an error instead.
+	NotSet Attributes `json:",omitempty"`
 	// Duration is how long the call took, queueing and connecting included.
 	Duration time.Duration
 }

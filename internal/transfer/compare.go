@@ -87,52 +87,50 @@ func (c *copier) findRoot(ctx context.Context) error {
 
 // compareContent compares the files that have the same size at both ends.
 func (c *copier) compareContent(ctx context.Context) error {
+	// A size of zero says nothing of the files in /proc.
+	files := c.filter(func(it *item) bool { return it.isFile() && it.old.isFile() && it.Size == it.old.Size && it.Size > 0 })
 	var owners []*item
-	var here, there []Span
-	for _, it := range c.items {
-		// A size of zero says nothing of the files in /proc.
-		if it.isFile() && it.old.isFile() && it.Size == it.old.Size && it.Size > 0 {
-			it.same = true
-			for _, span := range pieces(it.from, it.Size, pieceSize) {
-				owners, here = append(owners, it), append(here, span)
-				span.Path = it.to
-				there = append(there, span)
-			}
+	var src, dst []Span
+	for _, it := range files {
+		for _, span := range split(it.from, it.Size, pieceSize) {
+			owners, src = append(owners, it), append(src, span)
+			span.Path = it.to
+			dst = append(dst, span)
 		}
 	}
-	equal, err := c.equalSpans(ctx, here, there)
+	_, equal, err := c.compareSpans(ctx, src, dst)
 	if errors.Is(err, fs.ErrPermission) {
-		// What cannot be read may still be replaced. If it is the source, that shows later.
-		equal, err = make([]bool, len(owners)), nil
+		return nil // what cannot be read may still be replaced; if it is the source, that shows later
 	}
 	if err != nil {
 		return err
 	}
 	for i, it := range owners {
-		it.same = it.same && equal[i]
+		it.same = equal[i] && (it.same || src[i].Offset == 0)
 	}
-	for _, it := range c.items {
-		if it.same && it.isFile() {
+	for _, it := range files {
+		if it.same {
 			c.progress.add("", it.Size)
 		}
 	}
 	return nil
 }
 
-// equalSpans compares spans of the source with spans of the destination.
-func (c *copier) equalSpans(ctx context.Context, src, dst []Span) ([]bool, error) {
-	var a, b []Sum
+// compareSpans compares spans of the source with spans of the destination. It returns
+// the source's checksums too.
+func (c *copier) compareSpans(ctx context.Context, src, dst []Span) (srcSums []Sum, equal []bool, err error) {
+	var dstSums []Sum
 	var g errgroup.Group
-	g.Go(func() (err error) { a, err = sums(ctx, c.src, src); return err })
-	g.Go(func() (err error) { b, err = sums(ctx, c.dst, dst); return err })
+	g.Go(func() (err error) { srcSums, err = sums(ctx, c.src, src); return err })
+	g.Go(func() (err error) { dstSums, err = sums(ctx, c.dst, dst); return err })
 	if err := g.Wait(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	equal := make([]bool, len(src))
+	equal = make([]bool, len(src))
 	for i := range equal {
-		equal[i] = a[i] == b[i]
+		equal[i] = srcSums[i] == dstSums[i]
 	}
-	return equal, nil
+	return srcSums, equal, nil
 }
 
 // sums has s work out checksums, or reads the spans to do so if it cannot.
@@ -157,8 +155,8 @@ func sumsByReading(ctx context.Context, s Store, spans []Span) ([]Sum, error) {
 	})
 }
 
-// pieces cuts the first size bytes of a file into spans.
-func pieces(path string, size, piece int64) []Span {
+// split cuts the first size bytes of a file into spans.
+func split(path string, size, piece int64) []Span {
 	var spans []Span
 	for offset := int64(0); offset < size && len(spans) < MaxEntries; offset += piece {
 		spans = append(spans, Span{Path: path, Offset: offset, Length: min(piece, size-offset), Whole: size <= piece})

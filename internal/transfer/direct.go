@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// A Disk is files that are near enough to be handled one at a time. Its errors are
+// A Disk is files that can be handled one at a time, as no call costs a round trip. Its errors are
 // an [*fs.PathError].
 type Disk interface {
 	Stat(path string, follow bool) (Entry, error)
@@ -17,8 +17,9 @@ type Disk interface {
 	Open(path string, offset int64) (io.ReadCloser, error)
 	Create(path string, offset int64) (io.WriteCloser, error)
 	Do(Step) error
-	// Stage is as in [Store], and returns the function that removes the directory.
-	Stage(dir, key string) (path string, remove func(), err error)
+	// MakeStagingDir makes a private directory in dir, and returns the function that
+	// removes it with all that it holds. key is as in [Store.Stage].
+	MakeStagingDir(dir, key string) (path string, remove func(), err error)
 }
 
 // Direct returns a Store on d, which calls alive at each step.
@@ -31,8 +32,8 @@ type direct struct {
 	buf     []byte
 }
 
-// step reports progress, and whether there may be more.
-func (d *direct) step(ctx context.Context) error {
+// tick reports a sign of life, and returns an error if ctx has ended.
+func (d *direct) tick(ctx context.Context) error {
 	d.alive()
 	return ctx.Err()
 }
@@ -41,7 +42,7 @@ func (d *direct) step(ctx context.Context) error {
 func forEach[T, U any](ctx context.Context, d *direct, list []T, f func(T) (U, error)) ([]U, error) {
 	out := make([]U, len(list))
 	for i, v := range list {
-		err := d.step(ctx)
+		err := d.tick(ctx)
 		if err == nil {
 			out[i], err = f(v)
 		}
@@ -74,7 +75,7 @@ func (d *direct) Sums(ctx context.Context, spans []Span) ([]Sum, error) {
 
 func (d *direct) Read(ctx context.Context, spans []Span, each func(int, io.Reader) error) error {
 	for i, span := range spans {
-		if err := d.step(ctx); err != nil {
+		if err := d.tick(ctx); err != nil {
 			return err
 		}
 		f, err := d.disk.Open(span.Path, span.Offset)
@@ -96,24 +97,27 @@ type stepReader struct {
 }
 
 func (s stepReader) Read(p []byte) (int, error) {
-	if err := s.d.step(s.ctx); err != nil {
+	if err := s.d.tick(s.ctx); err != nil {
 		return 0, err
 	}
 	return s.r.Read(p)
 }
 
-func (d *direct) Stage(ctx context.Context, dirs []string, key string) ([]string, error) {
-	return forEach(ctx, d, dirs, func(dir string) (string, error) {
-		path, remove, err := d.disk.Stage(dir, key)
+func (d *direct) Stage(ctx context.Context, paths []string, key string) ([]string, error) {
+	return StageInDirs(paths, func(parent string) (string, error) {
+		if err := d.tick(ctx); err != nil {
+			return "", err
+		}
+		dir, remove, err := d.disk.MakeStagingDir(parent, key)
 		if err == nil {
 			d.unstage = append(d.unstage, remove)
 		}
-		return path, err
+		return dir, err
 	})
 }
 
-func (d *direct) Put(ctx context.Context, to Span, r io.Reader) error {
-	if err := d.step(ctx); err != nil {
+func (d *direct) Put(ctx context.Context, to Span, _ fs.FileMode, r io.Reader) error {
+	if err := d.tick(ctx); err != nil {
 		return err
 	}
 	f, err := d.disk.Create(to.Path, to.Offset)
@@ -138,14 +142,16 @@ func (d *direct) Put(ctx context.Context, to Span, r io.Reader) error {
 
 func (d *direct) Flush(context.Context) error { return nil }
 
-func (d *direct) Apply(ctx context.Context, steps []Step) error {
-	_, err := forEach(ctx, d, steps, func(c Step) (struct{}, error) {
-		if err := d.disk.Do(c); err != nil && c.Op != Remove && c.Op != Chown {
-			return struct{}{}, err
+func (d *direct) Apply(ctx context.Context, steps []Step) (first error) {
+	for _, s := range steps {
+		if err := d.tick(ctx); err != nil {
+			return err
 		}
-		return struct{}{}, nil
-	})
-	return err
+		if err := d.disk.Do(s); first == nil && (s.Op != Remove || !IsAbsent(err)) {
+			first = err
+		}
+	}
+	return first
 }
 
 func (d *direct) Unstage(context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -12,10 +13,7 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-var (
-	errChecksum     = errors.New("the checksums at the two ends differ: it was damaged, or changed on the way")
-	errPartialTaken = errors.New("another transfer took over the partial file")
-)
+var errPartialTaken = errors.New("another transfer took over the partial file")
 
 func pathError(op, path string, cause error) error {
 	return &fs.PathError{Op: op, Path: path, Err: cause}
@@ -46,7 +44,7 @@ func streamError(doing string, err error) error {
 }
 
 // driverError turns what a step returned into a driver's error.
-func (c *copier) driverError(ctx context.Context, err error) error {
+func (c *copier) driverError(ctx context.Context, err error) *transport.Error {
 	e := transport.Error{Kind: transport.ErrFile, Err: err}
 	if ctx.Err() != nil {
 		e = *abort.Error(ctx, "", c.effect)
@@ -59,8 +57,8 @@ func (c *copier) driverError(ctx context.Context, err error) error {
 		}
 	}
 	e.Phase, e.Effect = transport.PhaseTransfer, c.effect
-	if e.Kind == transport.ErrFile && e.Effect == transport.Unknown {
-		e.Effect = transport.Stopped // the host has answered, so nothing is still on its way
+	if e.Kind == transport.ErrFile && e.Effect == transport.Unknown && !c.unconfirmed {
+		e.Effect = transport.Stopped // the host has answered every step, and the result counts those that worked
 	}
 	return &e
 }
@@ -68,11 +66,14 @@ func (c *copier) driverError(ctx context.Context, err error) error {
 // withoutTempPath returns err as it concerns the caller, who knows of no temporary path.
 func (c *copier) withoutTempPath(err *fs.PathError) error {
 	op, name, cause := err.Op, c.destinationOf(err.Path), err.Err
-	if op == "mkdir" && errors.Is(cause, fs.ErrNotExist) && !c.parents && name == c.items[0].to {
-		cause = fmt.Errorf("%w: its directory is missing (Parents)", cause)
-	}
 	if op == "mkdir" && name != err.Path {
 		op = "write"
+	}
+	switch {
+	case (op == "mkdir" || op == "write") && errors.Is(cause, fs.ErrNotExist) && !c.parents && name == c.root().to && !c.root().old.Exists:
+		cause = fmt.Errorf("%w: its directory is missing (Parents)", cause)
+	case op == "rename" && errors.Is(cause, syscall.EBUSY):
+		cause = fmt.Errorf("%w: it is a mount point, which cannot be replaced", cause)
 	}
 	return pathError(op, name, cause)
 }
@@ -80,12 +81,12 @@ func (c *copier) withoutTempPath(err *fs.PathError) error {
 // destinationOf returns the destination that a temporary path stands for.
 func (c *copier) destinationOf(path string) string {
 	dir, name := Split(path)
-	for _, it := range c.items {
-		home, _ := Split(it.to)
-		forStage := home == dir && strings.HasPrefix(name, tempPrefix) && !it.same && !it.isDir()
-		if path == it.staged || path == it.partial || forStage {
-			return it.to
-		}
+	i := slices.IndexFunc(c.items, func(it *item) bool { return path == it.staged || path == it.partial })
+	if i < 0 && strings.HasPrefix(name, tempPrefix) {
+		i = slices.IndexFunc(c.items, func(it *item) bool { return it.pending() && parentOf(it.to) == dir })
+	}
+	if i >= 0 {
+		return c.items[i].to
 	}
 	return path
 }

@@ -55,7 +55,9 @@ func (d fsDisk) Open(path string, offset int64) (io.ReadCloser, error) {
 
 func (fsDisk) Create(string, int64) (io.WriteCloser, error) { return nil, errors.ErrUnsupported }
 func (fsDisk) Do(Step) error                                { return errors.ErrUnsupported }
-func (fsDisk) Stage(string, string) (string, func(), error) { return "", nil, errors.ErrUnsupported }
+func (fsDisk) MakeStagingDir(string, string) (string, func(), error) {
+	return "", nil, errors.ErrUnsupported
+}
 
 // named makes sure that an error, if there is one, names its path.
 func named(op, path string, err error) error {

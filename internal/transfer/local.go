@@ -14,7 +14,9 @@ func Local(alive func()) Store { return Direct(localDisk{}, alive) }
 type localDisk struct{}
 
 func entryOf(info fs.FileInfo) Entry {
-	return Entry{Exists: true, Name: info.Name(), Mode: info.Mode(), Size: info.Size(), ModTime: info.ModTime(), Owner: ownerOf(info)}
+	e := Entry{Exists: true, Name: info.Name(), Mode: info.Mode(), Size: info.Size(), ModTime: info.ModTime()}
+	addSystemInfo(&e, info)
+	return e
 }
 
 func (localDisk) Stat(path string, follow bool) (Entry, error) {
@@ -86,16 +88,14 @@ func (localDisk) Do(c Step) (err error) {
 	case Symlink:
 		err = os.Symlink(c.To, c.Path)
 	case Chown:
-		if err = os.Lchown(c.Path, c.Owner.UID, c.Owner.GID); err != nil {
-			err = os.Lchown(c.Path, -1, c.Owner.GID)
-		}
+		err = os.Lchown(c.Path, c.Owner.UID, c.Owner.GID)
 	case Chmod:
 		err = os.Chmod(c.Path, c.Mode)
 	case Chtimes:
 		err = os.Chtimes(c.Path, time.Time{}, c.ModTime)
 	case Rename:
 		err = os.Rename(c.Path, c.To)
-	case Remove:
+	case Remove, RemoveDir:
 		err = os.Remove(c.Path)
 	}
 	if link, ok := errors.AsType[*os.LinkError](err); ok {
@@ -117,11 +117,11 @@ func mkdir(path string, mode fs.FileMode) error {
 	return os.Chmod(path, mode|info.Mode()&fs.ModeSetgid)
 }
 
-// Stage uses a name that the next transfer to the same destination knows, so that
+// MakeStagingDir uses a name that the next transfer to the same destination knows, so that
 // it can clear up after a program that was killed. A lock tells that from one
 // that is still at work.
-func (localDisk) Stage(dir, key string) (string, func(), error) {
-	path := Join(dir, stageName(key))
+func (localDisk) MakeStagingDir(dir, key string) (string, func(), error) {
+	path := Join(dir, tempName(key))
 	if unlock, ok := lockDir(path); ok {
 		_ = os.RemoveAll(path)
 		unlock()
@@ -132,6 +132,6 @@ func (localDisk) Stage(dir, key string) (string, func(), error) {
 		}
 		_ = os.Remove(path)
 	}
-	path = Join(dir, StageName())
+	path = Join(dir, TempName())
 	return path, func() { _ = os.RemoveAll(path) }, mkdir(path, PrivateDir)
 }

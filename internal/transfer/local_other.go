@@ -4,6 +4,6 @@ package transfer
 
 import "io/fs"
 
-func ownerOf(fs.FileInfo) Owner { return Owner{} }
+func addSystemInfo(*Entry, fs.FileInfo) {}
 
 func lockDir(string) (unlock func(), ok bool) { return nil, false }

@@ -5,16 +5,23 @@ package transfer
 import (
 	"io/fs"
 	"os"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-func ownerOf(info fs.FileInfo) Owner {
-	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		return Owner{int(st.Uid), int(st.Gid)}
+// addSystemInfo adds to e what only a Unix system knows of a file.
+func addSystemInfo(e *Entry, info fs.FileInfo) {
+	st, ok := info.Sys().(*syscall.Stat_t)
+	if !ok {
+		return
 	}
-	return Owner{}
+	e.Owner = Owner{int(st.Uid), int(st.Gid)}
+	e.Device, e.Inode = uint64(st.Dev), uint64(st.Ino) //nolint:unconvert // their types differ between systems
+	if t := changeTime(st); t.Nanosecond() != 0 {
+		e.ChangeTime = strconv.FormatInt(t.UnixNano(), 10)
+	}
 }
 
 // lockDir locks a directory of this user's, if nobody has it locked.
@@ -26,7 +33,7 @@ func lockDir(path string) (unlock func(), ok bool) {
 	if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
 		// Whoever had the lock before may have removed it.
 		held, err := f.Stat()
-		if named, gone := os.Lstat(path); err == nil && gone == nil && os.SameFile(held, named) && ownerOf(held).UID == os.Geteuid() {
+		if named, gone := os.Lstat(path); err == nil && gone == nil && os.SameFile(held, named) && entryOf(held).Owner.UID == os.Geteuid() {
 			return func() { _ = f.Close() }, true
 		}
 	}

@@ -3,72 +3,40 @@ package transfer
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
-	"slices"
 	"strings"
 )
 
 const (
 	// Large is the size from which a file can be resumed.
 	Large = 8 << 20
-
-	tempPrefix = ".inhaul-"
-	digestSize = 16
+	// resumeBlock is the unit in which the end of a partial file is compared with the source.
+	resumeBlock = 1 << 20
 )
 
-// digest returns a short name that stands for text, however long that is.
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:digestSize/2])
-}
-
-// StageName returns a name for a stage that nothing else has.
-func StageName() string { return stageName(digest(rand.Text())) }
-
-func stageName(id string) string { return tempPrefix + id + ".tmp" }
-
-// partialDir returns where the partial file for a destination is kept.
-func partialDir(to string) string {
-	dir, name := Split(to)
-	return Join(dir, tempPrefix+digest(name)+".part")
-}
-
-// isTemporary reports whether name is that of a stage or a partial file's directory.
-func isTemporary(name string) bool {
-	id, ok := strings.CutPrefix(name, tempPrefix)
-	return ok && len(id) > digestSize && (id[digestSize:] == ".tmp" || id[digestSize:] == ".part")
-}
-
-// takePartials gives each large file a partial one to be written to, taking over
-// what an earlier transfer left if that is of use, and removing it if not. The
-// stage shows who we are at the destination.
-func (c *copier) takePartials(ctx context.Context, stage string) error {
-	resumable := func(it *item) bool { return it.pending() && it.isFile() && it.Size >= Large && c.host().CanSum() }
-	items := c.filter(func(it *item) bool { return !c.noResume && (resumable(it) || it.depth == 0 && c.stalePartial) })
-	if len(items) == 0 && !slices.ContainsFunc(c.items, func(it *item) bool { return it.old.Exists }) {
+// takePartials gives each large file a partial file to be written to. It takes over
+// one that an earlier transfer left if that is of use, and removes it if not. A
+// partial file is trusted only in a directory with the owner and mode of stagingDir.
+func (c *copier) takePartials(ctx context.Context, stagingDir string) error {
+	resumable := func(it *item) bool { return it.needsContent() && it.Size >= Large }
+	items := c.filter(func(it *item) bool { return resumable(it) || it.depth == 0 && c.stalePartial })
+	if len(items) == 0 || c.noResume {
 		return nil
 	}
-	found, err := c.dst.Stat(ctx, append(mapSlice(items, func(it *item) string { return partialDir(it.to) }), stage), false)
+	found, err := c.dst.Stat(ctx, append(mapSlice(items, func(it *item) string { return partialDir(it.to) }), stagingDir), false)
 	if err != nil {
 		return err
 	}
 	own := found[len(items)]
-	c.self = own.Owner
 	for i, it := range items {
 		dir := found[i]
-		// Its name is no secret, so in a shared directory it could be anybody's.
+		// Its name is predictable, so in a shared directory another user may have made it.
 		if dir.Exists && (!dir.isDir() || dir.Owner.UID != own.Owner.UID || dir.Mode.Perm() != own.Mode.Perm()) {
 			continue
 		}
-		// A failure here is a race with another transfer, or will show again on the stage.
-		if err := c.takePartial(ctx, it, dir.Exists, resumable(it)); err != nil {
-			if _, ok := errors.AsType[*fs.PathError](err); !ok {
-				return err
-			}
+		// A file error here is a race with another transfer, or will show again on the staged file.
+		if err := c.takePartial(ctx, it, dir.Exists, resumable(it)); err != nil && !isFileError(err) {
+			return err
 		}
 	}
 	return nil
@@ -102,7 +70,7 @@ func (c *copier) takePartial(ctx context.Context, it *item, exists, wanted bool)
 		steps = []Step{{Op: Mkdir, Path: dir, Mode: PrivateDir}}
 	}
 	if !wanted {
-		after = []Step{{Op: Remove, Path: dir}}
+		after = []Step{{Op: RemoveDir, Path: dir}}
 	}
 	if err := c.apply(ctx, steps, after); err != nil || !wanted {
 		return err
@@ -116,7 +84,7 @@ func (c *copier) fingerprint(ctx context.Context, it *item) (string, error) {
 	var content []Sum
 	if it.ModTime.IsZero() {
 		var err error
-		if content, err = c.src.Sums(ctx, pieces(it.from, it.Size, pieceSize)); err != nil {
+		if content, err = c.src.Sums(ctx, split(it.from, it.Size, pieceSize)); err != nil {
 			return "", err
 		}
 	}
@@ -126,12 +94,12 @@ func (c *copier) fingerprint(ctx context.Context, it *item) (string, error) {
 // measurePartial finds how much of a partial file is good. Its size does not say:
 // writes on several channels leave holes near the end.
 func (c *copier) measurePartial(ctx context.Context, it *item, size int64) error {
-	size -= size % Align
+	size -= size % resumeBlock
 	// Few pieces where it is surely whole, and small ones where it may not be.
 	sure := max(0, size-2*pieceSize) / pieceSize * pieceSize
 	var src, dst []Span
 	for offset := int64(0); offset < size; {
-		span := Span{Path: it.from, Offset: offset, Length: Align}
+		span := Span{Path: it.from, Offset: offset, Length: resumeBlock}
 		if offset < sure {
 			span.Length = pieceSize
 		}
@@ -140,13 +108,14 @@ func (c *copier) measurePartial(ctx context.Context, it *item, size int64) error
 		dst = append(dst, span)
 		offset += span.Length
 	}
-	equal, err := c.equalSpans(ctx, src, dst)
+	srcSums, equal, err := c.compareSpans(ctx, src, dst)
 	if err != nil {
 		return err
 	}
 	for i := 0; i < len(equal) && equal[i]; i++ {
-		it.offset += src[i].Length
+		it.offset, it.pieces = it.offset+src[i].Length, append(it.pieces, piece{src[i], srcSums[i]})
 	}
+	it.verified = len(it.pieces)
 	c.res.Resumed += it.offset
 	c.progress.add("", it.offset)
 	return nil

@@ -101,6 +101,8 @@ func (c *copier) addItem(it *item) error {
 	switch {
 	case len(it.from) > maxPath:
 		return pathError("open", it.from[:200]+"…", syscall.ENAMETOOLONG)
+	case it.isLink() && it.Target == "":
+		return pathError("readlink", it.from, errors.New("its target cannot be read"))
 	case it.isLink():
 		if !c.anyLinks && !staysInside(filepath.ToSlash(it.Target), it.depth-1) {
 			return pathError("copy", it.from, fmt.Errorf("the link to %.200q leads out of the tree (AnyLinks)", it.Target))
@@ -149,16 +151,18 @@ func mapSlice[T, U any](list []T, f func(T) U) []U {
 	return out
 }
 
-// filter returns the items that pass a test.
-func (c *copier) filter(test func(*item) bool) []*item {
-	var items []*item
-	for _, it := range c.items {
-		if test(it) {
-			items = append(items, it)
+func filter[T any](list []T, keep func(T) bool) []T {
+	var kept []T
+	for _, v := range list {
+		if keep(v) {
+			kept = append(kept, v)
 		}
 	}
-	return items
+	return kept
 }
+
+// filter returns the source's items that pass a test.
+func (c *copier) filter(keep func(*item) bool) []*item { return filter(c.items, keep) }
 
 // levels splits items, which are in the transfer's order, by their depth.
 func levels(items []*item) [][]*item {

@@ -5,13 +5,14 @@ import (
 	"crypto/sha256"
 	"io"
 	"io/fs"
-	"strings"
 	"time"
+
+	"github.com/inhaul/inhaul/transport"
 )
 
 const (
 	// Align divides every offset in a [Span].
-	Align = 1 << 20
+	Align = 16 << 10
 	// MaxInFlight is the most that a Store may have taken from Put's reader and not yet stored.
 	MaxInFlight = 15 << 20
 	// MaxEntries is the most names that a tree may have, which bounds a host's endless listing.
@@ -24,38 +25,47 @@ const (
 type Store interface {
 	// Stat describes each path. One that does not exist gets the zero Entry.
 	Stat(ctx context.Context, paths []string, follow bool) ([]Entry, error)
-	// List returns what each directory holds.
+	// List returns the entries of each directory.
 	List(ctx context.Context, dirs []string) ([][]Entry, error)
 	// CanSum reports whether Sums works.
 	CanSum() bool
 	// Sums returns the checksum of each span.
 	Sums(ctx context.Context, spans []Span) ([]Sum, error)
-	// Read calls each with the content of one span after another. A reader ends
-	// with its span or its file, and each reads it to the end or fails.
-	Read(ctx context.Context, spans []Span, each func(i int, r io.Reader) error) error
+	// Read calls consume with the content of one span after another. A reader ends
+	// with its span or its file, and consume reads it to the end or fails.
+	Read(ctx context.Context, spans []Span, consume func(i int, r io.Reader) error) error
 
-	// Stage makes a private directory in each of dirs, and returns their paths. They
-	// go with all that they hold when the Store closes, if not before. key is
-	// the same for transfers to one destination.
-	Stage(ctx context.Context, dirs []string, key string) ([]string, error)
-	// Unstage removes the stages now.
+	// Stage returns a temporary path for each of paths, from which a rename to it is
+	// atomic. Whatever is at those paths is removed when the Store closes. key is the
+	// same for all transfers to one destination.
+	Stage(ctx context.Context, paths []string, key string) ([]string, error)
+	// Unstage removes the temporary paths now.
 	Unstage(ctx context.Context) error
 	// Put writes all of r to a file, from the span's offset on, creating it if that
-	// is zero. The span's length is a guess. It may return before all is stored.
-	Put(ctx context.Context, to Span, r io.Reader) error
+	// is zero. The span's length is an estimate, or -1. Put may return before all is
+	// stored. mode is what the file will be given later: a Store whose Chmod may be
+	// refused creates the file with it.
+	Put(ctx context.Context, to Span, mode fs.FileMode, r io.Reader) error
 	// Flush waits until all that was put is stored.
 	Flush(ctx context.Context) error
-	// Apply makes steps that do not depend on each other.
+	// Apply takes steps that do not depend on each other. It tries them all even if
+	// some fail with an [*fs.PathError], and returns one of those errors.
 	Apply(ctx context.Context, steps []Step) error
 
-	// Close removes the stages. If ctx has ended, it takes only as long as a
+	// Close removes the temporary paths. If ctx has ended, it takes only as long as a
 	// command may take to stop.
 	Close(ctx context.Context)
 }
 
-// An Expecter is a Store that gains by knowing early how many bytes are to move.
+// An Expecter is a Store that can prepare if it is told how much content will move.
 type Expecter interface {
-	Expect(ctx context.Context, coming int64)
+	Expect(ctx context.Context, files int, bytes int64)
+}
+
+// A Diagnoser is a Store that can say, after Close, what the host was blocked on
+// when a limit fired. It returns nil if it does not know.
+type Diagnoser interface {
+	Diagnosis() *transport.Diagnosis
 }
 
 // An Entry describes a file.
@@ -65,47 +75,59 @@ type Entry struct {
 	Mode    fs.FileMode
 	Size    int64
 	ModTime time.Time // zero if unknown
-	Target  string    // of a symbolic link
+	Target  string    // of a symbolic link; empty if it cannot be read
 	Owner   Owner
+
+	// Device and Inode identify the file. They are zero if unknown.
+	Device, Inode uint64
+	// ChangeTime is the inode's time of change, in any format. It is empty unless it
+	// is finer than a second, so two that are equal show that nothing was written between them.
+	ChangeTime string
 }
 
-// An Owner is a file's user and group.
+// An Owner is a file's user and group. In a [Step], -1 leaves one as it is.
 type Owner struct{ UID, GID int }
 
 func (e Entry) isDir() bool  { return e.Exists && e.Mode.IsDir() }
 func (e Entry) isFile() bool { return e.Exists && e.Mode.IsRegular() }
 func (e Entry) isLink() bool { return e.Exists && e.Mode.Type() == fs.ModeSymlink }
 
-// A Span is a part of a file.
+// satisfies reports whether o has the parts of want that are not -1.
+func (o Owner) satisfies(want Owner) bool {
+	return (want.UID < 0 || o.UID == want.UID) && (want.GID < 0 || o.GID == want.GID)
+}
+
+// A Span is a range of bytes in a file.
 type Span struct {
 	Path           string
 	Offset, Length int64
 	// Whole says that the span is all of the file as far as is known, so that Sums
-	// may take the file as it finds it.
+	// may read the file to its end.
 	Whole bool
-	// Unsized says that Length is only a limit, and that the file may give little at
-	// a time and has to be read in order, as those in /proc do.
+	// Unsized says that Length is only a limit. The file may give little at a time and
+	// has to be read in order, as those in /proc do.
 	Unsized bool
 }
 
 // A Sum is a SHA-256 checksum.
 type Sum = [sha256.Size]byte
 
-// A Op is a sort of [Step].
+// An Op is what a [Step] does. It is also the Op of the step's [*fs.PathError].
 type Op string
 
-// The verbs.
+// The operations.
 const (
-	Mkdir   Op = "mkdir"   // make the directory Path with Mode
-	Symlink Op = "symlink" // make Path a link to To
-	Chown   Op = "chown"   // give Path to Owner, as far as that is allowed
-	Chmod   Op = "chmod"   // give Path its Mode
-	Chtimes Op = "chtimes" // give Path its ModTime
-	Rename  Op = "rename"  // move Path over To, which is not a directory
-	Remove  Op = "remove"  // remove the file or empty directory Path, if it can be
+	Mkdir     Op = "mkdir"   // make the directory Path with Mode, and any setgid bit that it inherits
+	Symlink   Op = "symlink" // make Path a link to To
+	Chown     Op = "chown"   // give Path to Owner, without following a link
+	Chmod     Op = "chmod"   // give Path its Mode
+	Chtimes   Op = "chtimes" // give Path its ModTime
+	Rename    Op = "rename"  // move Path over To, which is not a directory
+	Remove    Op = "remove"  // remove Path, which is not a directory, if it exists
+	RemoveDir Op = "rmdir"   // remove the empty directory Path
 )
 
-// A Step is one step that a Store takes at once or not at all.
+// A Step is one atomic change to a Store.
 type Step struct {
 	Op       Op
 	Path, To string
@@ -116,31 +138,3 @@ type Step struct {
 
 // modeBits are the bits of a mode that chmod sets.
 const modeBits = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
-
-// Split returns the directory that holds path, and its name there. Unlike package
-// path it leaves ".." alone, whose meaning depends on symbolic links.
-func Split(path string) (dir, name string) {
-	i := strings.LastIndexByte(path, '/')
-	if i < 0 {
-		return ".", path
-	}
-	return trimSlashes(path[:i+1]), path[i+1:]
-}
-
-// Join returns the path of name in dir.
-func Join(dir, name string) string {
-	switch {
-	case name == "":
-		return dir
-	case dir == "." || dir == "":
-		return name
-	}
-	return strings.TrimSuffix(dir, "/") + "/" + name
-}
-
-func trimSlashes(path string) string {
-	if trimmed := strings.TrimRight(path, "/"); trimmed != "" || path == "" {
-		return trimmed
-	}
-	return "/"
-}

@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
-	"sync"
+	"slices"
 
 	"github.com/inhaul/inhaul/transport"
 )
 
-// An Opener reaches a host's files, reporting the phases on the way. The Store
-// calls alive whenever the host shows that it is getting on.
+// An Opener reaches a host's files, and reports the phases before
+// [transport.PhaseTransfer]. The Store calls alive at every sign of life from the host.
 type Opener func(ctx context.Context, alive func()) (Store, error)
 
 // Upload implements [transport.Transferer.Upload] over the Store that open returns.
@@ -67,16 +67,18 @@ type copier struct {
 	maxBytes int64
 	progress *progress
 
-	items    []*item  // the source; a directory comes before what it holds
-	missing  []string // the parents to make, outermost first
-	total    int64    // bytes in the source
-	self     Owner    // of what the transfer creates
-	noResume bool     // leave no partial file, and take none over
-	// stalePartial says that an earlier transfer left a partial file for the root.
-	stalePartial bool
+	items        []*item  // the source, level by level
+	missing      []string // the parents to make, outermost first
+	total        int64    // bytes in the source
+	noResume     bool     // leave no partial file, and take none over
+	stalePartial bool     // an earlier transfer left a partial file for the root
 
+	// effect is that of an interruption now: NotStarted until something is written,
+	// Stopped until a step that changes a file is sent, and then Unknown.
 	effect transport.Effect
-	res    transport.TransferResult
+	// unconfirmed says that a batch of such steps failed, and it is not known which took effect.
+	unconfirmed bool
+	res         transport.TransferResult
 }
 
 // An item is one file, link or directory of the source.
@@ -87,11 +89,26 @@ type item struct {
 	old      Entry  // what is at the destination
 
 	same         bool   // old has the right content
+	changed      bool   // the destination is known to have been changed for it
 	madeWritable bool   // a directory that is writable only for the transfer's sake
 	staged       string // where it waits for the commit
 	partial      string // where a resumable file is written before that
-	offset       int64  // how much of partial is good
+
+	offset   int64   // how much of partial is good
+	read     int64   // how much has been read from there on
+	pieces   []piece // the source's checksums, from its start
+	verified int     // how many of pieces were verified before all was read
 }
+
+// pending reports whether the item is a file or link that has to be put in place.
+func (it *item) pending() bool { return !it.isDir() && !it.same }
+
+func (it *item) needsContent() bool { return it.pending() && it.isFile() }
+
+// tempPath returns the file to which the item's content is written.
+func (it *item) tempPath() string { return cmp.Or(it.partial, it.staged) }
+
+func (c *copier) root() *item { return c.items[0] }
 
 func (c *copier) host() Store {
 	if c.upload {
@@ -100,7 +117,7 @@ func (c *copier) host() Store {
 	return c.src
 }
 
-// perform opens the host's end, and copies.
+// perform opens the host's Store, and copies.
 func (c *copier) perform(ctx context.Context, open Opener, host *Store) (transport.TransferResult, error) {
 	c.effect = transport.NotStarted
 	if ctx.Err() != nil {
@@ -111,28 +128,33 @@ func (c *copier) perform(ctx context.Context, open Opener, host *Store) (transpo
 		return c.res, err
 	}
 	*host = store
-	defer store.Close(ctx)
+	c.noResume = !store.CanSum()
 	transport.Enter(ctx, transport.PhaseTransfer, "")
 
 	err = c.copy(ctx)
 	if errors.Is(err, errPartialTaken) && ctx.Err() == nil {
-		c.noResume, c.res.Resumed, c.res.Unchanged = true, 0, 0
+		c.noResume, c.res.Resumed = true, 0
 		err = c.copy(ctx)
 	}
-	if err != nil {
-		c.res.Verified = false
-		return c.res, c.driverError(ctx, err)
+	if err == nil {
+		c.progress.finish()
+		store.Close(ctx)
+		return c.res, nil
 	}
-	c.progress.finish()
-	return c.res, nil
+	e := c.driverError(ctx, err)
+	store.Close(ctx)
+	if d, ok := store.(Diagnoser); ok {
+		e.Diagnosis = d.Diagnosis()
+	}
+	return c.res, e
 }
 
 func (c *copier) copy(ctx context.Context) error {
-	c.res.Verified = c.host().CanSum()
-	steps := []func(context.Context) error{c.scan, c.compare, c.prepare, c.copyContent, c.commit}
+	steps := []func(context.Context) error{c.scan, c.compare, c.announce, c.prepare, c.copyContent, c.finishStaged, c.commit, c.finishDirs}
 	if c.writer != nil {
-		steps = []func(context.Context) error{c.scan, c.copyContent}
+		steps = []func(context.Context) error{c.scan, c.announce, c.copyContent}
 	}
+	defer c.count()
 	for _, step := range steps {
 		err := ctx.Err()
 		if err == nil {
@@ -142,43 +164,21 @@ func (c *copier) copy(ctx context.Context) error {
 			return c.cleanUpAfter(ctx, err)
 		}
 	}
+	// Each file was either verified as it moved, or found to be the same by its checksums.
+	c.res.Verified = c.host().CanSum() && !slices.ContainsFunc(c.items, c.isVolatile)
 	return nil
 }
 
-// A progress reports a transfer's progress.
-type progress struct {
-	report func(transport.Progress)
-
-	mu  sync.Mutex
-	now transport.Progress
-}
-
-func newProgress(report func(transport.Progress)) *progress {
-	return &progress{report: report, now: transport.Progress{Total: -1}}
-}
-
-func (m *progress) update(change func(*transport.Progress)) {
-	if m.report == nil {
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	change(&m.now)
-	m.report(m.now)
-}
-
-func (m *progress) alive() { m.update(func(*transport.Progress) {}) }
-
-func (m *progress) begin(total int64) {
-	m.update(func(p *transport.Progress) { *p = transport.Progress{Total: total} })
-}
-
-func (m *progress) add(path string, n int64) {
-	m.update(func(p *transport.Progress) {
-		if p.Path, p.Bytes = path, p.Bytes+n; p.Total >= 0 {
-			p.Total = max(p.Total, p.Bytes)
+// count fills in the result from what is known of each item.
+func (c *copier) count() {
+	c.res.Files, c.res.Unchanged = 0, 0
+	for _, it := range c.items {
+		c.res.Changed = c.res.Changed || it.changed
+		switch {
+		case it.same:
+			c.res.Unchanged++
+		case it.changed && !it.isDir():
+			c.res.Files++
 		}
-	})
+	}
 }
-
-func (m *progress) finish() { m.update(func(p *transport.Progress) { p.Total = p.Bytes }) }

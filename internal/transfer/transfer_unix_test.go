@@ -175,7 +175,7 @@ func TestDownloadsOntoEachOther(t *testing.T) {
 }
 
 func TestResumeStopsAtAHole(t *testing.T) {
-	const size, hole = 3*pieceSize + 5, 2*pieceSize + Align
+	const size, hole = 3*pieceSize + 5, 2*pieceSize + resumeBlock
 	dir := t.TempDir()
 	up := transport.Upload{FS: fstest.MapFS{"f": {Data: bytes.Repeat([]byte("x"), size), ModTime: time.Unix(1, 0), Mode: 0o600}}, Local: "f", Remote: dir + "/f"}
 	ctx, cancel := context.WithCancel(t.Context())

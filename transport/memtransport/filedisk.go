@@ -193,7 +193,7 @@ func (d disk) Do(c transfer.Step) error {
 			return cmp.Or(err, pathError(op, c.To, syscall.EISDIR))
 		}
 		d.set(d.host, to, old)
-	case transfer.Remove:
+	case transfer.Remove, transfer.RemoveDir:
 		if len(d.below(d.host, at)) > 0 {
 			return pathError(op, c.Path, syscall.ENOTEMPTY)
 		}
@@ -202,8 +202,8 @@ func (d disk) Do(c transfer.Step) error {
 	return nil
 }
 
-func (d disk) Stage(dir, _ string) (string, func(), error) {
-	name := transfer.Join(dir, transfer.StageName())
+func (d disk) MakeStagingDir(dir, _ string) (string, func(), error) {
+	name := transfer.Join(dir, transfer.TempName())
 	return name, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()

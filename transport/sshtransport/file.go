@@ -11,14 +11,15 @@ import (
 
 	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/transfer"
+	"github.com/inhaul/inhaul/internal/transfer/hybridstore"
 	"github.com/inhaul/inhaul/internal/transfer/sftpstore"
 	"github.com/inhaul/inhaul/internal/transfer/shellstore"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// maxWaitForOther is the longest that SFTP gets to start once the shell has, and
-// the other way round.
-const maxWaitForOther = 5 * time.Second
+// maxSFTPWait is the longest that a transfer waits for SFTP once the shell has started,
+// and for the shell once SFTP has.
+const maxSFTPWait = 5 * time.Second
 
 // files is what a connection knows of its transfers.
 type files struct {
@@ -49,88 +50,119 @@ func (c *conn) beginTransfer(ctx context.Context, login transport.Command, shari
 	ctx, cancel := abort.WithContext(ctx)
 	unwatch := c.watch(login.Limits.LostAfter, cancel)
 	return ctx, func(ctx context.Context, alive func()) (transfer.Store, error) {
-		o := &opening{conn: c, login: login, alive: alive, channels: cmp.Or(sharing.Channels, sftpstore.MaxChannels)}
+		o := &storeOpener{conn: c, login: login, alive: alive, channels: cmp.Or(sharing.Channels, sftpstore.MaxChannels)}
 		return o.open(ctx)
 	}, func() { unwatch(); cancel(nil) }
 }
 
-// An opening finds the best way to a host's files: SFTP with a shell to help it, or
-// whichever of the two the host has.
-type opening struct {
+// A storeOpener reaches a host's files for one transfer: by its shell with SFTP for
+// the content, or by whichever of the two the host has.
+type storeOpener struct {
 	conn     *conn
 	login    transport.Command
 	alive    func()
 	channels int
 }
 
-func (o *opening) open(ctx context.Context) (transfer.Store, error) {
+// patience returns how long either of SFTP and the shell may keep the other waiting.
+func (o *storeOpener) patience() time.Duration {
+	return min(o.login.Limits.Start/3, o.login.Limits.Stall/2, maxSFTPWait)
+}
+
+func (o *storeOpener) open(ctx context.Context) (transfer.Store, error) {
 	c := o.conn
-	becomes := c.host.Become.Enabled || o.login.BecomeUser != ""
-	if c.files.noShell.Load() && !becomes {
+	if c.host.Become.Enabled || o.login.BecomeUser != "" {
+		shell := shellstore.Start(ctx, c.Run, o.login, o.alive)
+		if err := shell.Ready(ctx); err != nil {
+			return nil, err
+		}
+		return o.withShell(shell, func(context.Context, string) (*sftpstore.Store, error) { return nil, errors.ErrUnsupported }), nil
+	}
+	if c.files.noShell.Load() {
 		transport.Enter(ctx, transport.PhaseSession, "")
 		session, err := o.startSFTP(ctx, c.open)
 		if err != nil {
 			return nil, err
 		}
-		return o.overSFTP(session, nil), nil
+		return o.sftpStore(session, sftpstore.Options{Retire: c.retireUnanswered}), nil
 	}
-	// The shell goes first, as it can do the whole job if there is room for only one.
-	shell := shellstore.Start(ctx, c.Run, o.login, o.alive)
-	if <-shell.Admitted(); becomes || c.files.noSFTP.Load() {
-		return o.overShell(ctx, shell)
-	}
+	return o.openShellOrSFTP(ctx)
+}
 
-	// Either may hang, so each has only so long once the other has started.
-	patience := min(o.login.Limits.Start/3, maxWaitForOther)
+// openShellOrSFTP starts the shell. If that fails or is slow it tries SFTP too, as an
+// SFTP-only account either refuses a shell or never answers.
+func (o *storeOpener) openShellOrSFTP(ctx context.Context) (transfer.Store, error) {
 	forShell, giveUpShell := context.WithCancel(ctx)
 	defer giveUpShell()
 	forSFTP, giveUpSFTP := context.WithCancel(ctx)
 	defer giveUpSFTP()
-	var shellErr error
-	var waiting sync.WaitGroup
-	waiting.Go(func() {
-		shellErr = shell.Ready(forShell)
-		if shellErr == nil || errors.Is(shellErr, transport.ErrProtocol) {
-			pause(forSFTP, patience)
+	shellPending, shellDone := context.WithCancel(forSFTP)
+	defer shellDone()
+
+	var session *sftpstore.Session
+	var fallback sync.WaitGroup
+	fallback.Go(func() {
+		pause(shellPending, o.patience()/2)
+		if forSFTP.Err() != nil {
+			return
 		}
-		giveUpSFTP()
+		session, _ = o.startSFTP(forSFTP, o.spareChannel)
+		if session != nil && pause(shellPending, o.patience()) {
+			giveUpShell()
+		}
 	})
-	session, err := o.startSFTP(forSFTP, o.spareChannel)
-	if giveUpSFTP(); err == nil {
-		defer time.AfterFunc(patience, giveUpShell).Stop()
+	shell := shellstore.Start(ctx, o.conn.Run, o.login, o.alive)
+	err := shell.Ready(forShell)
+	refused := errors.Is(err, transport.ErrProtocol)
+	if !refused {
+		giveUpSFTP()
 	}
-	waiting.Wait()
+	shellDone()
+	defer time.AfterFunc(o.patience(), giveUpSFTP).Stop()
+	fallback.Wait()
 
-	switch {
-	case shellErr == nil && err == nil:
-		return o.overSFTP(session, shell), nil
-	case shellErr == nil:
-		c.files.noSFTP.Store(ctx.Err() == nil && !errors.Is(err, transport.ErrBusy))
-		return o.overShell(ctx, shell)
-	case err != nil:
-		return nil, shellErr
-	case ctx.Err() != nil || errors.Is(shellErr, transport.ErrLost):
+	if session != nil && ctx.Err() == nil && (refused || err != nil && forShell.Err() != nil) {
+		o.conn.files.noShell.Store(refused)
+		return o.sftpStore(session, sftpstore.Options{Retire: o.conn.retireUnanswered}), nil
+	}
+	if session != nil {
 		session.Close()
-		return nil, shellErr
 	}
-	c.files.noShell.Store(errors.Is(shellErr, transport.ErrProtocol))
-	return o.overSFTP(session, nil), nil
-}
-
-func (o *opening) overShell(ctx context.Context, shell *shellstore.Store) (transfer.Store, error) {
-	if err := shell.Equip(ctx); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return shellOnly{shell, o.conn}, nil
+	return o.withShell(shell, o.connectBesideShell), nil
 }
 
-type shellOnly struct {
-	*shellstore.Store
+// connectBesideShell implements [hybridstore.Connect].
+func (o *storeOpener) connectBesideShell(ctx context.Context, dir string) (*sftpstore.Store, error) {
+	files := &o.conn.files
+	if files.noSFTP.Load() {
+		return nil, errors.ErrUnsupported
+	}
+	starting, cancel := context.WithTimeout(ctx, o.patience())
+	defer cancel()
+	session, err := o.startSFTP(starting, o.spareChannel)
+	if err != nil {
+		files.noSFTP.Store(ctx.Err() == nil && !errors.Is(err, transport.ErrBusy))
+		return nil, err
+	}
+	return o.sftpStore(session, sftpstore.Options{Dir: dir}), nil
+}
+
+func (o *storeOpener) withShell(shell *shellstore.Store, connect hybridstore.Connect) transfer.Store {
+	return retiringStore{hybridstore.New(shell, connect), o.conn}
+}
+
+// A retiringStore retires its connection if the host does not confirm the transfer's end.
+type retiringStore struct {
+	*hybridstore.Store
 	conn *conn
 }
 
-func (s shellOnly) Close(ctx context.Context) {
-	if s.Store.Close(ctx); s.Unconfirmed() {
+func (s retiringStore) Close(ctx context.Context) {
+	s.Store.Close(ctx)
+	if s.Unconfirmed() {
 		s.conn.retireUnanswered()
 	}
 }
@@ -139,24 +171,22 @@ func (c *conn) retireUnanswered() {
 	c.retire(&transport.Error{Kind: transport.ErrLost, Err: errors.New("the server left the end of a transfer unanswered")})
 }
 
-func (o *opening) overSFTP(session *sftpstore.Session, helper sftpstore.Helper) transfer.Store {
-	c := o.conn
-	if c.dialing != nil {
-		o.channels = 1 // on dropbear each would need a connection
+func (o *storeOpener) sftpStore(first *sftpstore.Session, opts sftpstore.Options) *sftpstore.Store {
+	opts.Channels = o.channels
+	if o.conn.dialing != nil {
+		opts.Channels = 1 // on dropbear each would need a connection
 	}
-	return sftpstore.New(session, sftpstore.Options{
-		Helper: helper, Channels: o.channels, Retire: c.retireUnanswered,
-		OpenExtra: func(ctx context.Context) (*sftpstore.Session, error) {
-			return o.startSFTP(ctx, c.files.track(o.spareChannel))
-		},
-	})
+	opts.OpenExtra = func(ctx context.Context) (*sftpstore.Session, error) {
+		return o.startSFTP(ctx, o.conn.files.track(o.spareChannel))
+	}
+	return sftpstore.New(first, opts)
 }
 
 type channelOpener func(context.Context, request) (*channel, *transport.Error)
 
 // spareChannel opens a channel if the server has room for it. It waits for the
 // answer even if ctx ends, for the connection is none the worse.
-func (o *opening) spareChannel(ctx context.Context, req request) (*channel, *transport.Error) {
+func (o *storeOpener) spareChannel(ctx context.Context, req request) (*channel, *transport.Error) {
 	c := o.conn
 	if c.dialing != nil {
 		return c.open(ctx, req)
@@ -186,7 +216,7 @@ func (o *opening) spareChannel(ctx context.Context, req request) (*channel, *tra
 }
 
 // startSFTP starts SFTP on a channel from open.
-func (o *opening) startSFTP(ctx context.Context, open channelOpener) (*sftpstore.Session, error) {
+func (o *storeOpener) startSFTP(ctx context.Context, open channelOpener) (*sftpstore.Session, error) {
 	ch, refused := open(ctx, request{subsystem: "sftp"})
 	if refused != nil {
 		return nil, refused

@@ -10,7 +10,7 @@ import (
 
 func TestFileConformance(t *testing.T) {
 	busybox := map[string]string{}
-	for tool := range strings.FieldsSeq("chmod dd head ln ls mkdir mv readlink rm rmdir sha256sum stat touch") {
+	for tool := range strings.FieldsSeq("chmod dd ln ls mkdir mv readlink rm rmdir sha256sum stat touch") {
 		busybox["/usr/local/bin/"+tool] = "#!/bin/sh\nexec busybox " + tool + ` "$@"` + "\n"
 	}
 	for name, options := range map[string]lab.Options{

@@ -25,6 +25,7 @@ const (
 	initPacket, versionPacket                            = 1, 2
 	openPacket, readPacket, openDirPacket, readDirPacket = 3, 5, 11, 12
 	statPacket                                           = 17
+	namePacket                                           = 104
 	statusPacket, handlePacket, dataPacket, attrsPacket  = 101, 102, 103, 105
 )
 

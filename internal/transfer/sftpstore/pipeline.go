@@ -47,7 +47,7 @@ type chunk struct {
 
 // Expect implements [transfer.Expecter]. It opens further sessions in the background,
 // once enough bytes are known to be coming to make that worth it.
-func (s *Store) Expect(ctx context.Context, coming int64) {
+func (s *Store) Expect(ctx context.Context, _ int, coming int64) {
 	if s.openedExtra || s.moved+coming < transfer.Large || time.Duration(s.fastest.Load()) < minRoundTrip {
 		return
 	}
@@ -89,7 +89,8 @@ func (s *Store) leastLoaded() (best *Session, live int64) {
 	best, live = s.first, 1
 	for _, l := range s.sessions {
 		if l != s.first && l.in.ended.Load() == nil {
-			if live++; l.load.Load() < best.load.Load() {
+			live++
+			if l.load.Load() < best.load.Load() {
 				best = l
 			}
 		}
@@ -129,14 +130,15 @@ func (s *Store) start(f *file, buf []byte, offset int64) *chunk {
 		defer close(c.done)
 		defer f.busy.Done()
 		defer l.load.Add(-size)
-		if c.move(f, l, offset); c.err != nil && l != s.first {
-			c.move(f, s.first, offset) // the session may have been given up for other work
+		c.transfer(f, l, offset)
+		if c.err != nil && l != s.first {
+			c.transfer(f, s.first, offset) // the session may have been given up for other work
 		}
 	})
 	return c
 }
 
-func (c *chunk) move(f *file, l *Session, offset int64) {
+func (c *chunk) transfer(f *file, l *Session, offset int64) {
 	c.err = recovering(func() error {
 		handle, err := f.on(l)
 		start := time.Now()
@@ -145,7 +147,7 @@ func (c *chunk) move(f *file, l *Session, offset int64) {
 			if err == nil && len(c.buf) > 0 {
 				c.n, err = handle.WriteAt(c.buf, offset)
 			}
-			return l.writeError("write", f.path, err)
+			return l.writeError("write", f.path, f.serverPath, err)
 		}
 		if err == nil {
 			if c.n, err = handle.ReadAt(c.buf, offset); err == io.EOF { //nolint:errorlint // a lost connection wraps it
@@ -170,7 +172,7 @@ func (s *Store) finish(f *file) *chunk {
 					if err != nil {
 						return nil // its chunks have said so
 					}
-					return l.writeError("write", f.path, handle.Close())
+					return l.writeError("write", f.path, f.serverPath, handle.Close())
 				})
 				if l == s.first {
 					c.err = err
@@ -189,7 +191,8 @@ func (s *Store) await(ctx context.Context, c *chunk) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if s.inFlight -= int64(len(c.buf)); c.last {
+	s.inFlight -= int64(len(c.buf))
+	if c.last {
 		s.open--
 	} else if c.err == nil {
 		s.window.Done(int64(len(c.buf)), c.took)
@@ -208,71 +211,4 @@ func (s *Store) recycle(c *chunk) {
 	if cap(c.buf) == largeChunk {
 		s.spare = append(s.spare, c.buf)
 	}
-}
-
-// Put implements [transfer.Store].
-func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
-	f := newFile(to.Path, os.O_WRONLY)
-	if to.Offset == 0 {
-		f.flags |= os.O_CREATE
-	}
-	defer func() { s.open, s.queue = s.open+1, append(s.queue, s.finish(f)) }()
-	if to.Length >= transfer.Large {
-		s.protect(f)
-	}
-	for sent := int64(0); ; {
-		s.Expect(ctx, max(to.Length-sent, 0))
-		size, now := s.room()
-		if !now {
-			c, err := s.next(ctx)
-			if err != nil {
-				return err
-			}
-			s.recycle(c)
-			continue
-		}
-		if to.Length >= sent {
-			size = min(size, to.Length-sent+1) // one more, to see the end
-		}
-		buf := s.buffer(size)
-		n, end, err := transfer.Fill(r, buf)
-		if err != nil {
-			return err
-		}
-		if n > 0 || sent == 0 {
-			s.queue = append(s.queue, s.start(f, buf[:n], to.Offset+sent))
-		}
-		if sent += int64(n); end {
-			return nil
-		}
-	}
-}
-
-// protect makes a file that may outlast the transfer as private as its directory.
-func (s *Store) protect(f *file) {
-	f.busy.Add(1)
-	s.goroutines.Go(func() {
-		defer f.busy.Done()
-		_ = recovering(func() error {
-			handle, err := f.on(s.first)
-			if err != nil {
-				return err
-			}
-			return handle.Chmod(0o600)
-		})
-	})
-}
-
-// Flush implements [transfer.Store].
-func (s *Store) Flush(ctx context.Context) (first error) {
-	for len(s.queue) > 0 && ctx.Err() == nil {
-		if _, err := s.next(ctx); first == nil {
-			first = err
-		}
-	}
-	if first == nil {
-		first = ctx.Err()
-	}
-	s.inFlight, s.open = 0, 0
-	return first
 }

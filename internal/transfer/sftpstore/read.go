@@ -57,7 +57,7 @@ type request struct {
 // prefetch asks for as much as there is room for.
 func (f *prefetcher) prefetch() {
 	s := f.store
-	s.Expect(f.ctx, f.coming)
+	s.Expect(f.ctx, len(f.spans), f.coming)
 	f.coming = 0
 	for {
 		size, now := s.room()
@@ -68,7 +68,7 @@ func (f *prefetcher) prefetch() {
 			if f.begun == len(f.spans) {
 				return
 			}
-			f.requests = append(f.requests, &request{file: newFile(f.spans[f.begun].Path, os.O_RDONLY)})
+			f.requests = append(f.requests, &request{file: s.newFile(f.spans[f.begun].Path, os.O_RDONLY)})
 			f.begun, s.open = f.begun+1, s.open+1
 		}
 		req, span := f.requests[len(f.requests)-1], f.spans[f.begun-1]

@@ -8,11 +8,12 @@ package sftpstore
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -28,10 +29,6 @@ const (
 	// Every server takes smallChunk. OpenSSH takes largeChunk, at less cost a byte.
 	smallChunk = 32 << 10
 	largeChunk = 128 << 10
-
-	namePacket = 104 // SSH_FXP_NAME
-	// maxListing bounds the names in one batch of listings, by their bytes.
-	maxListing = 256 << 20
 )
 
 // A Channel leads to an SFTP server.
@@ -48,15 +45,16 @@ type Session struct {
 	channel Channel
 	client  *sftp.Client
 	in      *packetReader
+	out     *packetWriter
 	load    atomic.Int64 // bytes in flight
 }
 
 // Connect starts SFTP on ch, which it closes if that fails or ctx ends first.
 func Connect(ctx context.Context, ch Channel, alive func()) (*Session, error) {
 	defer context.AfterFunc(ctx, func() { _ = ch.Close() })()
-	l := &Session{channel: ch, in: &packetReader{from: bufio.NewReader(aliveReader{ch, alive})}}
+	l := &Session{channel: ch, in: &packetReader{from: bufio.NewReader(aliveReader{ch, alive})}, out: &packetWriter{Channel: ch}}
 	err := recovering(func() (err error) {
-		l.client, err = sftp.NewClientPipe(l.in, &packetWriter{Channel: ch}, sftp.MaxPacketUnchecked(largeChunk))
+		l.client, err = sftp.NewClientPipe(l.in, l.out, sftp.MaxPacketUnchecked(largeChunk))
 		return err
 	})
 	if err != nil {
@@ -82,6 +80,9 @@ func recovering(f func() error) (err error) {
 	return f()
 }
 
+// errUnexplained stands for SSH_FX_FAILURE with OpenSSH's text, which is "Failure".
+var errUnexplained = errors.New("it failed, and SFTP does not say why")
+
 // storeError turns an error of package sftp into a Store's.
 func (l *Session) storeError(op, path string, err error) error {
 	if err == nil {
@@ -93,6 +94,8 @@ func (l *Session) storeError(op, path string, err error) error {
 	status, _ := errors.AsType[*sftp.StatusError](err)
 	switch ended := l.in.ended.Load(); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+	case status != nil && status.FxCode() == sftp.ErrSSHFxFailure && strings.HasPrefix(status.Error(), `sftp: "Failure"`):
+		err = errUnexplained
 	case status != nil:
 		err = errors.New(hosttext.Excerpt(status.Error(), 200))
 		if status.FxCode() == sftp.ErrSSHFxBadMessage {
@@ -110,11 +113,11 @@ func (l *Session) storeError(op, path string, err error) error {
 
 // writeError is storeError for a change. SFTP has one code for most that can go
 // wrong, so it asks the file system whether that is full or read-only.
-func (l *Session) writeError(op, path string, err error) error {
+func (l *Session) writeError(op, path, serverPath string, err error) error {
 	status, _ := errors.AsType[*sftp.StatusError](err)
 	if _, can := l.client.HasExtension("statvfs@openssh.com"); can && status != nil && status.FxCode() == sftp.ErrSSHFxFailure {
 		const readOnly = 1
-		dir, _ := transfer.Split(path)
+		dir, _ := transfer.Split(serverPath)
 		switch disk, failed := l.client.StatVFS(dir); {
 		case failed != nil:
 		case disk.Flag&readOnly != 0:
@@ -126,103 +129,47 @@ func (l *Session) writeError(op, path string, err error) error {
 	return l.storeError(op, path, err)
 }
 
-type aliveReader struct {
-	r     io.Reader
-	alive func()
-}
-
-func (a aliveReader) Read(p []byte) (int, error) {
-	n, err := a.r.Read(p)
-	if n > 0 {
-		a.alive()
-	}
-	return n, err
-}
-
-// A packetReader passes the server's packets on, and counts the names in them: package
-// sftp would gather an endless listing.
-type packetReader struct {
-	from        *bufio.Reader
-	left        int64 // of the present packet
-	names, size atomic.Int64
-	ended       atomic.Pointer[error]
-}
-
-func (in *packetReader) Read(p []byte) (n int, err error) {
-	if in.left == 0 {
-		err = in.next()
-	}
-	if err == nil {
-		n, err = in.from.Read(p[:min(int64(len(p)), in.left)])
-		in.left -= int64(n)
-	}
-	if err != nil {
-		ended := err
-		in.ended.CompareAndSwap(nil, &ended)
-	}
-	return n, err
-}
-
-// next looks at the start of a packet: its length, type, id and count.
-func (in *packetReader) next() error {
-	head, err := in.from.Peek(5)
-	if err != nil {
-		return err
-	}
-	if in.left = 4 + int64(binary.BigEndian.Uint32(head)); head[4] != namePacket || in.left < 13 {
-		return nil
-	}
-	if head, err = in.from.Peek(13); err != nil {
-		return err
-	}
-	names := max(int64(binary.BigEndian.Uint32(head[9:])), 1)
-	if in.names.Add(names) > transfer.MaxEntries || in.size.Add(in.left) > maxListing {
-		return transfer.ErrTooMany
-	}
-	return nil
-}
-
-var errWrite = errors.New("the channel is closed")
-
-// A packetWriter joins the two writes that package sftp makes of a packet into one.
-type packetWriter struct {
-	Channel
-	packet []byte
-}
-
-func (o *packetWriter) Write(p []byte) (int, error) {
-	o.packet = append(o.packet, p...)
-	if len(o.packet) < 4 || len(o.packet) < 4+int(binary.BigEndian.Uint32(o.packet)) {
-		return len(p), nil
-	}
-	_, err := o.Channel.Write(o.packet)
-	if o.packet = o.packet[:0]; err != nil {
-		return 0, errWrite
-	}
-	return len(p), nil
-}
-
-// A file is one path, open on as many sessions as have needed it.
+// A file is one path, open in as many sessions as have needed it.
 type file struct {
-	path  string
-	flags int
-	busy  sync.WaitGroup // its chunks
+	path, serverPath string
+	flags            int
+	create           bool // the first session creates it, with mode
+	mode             fs.FileMode
+	first            *Session
+	busy             sync.WaitGroup // its chunks
 
 	mu      sync.Mutex
 	handles map[*Session]func() (*sftp.File, error)
 }
 
-func newFile(path string, flags int) *file {
-	return &file{path: path, flags: flags, handles: map[*Session]func() (*sftp.File, error){}}
+func (s *Store) newFile(path string, flags int) *file {
+	return &file{path: path, serverPath: s.serverPath(path), flags: flags, first: s.first, handles: map[*Session]func() (*sftp.File, error){}}
 }
 
+// on returns the file's handle in a session, opening it there if need be.
 func (f *file) on(l *Session) (*sftp.File, error) {
 	f.mu.Lock()
 	open := f.handles[l]
 	if open == nil {
-		open = sync.OnceValues(func() (*sftp.File, error) { return l.client.OpenFile(f.path, f.flags) })
+		open = sync.OnceValues(func() (*sftp.File, error) { return f.open(l) })
 		f.handles[l] = open
 	}
 	f.mu.Unlock()
 	return open()
+}
+
+func (f *file) open(l *Session) (handle *sftp.File, err error) {
+	if f.create && l == f.first {
+		err = l.out.withMode(f.serverPath, f.mode, func() (err error) {
+			handle, err = l.client.OpenFile(f.serverPath, f.flags|os.O_CREATE)
+			return err
+		})
+		return handle, err
+	}
+	if f.create {
+		if _, err := f.on(f.first); err != nil {
+			return nil, err
+		}
+	}
+	return l.client.OpenFile(f.serverPath, f.flags)
 }

@@ -1,6 +1,5 @@
 // Package shellstore moves files with nothing but a host's sh and its usual tools.
-// It is the way under become and without SFTP, and beside SFTP it works out the
-// checksums and clears up if the client vanishes.
+// It removes its temporary files even if the client vanishes.
 //
 // One supervised command, agent.sh, serves a whole transfer. Calls are pipelined on
 // its stdin, so a batch costs one round trip.
@@ -9,6 +8,7 @@ package shellstore
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/abort"
@@ -31,7 +30,9 @@ var agentScript string
 const (
 	// maxOutput bounds an answer that is kept in memory, and maxStderr its last part.
 	maxOutput = 128 << 20
-	maxStderr = 64 << 10
+	maxStderr = 1 << 20
+	// maxListing bounds the output of one List.
+	maxListing = 256 << 20
 	// maxCalls is how many calls may wait for their answers.
 	maxCalls = 4096
 	// exitWithin is how long an agent may take to clear up and exit.
@@ -43,9 +44,10 @@ type Run func(context.Context, transport.Command) (int, error)
 
 // An agent is the client's side of agent.sh.
 type agent struct {
-	nonce []byte
-	alive func()
-	stop  context.CancelFunc
+	nonce     []byte
+	separator string // starts each record of a listing
+	alive     func()
+	stop      context.CancelFunc
 
 	stdin     *io.PipeWriter
 	writeLock chan struct{} // held while a call is written
@@ -66,9 +68,11 @@ type call struct {
 	sent     time.Time
 	took     time.Duration
 	output   []byte
-	failed   bool
+	status   string
 	stderr   string
 }
+
+func (c *call) failed() bool { return c.status != "0" }
 
 // startAgent starts the command, and returns at once. It ends when ctx does.
 func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func()) *agent {
@@ -76,17 +80,20 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 	stdin, toStdin := io.Pipe()
 	fromStdout, stdout := io.Pipe()
 	a := &agent{
-		nonce: []byte(rand.Text()), alive: alive, stop: stop,
+		nonce: []byte(rand.Text()), separator: rand.Text(), alive: alive, stop: stop,
 		stdin: toStdin, writeLock: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
 	}
-	var said lastWords
-	cmd.Shell = "nonce=" + string(a.nonce) + "\n" + shell.Script(agentScript)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &said
+	stderr := hosttext.NewTail(300)
+	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + shell.Script(agentScript)
+	// yash holds only text that is valid in the locale in which it starts.
+	cmd.Env = transport.Env{"LC_CTYPE": "C.UTF-8"}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 
 	garbled := make(chan error, 1)
 	go func() {
 		err := a.listen(fromStdout)
-		if garbled <- err; err != nil {
+		garbled <- err
+		if err != nil {
 			stop()
 		}
 		_, _ = io.Copy(io.Discard, fromStdout)
@@ -113,7 +120,7 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 		case ctx.Err() != nil: // it saw the end of its input before it could be stopped
 			a.err = abort.Error(ctx, "", transport.Stopped)
 		default:
-			a.err = &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the shell that moves the files exited with status %d%s", status, said.suffix())}
+			a.err = &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the shell that moves the files exited with status %d: %s", status, cmp.Or(stderr.Excerpt(), "no message"))}
 		}
 	}()
 	return a
@@ -146,7 +153,7 @@ func (a *agent) listen(stdout io.Reader) error {
 			}
 		}
 		status, stderr, _ := strings.Cut(string(trailer.data), " ")
-		c.output, c.failed, c.stderr, c.took = output.data, status != "0", stderr, time.Since(c.sent)
+		c.output, c.status, c.stderr, c.took = output.data, status, stderr, time.Since(c.sent)
 		close(c.answered)
 	}
 }
@@ -243,27 +250,4 @@ func (b *limitedBuffer) Write(p []byte) (int, error) {
 	}
 	b.data = append(b.data, p...)
 	return len(p), nil
-}
-
-// lastWords keeps the end of the agent's stderr.
-type lastWords struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (w *lastWords) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.text = append(w.text, p...)
-	w.text = w.text[max(0, len(w.text)-1024):]
-	return len(p), nil
-}
-
-func (w *lastWords) suffix() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.text) == 0 {
-		return ""
-	}
-	return ": " + hosttext.Excerpt(string(w.text), 200)
 }

@@ -1,156 +1,281 @@
 # shellcheck shell=sh disable=SC2154
-# Serves one transfer. Each line of stdin is $nonce and a call of a function below,
-# and gets the answer: OUTPUT $nonce STATUS COMPLAINT $nonce. The client has set $nonce.
-# No path starts with a dash.
+# The host's side of one transfer. It reads calls of the functions below from stdin,
+# one on each line and each preceded by $nonce, and answers each on stdout with
+#
+#	OUTPUT $nonce STATUS STDERR $nonce
+#
+# The client has set two random words: $nonce, and $separator for listings. Every path
+# that it sends starts with a slash or a dot, so none can be taken for an option.
 
-LC_ALL=C TZ=UTC0 stages=''
-export LC_ALL TZ
-unset CDPATH QUOTING_STYLE
-# shellcheck disable=SC2034 # the client's lines use it
-nl=$(printf '\n.') && nl=${nl%.}
+LC_ALL=C
+export LC_ALL
+unset CDPATH LC_CTYPE QUOTING_STYLE
 umask 077
+
+# A call is one line, so the client writes a newline in a path as "$nl".
+nl=$(printf '\n.')
+nl=${nl%.}
+
+# Descriptors 4 and 6 stay the client's stdout and stdin inside substitutions and
+# background commands.
 exec 4>&1 6<&0
 
-unstage() {
-	# An SFTP server may still be writing the last of its files.
-	[ -z "$stages" ] || eval "rm -rf $stages" || { sleep 1; eval "rm -rf $stages"; }
-	stages=
+# answer STATUS STDERR ends the answer to a call.
+answer() {
+	printf '%s%s %s%s' "$nonce" "$1" "$2" "$nonce"
 }
 
-# The stages go however this ends: the link and the client may be gone.
-trap 'trap "" HUP TERM PIPE; unstage >/dev/null 2>&1' EXIT
-trap 'exit 1' HUP TERM PIPE
-
-answer() { printf '%s%s %s%s' "$nonce" "$1" "$2" "$nonce"; }
-
-# try answers with what a command does.
+# try COMMAND... runs a command in a subshell, and answers with its outcome.
 try() {
-	why=$("$@" 2>&1 >&4 </dev/null)
-	status=$?
-	[ $status = 0 ] && why=
-	answer $status "$why"
+	if stderr=$("$@" 2>&1 >&4 </dev/null); then
+		answer 0 ''
+	else
+		answer $? "$stderr"
+	fi
 }
 
-# hello finds a tool for checksums, and one that is fast with large files.
-hello() {
-	small=''
-	if command -v sha256sum >/dev/null; then small=sha256sum
-	elif command -v sha256 >/dev/null; then small='sha256 -r'
-	elif command -v shasum >/dev/null; then small='shasum -a 256'
-	fi
-	large=$small
-	command -v openssl >/dev/null && large='openssl dgst -sha256 -r'
-	answer 0 "${small:=$large}"
+has() {
+	command -v "$1" >/dev/null 2>&1
 }
 
-# equip finds what moving files without SFTP needs, in its GNU or BSD form.
-equip() {
-	if stat -c %f / >/dev/null 2>&1; then flag=-c format='0x%f %s %Y %u %g'
-	elif stat -f %Xp / >/dev/null 2>&1; then flag=-f format='0x%Xp %z %m %u %g'
-	else answer 1 'the host has neither SFTP nor stat'; return
+# probe finds the host's tools. It prints "sum" if there is one for checksums and
+# "stat" if there is a stat, and on the next line the working directory.
+probe() {
+	sum_small=
+	if has sha256sum; then
+		sum_small=sha256sum
+	elif has sha256; then
+		sum_small='sha256 -r'
+	elif has shasum; then
+		sum_small='shasum -a 256'
 	fi
-	whole=
-	dd iflag=fullblock count=0 </dev/null >/dev/null 2>&1 && whole=yes
+	# openssl is slower to start, and much faster on large files.
+	sum_large=$sum_small
+	if has openssl; then
+		sum_large='openssl dgst -sha256 -r'
+		sum_small=${sum_small:-$sum_large}
+	fi
+
+	# The formats give the mode in hexadecimal, the size, the time of modification, the
+	# user, the group, the device, the inode, the time of change and the path.
+	stat_flag=
+	if stat -c %f / >/dev/null 2>&1; then
+		stat_flag=-c
+		stat_format="$separator%f %s %Y %u %g %d %i %z/%n/"
+	elif stat -f %Xp / >/dev/null 2>&1; then
+		stat_flag=-f
+		stat_format="$separator%Xp %z %m %u %g %d %i %Fc/%N/"
+	fi
+
+	echo "${sum_small:+sum} ${stat_flag:+stat}"
+	pwd -P 2>/dev/null
 	answer 0 ''
 }
 
-# describe prints a line of numbers for each path, and then each one's name and target.
-describe() {
+# ---- Listing
+
+# stat_targets PATH... prints a record for each path that exists, following links.
+stat_targets() {
+	stat -L "$stat_flag" "$stat_format" "$@"
+}
+
+# stat_paths PATH... prints a record for each path that exists, and then the path and
+# the target of each link. Its status is stat's.
+stat_paths() {
 	[ $# -gt 0 ] || return 0
-	# shellcheck disable=SC2086 # $follow is a flag or nothing
-	stat $follow "$flag" "$format" "$@" || return
-	for path; do
-		printf '\0%s\0' "${path##*/}"
-		[ "$follow" ] || [ ! -h "$path" ] || readlink "$path" || return
+	stat "$stat_flag" "$stat_format" "$@"
+	stat_status=$?
+	for link; do
+		if [ -h "$link" ]; then
+			printf '%slink %s%s' "$separator" "$link" "$separator"
+			readlink -n "$link" 2>/dev/null
+		fi
 	done
-	printf '\0\0'
+	return $stat_status
 }
 
-look() { follow=$1; shift; describe "$@"; }
-
-# present prints a digit for each path: whether there is something.
-present() {
-	for path; do
-		if [ -e "$path" ] || [ -h "$path" ]; then printf 1; else printf 0; fi
-	done
-}
-
-list() {
-	follow=
-	ls -d "$1/." >/dev/null && cd "$1" || return
-	[ -r . ] || { echo 'Permission denied' >&2; return 1; }
-	set --
-	for name in ./* ./.[!.]* ./..?*; do
-		[ -e "$name" ] || [ -h "$name" ] || continue
-		set -- "$@" "$name"
-		[ $# -lt 200 ] || { describe "$@" || return; set --; }
-	done
-	describe "$@"
-}
-
-# span prints $3 blocks of 32 KiB and $4 bytes more, after the first $2 blocks of file $1.
-span() {
-	{
-		{ [ "$2$3" = 00 ] || dd bs=32768 skip="$2" count="$3"; } &&
-			{ [ "$4" = 0 ] || dd bs="$4" count=1; }
-	} <"$1"
-}
-
-# upto prints file $1, up to $2 bytes. Unlike span, it copes with short reads.
-upto() { head -c "$2" <"$1"; }
-
-sum() {
-	true <"$1" || return
-	span "$@" | $large
-}
-
-# shellcheck disable=SC2086 # $small is a command and its flags
-sum_all() { cd "$1" && shift && $small "$@"; }
-sum_one() { $small <"$1"; }
-
-# take copies exactly $2 bytes from stdin to stdout, after $1 blocks of 32 KiB there.
-take() {
-	if [ "$2" = 0 ]; then :
-	elif [ "$whole" ]; then dd obs=32768 seek="$1" conv=notrunc ibs="$2" count=1 iflag=fullblock
-	else dd obs=32768 seek="$1" conv=notrunc ibs=1 count="$2"
-	fi || return 99
-}
-
-# put writes the next $3 bytes of stdin to file $1, after its first $2 blocks.
-# What dd has to say is its output.
-put() {
-	why=
-	# In the background, so that a signal is acted on at once. A child that is just
-	# being forked misses it, and would wait for content that never comes.
-	if [ "$2" = 0 ] || [ -f "$1" ]; then { take "$2" "$3" 5<>"$1" >&5; } <&6 2>&4 & wait $!
-	else why='No such file or directory'; false
+# check_listed DIR COUNT fails if the patterns that gave COUNT names in DIR missed some.
+# A pattern matches nothing in a directory that cannot be read, and in yash it skips a
+# name that is not valid in the locale.
+check_listed() {
+	if [ "$2" = 0 ]; then
+		ls "$1/." >/dev/null || return
 	fi
-	case $? in
-	0) answer 0 ''; return ;;
-	99) ;;
-	*) take 0 "$3" >/dev/null 2>&1 && answer 1 "$why" && return ;; # the file did not open
-	esac
-	# Part of the content is unread, and must never be taken for calls.
-	rm -f "$1"
-	rmdir "${1%/*}" 2>/dev/null
-	answer 1 "$why"
-	exit 1
+	if [ "${YASH_VERSION-}" ]; then
+		# shellcheck disable=SC2012 # with -q each name is one line
+		[ $(($(ls -Aq "$1/." | wc -l))) = "$2" ] && return
+		printf '%s has a name that yash cannot represent\n' "$1" >&2
+		return 1
+	fi
 }
 
-# keep takes charge of stages, given as quoted words.
-keep() { stages="$stages $1"; answer 0 ''; }
-drop() { unstage >/dev/null 2>&1; answer 0 ''; }
+# list DIR... runs stat_paths on the entries of the directories, 200 at a time. Its
+# status is 1 if stat failed on some, and 2 if a directory could not be read.
+list() {
+	status=
+	for dir; do
+		# The loop has its own copy of the arguments, so they can hold the batch.
+		if [ -z "$status" ]; then
+			status=0
+			set --
+		fi
+		count=0
+		for path in "$dir"/* "$dir"/.[!.]* "$dir"/..?*; do
+			# A pattern that matches nothing is left as it is.
+			case ${path##*/} in
+			'*' | '.[!.]*' | '..?*') [ -e "$path" ] || [ -h "$path" ] || continue ;;
+			esac
+			count=$((count + 1))
+			set -- "$@" "$path"
+			if [ $# -ge 200 ]; then
+				stat_paths "$@" || status=1
+				set --
+			fi
+		done
+		check_listed "$dir" $count || return 2
+	done
+	stat_paths "$@" || status=1
+	return $status
+}
 
-own() { chown -h "$1:$2" "$3" || chgrp -h "$2" "$3"; }
-remove() { rmdir "$1" || rm -f "$1"; }
+# ---- Reading
 
-# make_dirs makes directories with a umask, which keeps a setgid bit that they inherit.
-make_dirs() { umask "$1" && shift && mkdir "$@"; }
+# read_range FILE OFFSET SKIP COUNT REST prints COUNT blocks of 16 KiB and REST bytes
+# more, from OFFSET on, which is SKIP blocks. It never gives dd a count of zero, which
+# some take for no limit.
+read_range() {
+	if [ "$4" != 0 ]; then
+		dd bs=16384 skip="$3" count="$4" || return
+	elif [ "$2" != 0 ]; then
+		dd ibs=1 obs=16384 skip="$2" count="$5"
+		return
+	fi
+	[ "$5" = 0 ] || dd bs="$5" count=1
+}
 
-# Should a tool leave content unread and not say so, that is still never run.
+# get FILE ... is read_range on FILE.
+get() {
+	read_range "$@" <"$1"
+}
+
+# sum_range FILE ... prints the checksum of what get prints.
+sum_range() {
+	# The status of the pipeline would not show that the file cannot be opened.
+	true <"$1" || return
+	get "$@" | $sum_large
+}
+
+# sum_files FILE... prints a line for each file that starts with its checksum.
+sum_files() {
+	$sum_small "$@"
+}
+
+# sum_file FILE is sum_files for a name that the tools would print in different ways.
+sum_file() {
+	$sum_small <"$1"
+}
+
+# ---- Writing
+
+# copy_input SEEK SIZE copies exactly SIZE bytes from stdin to stdout, after SEEK blocks
+# of 16 KiB there. Its status is 99 if dd fails. Without iflag=fullblock, only reading
+# a byte at a time is sure to get the right number from a pipe.
+copy_input() {
+	if [ "$2" = 0 ]; then
+		return 0
+	elif [ "$fullblock" = yes ]; then
+		dd obs=16384 seek="$1" conv=notrunc ibs="$2" count=1 iflag=fullblock || return 99
+	else
+		dd obs=16384 seek="$1" conv=notrunc ibs=1 count="$2" || return 99
+	fi
+}
+
+# write_input FILE SEEK SIZE is copy_input to FILE, which it creates if SEEK is zero.
+write_input() {
+	if [ "$2" != 0 ] && [ ! -f "$1" ]; then
+		echo 'No such file or directory' >&2
+		return 1
+	fi
+	copy_input "$2" "$3" 5<>"$1" >&5
+}
+
+# put FILE SEEK SIZE writes the SIZE bytes that follow the call to FILE, after its
+# first SEEK blocks. Any error message is the call's output.
+fullblock=
+put() {
+	if [ -z "$fullblock" ]; then
+		fullblock=no
+		dd iflag=fullblock count=1 </dev/null >/dev/null 2>&1 && fullblock=yes
+	fi
+	# In the background, so that a signal is acted on at once. A child that is just
+	# being forked misses the signal, and would wait for content that never comes.
+	write_input "$@" <&6 2>&4 &
+	wait $!
+	status=$?
+	if [ $status = 0 ]; then
+		answer 0 ''
+	elif [ $status != 99 ] && copy_input 0 "$3" >/dev/null 2>&1; then
+		answer 1 '' # the file did not open, and its content has been skipped
+	else
+		# Part of the content is unread, and must never be taken for calls.
+		rm -f "$1"
+		rmdir "${1%/*}" 2>/dev/null
+		answer 1 ''
+		exit 1
+	fi
+}
+
+# make_dirs UMASK DIR... makes directories. With a umask in place of a mode, they keep
+# a setgid bit that they inherit.
+make_dirs() {
+	umask "$1"
+	shift
+	mkdir "$@"
+}
+
+# set_time TIME PATH... sets the time of modification, which is given in UTC.
+set_time() {
+	TZ=UTC0 touch -c -m -t "$@"
+}
+
+# ---- Staging directories, which are removed however the script ends
+
+staging_dirs=
+
+# add_staging_dirs WORDS adds quoted paths to the list.
+add_staging_dirs() {
+	staging_dirs="$staging_dirs $1"
+	answer 0 ''
+}
+
+# shellcheck disable=SC2120 # it sets its own arguments
+remove_staging_dirs() {
+	[ "$staging_dirs" ] || return 0
+	eval "set -- $staging_dirs"
+	if ! rm -rf "$@"; then
+		# An SFTP server may still have been writing, or a directory may be read-only.
+		sleep 1
+		chmod -R u+rwx "$@"
+		rm -rf "$@"
+	fi
+	staging_dirs=
+}
+
+unstage() {
+	remove_staging_dirs >/dev/null 2>&1
+	answer 0 ''
+}
+
+trap 'trap "" HUP TERM PIPE; remove_staging_dirs >/dev/null 2>&1' EXIT
+trap 'exit 1' HUP TERM PIPE
+
+# A line without the nonce is content that a faulty dd left unread. It is never run.
 while IFS= read -r line; do
 	case $line in
 	"$nonce"*) eval "${line#"$nonce"}" ;;
-	*) echo 'dd left some of the content unread' >&2; exit 1 ;;
+	*)
+		echo 'dd left some of the content unread' >&2
+		exit 1
+		;;
 	esac
 done

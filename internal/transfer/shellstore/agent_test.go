@@ -6,6 +6,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -36,11 +37,11 @@ func TestInputFailsOnlyOnceTheCommandsContextHasEnded(t *testing.T) {
 }
 
 func TestAShellThatExitsAsItIsStoppedIsNotBlamed(t *testing.T) {
-	for want, cause := range map[transport.Kind]error{
-		transport.ErrCanceled: context.Canceled,
-		transport.ErrLost:     &transport.Error{Kind: transport.ErrLost},
+	for want, cause := range map[transport.Kind]*transport.Error{
+		transport.ErrCanceled: nil,
+		transport.ErrLost:     {Kind: transport.ErrLost},
 	} {
-		ctx, cancel := context.WithCancelCause(t.Context())
+		ctx, cancel := abort.WithContext(t.Context())
 		_, err := Transferer{func(_ context.Context, cmd transport.Command) (int, error) {
 			cancel(cause)
 			_, _ = io.Copy(io.Discard, cmd.Stdin)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,25 +20,25 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-const (
-	aDirectory = "0x41ed 0 1 0 0\n\x00tree\x00\x00\x00"
-	forEver    = "for ever"
-)
+const forEver = "for ever"
 
-func aFile(name string) string { return "0x81a4 2 1 0 0\n\x00" + name + "\x00\x00\x00" }
+// record returns what stat prints for a path, with "|" for the separator.
+func record(mode, path string) string { return "|" + mode + " 2 1 0 0 1 1 1.0/" + path + "/\n" }
 
-// playing returns a Run whose agent gives each "try" call the output for its function.
+func aFile(name string) string { return record("81a4", "./tree/"+name) }
+
+// playing returns a Run whose agent gives each call the output for its function.
 func playing(outputs map[string]string) Run {
 	return func(ctx context.Context, cmd transport.Command) (int, error) {
-		first, _, _ := strings.Cut(cmd.Shell, "\n")
-		nonce := strings.TrimPrefix(first, "nonce=")
+		words := strings.FieldsFunc(cmd.Shell, func(r rune) bool { return r == '=' || r == '\n' })
+		nonce, separator := words[1], words[3]
 		for calls := bufio.NewScanner(cmd.Stdin); calls.Scan(); {
-			function, _, _ := strings.Cut(strings.TrimPrefix(calls.Text(), nonce+"try "), " ")
-			output := outputs[function]
+			function, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(calls.Text(), nonce), "try "), " ")
+			output := strings.ReplaceAll(outputs[function], "|", separator)
 			for block := make([]byte, 1<<20); output == forEver && ctx.Err() == nil; {
 				_, _ = cmd.Stdout.Write(block)
 			}
-			_, _ = io.WriteString(cmd.Stdout, output+nonce+"0 sha256sum"+nonce)
+			_, _ = io.WriteString(cmd.Stdout, output+nonce+"0 "+nonce)
 		}
 		return 0, nil
 	}
@@ -49,15 +50,15 @@ func TestHostileShell(t *testing.T) {
 		want    error
 	}{
 		"a name that leads out": {map[string]string{"list": aFile("../escaped")}, transport.ErrProtocol},
-		"an absolute name":      {map[string]string{"list": aFile("/tmp/escaped")}, transport.ErrProtocol},
+		"an absolute name":      {map[string]string{"list": record("81a4", "/tmp/escaped")}, transport.ErrProtocol},
 		"a garbled listing":     {map[string]string{"list": "total 0\n"}, transport.ErrProtocol},
 		"an endless listing":    {map[string]string{"list": forEver}, transport.ErrProtocol},
-		"endless bytes":         {map[string]string{"list": aFile("a"), "span": forEver}, transport.ErrProtocol},
-		"no checksum":           {map[string]string{"list": aFile("a"), "span": "hi"}, transport.ErrProtocol},
-		"a wrong checksum":      {map[string]string{"list": aFile("a"), "span": "hi", "sum_all": strings.Repeat("0", 64), "sum": strings.Repeat("0", 64)}, transport.ErrFile},
+		"endless bytes":         {map[string]string{"list": aFile("a"), "get": forEver}, transport.ErrProtocol},
+		"no checksum":           {map[string]string{"list": aFile("a"), "get": "hi"}, transport.ErrProtocol},
+		"a wrong checksum":      {map[string]string{"list": aFile("a"), "get": "hi", "sum_files": strings.Repeat("0", 64), "sum_range": strings.Repeat("0", 64)}, transport.ErrFile},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tc.outputs["look"] = aDirectory
+			tc.outputs["probe"], tc.outputs["stat_targets"] = "sum stat\n/\n", record("41ed", "./tree")+aFile("a")
 			outer := t.TempDir()
 			_, err := Transferer{playing(tc.outputs)}.Download(t.Context(), transport.Download{Remote: "tree", Local: outer + "/copy"})
 			if !errors.Is(err, tc.want) {
@@ -71,34 +72,39 @@ func TestHostileShell(t *testing.T) {
 	}
 }
 
-func TestParseEntries(t *testing.T) {
-	got, err := parseEntries([]byte("0x8fed 12 34 5 6\n0xa1ff 1 2 3 4\n\x00a\nb\x00\x00link\x00to\n\n\x00\x00" + aDirectory))
+func TestParseListing(t *testing.T) {
+	got, err := parseListing(""+
+		"|8fed 12 34 5 6 7 8 2020-01-02 03:04:05.000000067 +0000/./a\nb/\n"+ // GNU, busybox and toybox
+		"|a1ff 1 2 3 4 -5 6 1577934245.250000000//link/\n"+ // the BSDs and macOS
+		"|41ed 0 -1 0 0 1 2 2020-01-02 03:04:05.000000000 +0000///\n"+
+		"|link /link|to\n", "|")
 	want := []transfer.Entry{
-		{Exists: true, Name: "a\nb", Mode: fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky | 0o755, Size: 12, ModTime: time.Unix(34, 0), Owner: transfer.Owner{UID: 5, GID: 6}},
-		{Exists: true, Name: "link", Mode: fs.ModeSymlink | 0o777, Size: 1, ModTime: time.Unix(2, 0), Target: "to\n", Owner: transfer.Owner{UID: 3, GID: 4}},
-		{Exists: true, Name: "tree", Mode: fs.ModeDir | 0o755, ModTime: time.Unix(1, 0)},
+		{
+			Exists: true, Name: "./a\nb", Mode: fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky | 0o755, Size: 12, ModTime: time.Unix(34, 0),
+			Owner: transfer.Owner{UID: 5, GID: 6}, Device: 7, Inode: 8, ChangeTime: "2020-01-02 03:04:05.000000067 +0000",
+		},
+		{
+			Exists: true, Name: "/link", Mode: fs.ModeSymlink | 0o777, Size: 1, ModTime: time.Unix(2, 0), Target: "to\n",
+			Owner: transfer.Owner{UID: 3, GID: 4}, Device: 5, Inode: 6, ChangeTime: "1577934245.250000000",
+		},
+		{Exists: true, Name: "/", Mode: fs.ModeDir | 0o755, ModTime: time.Unix(-1, 0), Device: 1, Inode: 2},
 	}
-	if err != nil || len(got) != len(want) {
-		t.Fatalf("got %+v, %v", got, err)
-	}
-	for i := range want {
-		if got[i] != want[i] {
-			t.Errorf("got %+v, want %+v", got[i], want[i])
-		}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }
 
 func FuzzAnswers(f *testing.F) {
-	f.Add(aDirectory + aFile("x"))
+	f.Add(record("41ed", "/") + aFile("x") + "|link ./x|y")
 	f.Add(strings.Repeat("ab", 32) + "  name\n")
 	f.Fuzz(func(t *testing.T, output string) {
-		entries, _ := parseEntries([]byte(output))
+		entries, _ := parseListing(output, "|")
 		for _, e := range entries {
-			if strings.Contains(e.Name+e.Target, "\x00") || !strings.Contains(output, "\x00"+e.Name+"\x00") {
+			if strings.Contains(e.Name+e.Target, "|") || !strings.Contains(output, "/"+e.Name+"/\n") {
 				t.Errorf("%q gave %+v", output, e)
 			}
 		}
-		sums, _ := parseSums([]byte(output))
+		sums, _ := parseSums(output)
 		for _, sum := range sums {
 			if !strings.Contains(strings.ToLower(output), hex.EncodeToString(sum[:])) {
 				t.Errorf("%q gave %x", output, sum)

@@ -3,7 +3,8 @@ package shellstore
 import (
 	"context"
 	"errors"
-	"sync"
+	"strings"
+	"sync/atomic"
 
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
@@ -25,7 +26,7 @@ func (t Transferer) Download(ctx context.Context, down transport.Download) (tran
 func (t Transferer) opener(login transport.Command) transfer.Opener {
 	return func(ctx context.Context, alive func()) (transfer.Store, error) {
 		s := Start(ctx, t.Run, login, alive)
-		if err := s.Equip(ctx); err != nil {
+		if err := s.Ready(ctx); err != nil {
 			return nil, err
 		}
 		return s, nil
@@ -37,13 +38,14 @@ func Login(becomeUser string, limits transport.Limits, sharing transport.Sharing
 	return transport.Command{BecomeUser: becomeUser, Limits: limits.Or(transport.Limits{}), KeepSession: sharing.KeepSession}
 }
 
-// A Store is a [transfer.Store] on a host's shell. Until [Store.Equip] it can only
-// work out checksums and make stages.
+// A Store is a [transfer.Store] on a host's shell.
 type Store struct {
-	agent    *agent
-	hello    *call
-	admitted chan struct{}
-	greeted  chan struct{} // closed once hello has been sent
+	agent     *agent
+	probe     *call
+	probeSent chan struct{}
+
+	canSum, canStat bool
+	dir             string
 
 	window   transfer.Window
 	writing  []*write // not yet answered, oldest first
@@ -51,80 +53,65 @@ type Store struct {
 	frame    []byte
 }
 
-// Start starts the host's side, and returns at once. It reports the phases before
-// the command's own. The Store lasts until ctx ends or it is closed.
+// Start starts the host's side, and returns at once. It reports the command's phases,
+// with [transport.PhaseTransfer] in place of the last. The Store lasts until ctx ends
+// or it is closed.
 func Start(ctx context.Context, run Run, login transport.Command, alive func()) *Store {
-	s := &Store{hello: &call{line: "hello"}, admitted: make(chan struct{}), greeted: make(chan struct{})}
-	admit := sync.OnceFunc(func() { close(s.admitted) })
-	var (
-		mu    sync.Mutex
-		begun bool
-	)
+	var started atomic.Bool
 	traced := transport.WithTrace(ctx, &transport.Trace{Phase: func(phase transport.Phase, via string) {
-		mu.Lock()
-		defer mu.Unlock()
-		if begun = begun || phase == transport.PhaseCommand; !begun {
-			transport.Enter(ctx, phase, via)
+		if started.Load() {
+			return
 		}
-		if phase != transport.PhaseSession {
-			admit()
+		if phase == transport.PhaseCommand {
+			started.Store(true)
+			phase = transport.PhaseTransfer
 		}
+		transport.Enter(ctx, phase, via)
 	}})
-	s.agent = startAgent(traced, func(ctx context.Context, cmd transport.Command) (int, error) {
-		defer admit()
-		return run(ctx, cmd)
-	}, login, alive)
+	s := &Store{agent: startAgent(traced, run, login, alive), probe: &call{line: "probe"}, probeSent: make(chan struct{})}
 	go func() {
-		defer close(s.greeted)
-		s.agent.send(s.hello)
+		defer close(s.probeSent)
+		s.agent.send(s.probe)
 	}()
 	return s
 }
 
-// Admitted is closed once the server has given the Store a session, or it has failed.
-func (s *Store) Admitted() <-chan struct{} { return s.admitted }
-
 // Ready waits until the host's side runs. After an error the Store is closed.
 func (s *Store) Ready(ctx context.Context) error {
 	select {
-	case <-s.greeted:
-		return s.opening(s.agent.wait(ctx, s.hello))
+	case <-s.probeSent:
 	case <-ctx.Done():
-		return s.opening(ctx.Err())
+		return s.abortStart()
 	}
-}
-
-// Equip is Ready for a Store that is to move the files itself.
-func (s *Store) Equip(ctx context.Context) error {
-	<-s.greeted
-	c := &call{line: "equip"}
-	if err := s.opening(s.agent.ask(ctx, c)); err != nil {
-		return err
+	if s.agent.wait(ctx, s.probe) != nil {
+		return s.abortStart()
 	}
-	if c.failed {
-		s.Close(ctx)
-		return &transport.Error{Kind: transport.ErrProtocol, Phase: transport.PhaseShell, Effect: transport.NotStarted, Err: cause(c.stderr)}
-	}
+	tools, dir, _ := strings.Cut(string(s.probe.output), "\n")
+	s.canSum, s.canStat, s.dir = strings.Contains(tools, "sum"), strings.Contains(tools, "stat"), strings.TrimSuffix(dir, "\n")
 	return nil
 }
 
-// opening closes the Store if err is not nil, and returns why it did not open.
-func (s *Store) opening(err error) error {
-	if err == nil {
-		return nil
-	}
+// abortStart closes a Store that did not start, and returns why it did not.
+func (s *Store) abortStart() error {
 	s.agent.stop()
 	s.agent.close()
-	<-s.greeted
+	<-s.probeSent
 	e := transport.Error{Kind: transport.ErrProtocol, Err: s.agent.err}
 	if known, ok := errors.AsType[*transport.Error](s.agent.err); ok {
 		e = *known
 	}
-	if e.Effect = transport.NotStarted; e.Phase == transport.PhaseCommand || e.Phase == "" {
-		e.Phase = transport.PhaseShell
+	e.Effect = transport.NotStarted // no call but probe was sent
+	if e.Phase == transport.PhaseCommand || e.Phase == "" {
+		e.Phase = transport.PhaseTransfer
 	}
 	return &e
 }
+
+// CanStat reports whether the host has a stat program, which Stat and List need.
+func (s *Store) CanStat() bool { return s.canStat }
+
+// Dir returns the directory at which relative paths start, or "" if it is not known.
+func (s *Store) Dir() string { return s.dir }
 
 // Close implements [transfer.Store].
 func (s *Store) Close(context.Context) { s.agent.close() }
@@ -132,3 +119,13 @@ func (s *Store) Close(context.Context) { s.agent.close() }
 // Unconfirmed reports, after Close, whether the host failed to say that its side
 // had ended. The connection is then not to be trusted.
 func (s *Store) Unconfirmed() bool { return s.agent.unclean }
+
+// Diagnosis implements [transfer.Diagnoser]. A shell that was waiting for the client's
+// next call was not what held the transfer up.
+func (s *Store) Diagnosis() *transport.Diagnosis {
+	e, ok := errors.AsType[*transport.Error](s.agent.err)
+	if !ok || e.Diagnosis == nil || e.Diagnosis.Kind == transport.BlockedOnInput || len(s.agent.waiting) == 0 {
+		return nil
+	}
+	return e.Diagnosis
+}

@@ -2,35 +2,28 @@ package shellstore
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/inhaul/inhaul/internal/transfer"
 )
 
-// firstLook is how much of a file with no size is asked for ahead of need.
-const firstLook = 8 << 10
-
 // Read implements [transfer.Store].
-func (s *Store) Read(ctx context.Context, spans []transfer.Span, each func(int, io.Reader) error) error {
+func (s *Store) Read(ctx context.Context, spans []transfer.Span, consume func(int, io.Reader) error) error {
 	f := &prefetcher{store: s, ctx: ctx, spans: spans}
 	for i, span := range spans {
 		r := &spanReader{prefetcher: f, path: span.Path}
-		if !span.Unsized {
-			if err := each(i, r); err != nil {
-				return err
-			}
-			continue
+		var err error
+		if span.Unsized {
+			err = r.advance() // one byte, as most such files are simply empty
 		}
-		if err := r.advance(); err != nil {
-			return err
+		switch {
+		case err != nil:
+		case len(r.unread) > 0:
+			err = s.stream(ctx, span, func(r io.Reader) error { return consume(i, r) })
+		default:
+			err = consume(i, r)
 		}
-		read := func(r io.Reader) error { return each(i, r) }
-		if len(r.unread) < firstLook {
-			if err := read(r); err != nil {
-				return err
-			}
-		} else if err := s.stream(ctx, span, read); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -40,13 +33,13 @@ func (s *Store) Read(ctx context.Context, spans []transfer.Span, each func(int, 
 // stream reads a file that has no size in one go, as it may differ each time.
 func (s *Store) stream(ctx context.Context, span transfer.Span, read func(io.Reader) error) error {
 	r, w := io.Pipe()
-	c := &call{line: fmt.Sprint("try upto ", pathWord(span.Path), " ", span.Length), sink: w}
+	c := &call{line: "try cat " + pathWord(span.Path), sink: w}
 	s.agent.send(c)
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		err := s.agent.wait(ctx, c)
-		if err == nil && c.failed {
+		if err == nil && c.failed() {
 			err = c.failure("read", span.Path)
 		}
 		_ = w.CloseWithError(err)
@@ -81,13 +74,13 @@ func (f *prefetcher) prefetch() {
 	for len(f.spans) > 0 && f.inFlight+f.store.frameSize() <= f.store.window.Size(maxWindow) {
 		span := f.spans[0]
 		span.Offset, span.Length = span.Offset+f.asked, min(span.Length-f.asked, f.store.frameSize())
-		next := &frame{call: &call{line: "try span " + spanWords(span)}}
 		if span.Unsized {
-			span.Length = min(span.Length, firstLook)
-			next.line = fmt.Sprint("try upto ", pathWord(span.Path), " ", span.Length)
+			span.Length = 1
 		}
+		next := &frame{call: &call{line: "try get " + rangeWords(span)}}
 		next.content, next.sink = limitedBuffer{make([]byte, 0, span.Length), int(span.Length)}, &next.content
-		if f.asked += span.Length; span.Unsized || f.asked == f.spans[0].Length {
+		f.asked += span.Length
+		if span.Unsized || f.asked == f.spans[0].Length {
 			next.last, f.spans, f.asked = true, f.spans[1:], 0
 		}
 		calls, f.queue, f.inFlight = append(calls, next.call), append(f.queue, next), f.inFlight+next.cost()
@@ -126,12 +119,13 @@ func (r *spanReader) advance() error {
 	if err := r.store.agent.wait(r.ctx, f.call); err != nil {
 		return err
 	}
-	if f.failed {
+	if f.failed() {
 		return f.failure("read", r.path)
 	}
 	r.queue[0], r.queue, r.inFlight = nil, r.queue[1:], r.inFlight-f.cost()
 	r.store.window.Done(f.cost(), f.took)
-	if r.ended = f.last; !r.short {
+	r.ended = f.last
+	if !r.short {
 		r.unread, r.short = f.content.data, len(f.content.data) < f.content.limit
 	}
 	return nil

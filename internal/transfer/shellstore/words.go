@@ -1,13 +1,12 @@
 package shellstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
@@ -21,32 +20,54 @@ const maxLine = 32 << 10
 // word returns s as one word on one line.
 func word(s string) string { return strings.ReplaceAll(shell.Quote(s), "\n", `'"$nl"'`) }
 
-// pathWord is word for a path, which no program may take for an option.
-func pathWord(path string) string {
-	if !strings.HasPrefix(path, "/") {
-		path = "./" + path
+// operand returns path in a form that no program takes for an option.
+func operand(path string) string {
+	if strings.HasPrefix(path, "/") {
+		return path
 	}
-	return word(path)
+	return "./" + path
 }
 
-// lines returns calls that each run "before WORD… after" on some of words, and
-// how many of them each has.
-func lines(before string, words []string, after string) (calls []*call, counts []int) {
-	for len(words) > 0 {
-		n, size := 0, 0
-		for ; n < len(words) && size < maxLine; n++ {
-			size += len(words[n]) + 1
+func pathWord(path string) string { return word(operand(path)) }
+
+// rangeWords returns the arguments of agent.sh's read_range. They are worked out here,
+// as some shells have 32-bit arithmetic.
+func rangeWords(span transfer.Span) string {
+	return fmt.Sprint(pathWord(span.Path), " ", span.Offset, span.Offset/block, span.Length/block, span.Length%block)
+}
+
+// A batch is a call on several paths.
+type batch struct {
+	*call
+	paths []string
+}
+
+// batches returns calls that each run "before PATH… after" on some of paths.
+func batches(before string, paths []string, after string) []batch {
+	var all []batch
+	for len(paths) > 0 {
+		line, n := []byte(before), 0
+		for ; n < len(paths) && (n == 0 || len(line) < maxLine); n++ {
+			line = append(append(line, ' '), pathWord(paths[n])...)
 		}
-		calls, counts = append(calls, &call{line: before + " " + strings.Join(words[:n], " ") + " " + after}), append(counts, n)
-		words = words[n:]
+		all, paths = append(all, batch{&call{line: string(line) + " " + after}, paths[:n]}), paths[n:]
 	}
-	return calls, counts
+	return all
 }
 
-// cause returns the error that a program's stderr stands for.
+// askAll sends batches, and waits for all their answers.
+func (s *Store) askAll(ctx context.Context, batches []batch) error {
+	calls := make([]*call, len(batches))
+	for i, b := range batches {
+		calls[i] = b.call
+	}
+	return s.agent.ask(ctx, calls...)
+}
+
+// cause returns the error that a program's message stands for, in the C locale.
 func cause(stderr string) error {
 	for line := range strings.Lines(stderr) {
-		line = strings.ToLower(strings.TrimSpace(line))
+		line = strings.ToLower(strings.TrimRight(line, "]\r\n ")) // ksh93 puts the cause in brackets
 		for _, known := range []struct {
 			text string
 			err  error
@@ -55,7 +76,8 @@ func cause(stderr string) error {
 			{"no such file or directory", fs.ErrNotExist}, {"no such file", fs.ErrNotExist}, {"directory nonexistent", fs.ErrNotExist},
 			{"no space left on device", syscall.ENOSPC}, {"quota exceeded", syscall.EDQUOT}, {"read-only file system", syscall.EROFS},
 			{"not a directory", syscall.ENOTDIR}, {"is a directory", syscall.EISDIR}, {"file exists", fs.ErrExist},
-			{"name too long", syscall.ENAMETOOLONG},
+			{"name too long", syscall.ENAMETOOLONG}, {"resource busy", syscall.EBUSY}, {"device busy", syscall.EBUSY},
+			{"directory not empty", syscall.ENOTEMPTY}, {"levels of symbolic links", syscall.ELOOP}, {"symbolic link loop", syscall.ELOOP},
 		} {
 			if strings.HasSuffix(line, known.text) {
 				return known.err
@@ -79,92 +101,6 @@ func (c *call) failure(op string, paths ...string) error {
 	return &fs.PathError{Op: op, Path: blamed, Err: cause(c.stderr)}
 }
 
-func malformed(what string, output []byte) error {
+func malformed(what, output string) error {
 	return &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the host's shell gave %.100q as %s", output, what)}
-}
-
-// parseEntries reads what agent.sh's describe prints, any number of times over.
-func parseEntries(output []byte) ([]transfer.Entry, error) {
-	var entries []transfer.Entry
-	for rest := string(output); rest != ""; {
-		var numbers string
-		var ok bool
-		if numbers, rest, ok = strings.Cut(rest, "\x00"); !ok || numbers == "" {
-			return nil, malformed("a listing", output)
-		}
-		for line := range strings.Lines(numbers) {
-			e, valid := parseNumbers(line)
-			e.Name, rest, _ = strings.Cut(rest, "\x00")
-			e.Target, rest, ok = strings.Cut(rest, "\x00")
-			if !valid || !ok {
-				return nil, malformed("a listing", output)
-			}
-			e.Target = strings.TrimSuffix(e.Target, "\n")
-			if entries = append(entries, e); len(entries) > transfer.MaxEntries {
-				return nil, transfer.ErrTooMany
-			}
-		}
-		if rest, ok = strings.CutPrefix(rest, "\x00"); !ok {
-			return nil, malformed("a listing", output)
-		}
-	}
-	return entries, nil
-}
-
-func parseNumbers(line string) (transfer.Entry, bool) {
-	var n [5]int64
-	fields := strings.Fields(line)
-	if len(fields) != len(n) {
-		return transfer.Entry{}, false
-	}
-	for i, field := range fields {
-		var err error
-		if n[i], err = strconv.ParseInt(field, 0, 64); err != nil {
-			return transfer.Entry{}, false
-		}
-	}
-	return transfer.Entry{
-		Exists: true, Mode: fileMode(n[0]), Size: n[1], ModTime: time.Unix(n[2], 0),
-		Owner: transfer.Owner{UID: int(n[3]), GID: int(n[4])},
-	}, true
-}
-
-// specialBits returns setuid, setgid and sticky, as Go and as POSIX write them.
-func specialBits() map[fs.FileMode]int64 {
-	return map[fs.FileMode]int64{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
-}
-
-func fileMode(raw int64) fs.FileMode {
-	mode := fs.FileMode(raw & 0o777)
-	for bit, posix := range specialBits() {
-		if raw&posix != 0 {
-			mode |= bit
-		}
-	}
-	switch raw >> 12 {
-	case 0o10:
-		return mode
-	case 0o04:
-		return mode | fs.ModeDir
-	case 0o12:
-		return mode | fs.ModeSymlink
-	case 0o01:
-		return mode | fs.ModeNamedPipe
-	case 0o02, 0o06:
-		return mode | fs.ModeDevice
-	case 0o14:
-		return mode | fs.ModeSocket
-	}
-	return mode | fs.ModeIrregular
-}
-
-// octal returns mode for chmod.
-func octal(mode fs.FileMode) string {
-	raw := int64(mode.Perm())
-	for bit, posix := range specialBits() {
-		if mode&bit != 0 {
-			raw |= posix
-		}
-	}
-	return fmt.Sprintf("%04o", raw)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/inhaul/inhaul/internal/transfer"
@@ -11,7 +12,7 @@ import (
 
 const (
 	// block divides every frame but a file's last, as agent.sh needs.
-	block    = 32 << 10
+	block    = transfer.Align
 	maxFrame = 1 << 20
 	// maxWindow is a little over an SSH channel's.
 	maxWindow = 3 << 20
@@ -32,7 +33,7 @@ func (s *Store) frameSize() int64 {
 }
 
 // Put implements [transfer.Store].
-func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
+func (s *Store) Put(ctx context.Context, to transfer.Span, _ fs.FileMode, r io.Reader) error {
 	for offset := to.Offset; ; {
 		size := s.frameSize()
 		if err := s.awaitWrites(ctx, s.window.Size(maxWindow)-size); err != nil {
@@ -51,7 +52,8 @@ func (s *Store) Put(ctx context.Context, to transfer.Span, r io.Reader) error {
 			w := &write{c, to.Path, max(int64(n), minCost)}
 			s.writing, s.inFlight = append(s.writing, w), s.inFlight+w.size
 		}
-		if offset += int64(n); end {
+		offset += int64(n)
+		if end {
 			return nil
 		}
 	}
@@ -65,7 +67,7 @@ func (s *Store) awaitWrites(ctx context.Context, limit int64) error {
 			return err
 		}
 		s.writing, s.inFlight = s.writing[1:], s.inFlight-w.size
-		if w.failed {
+		if w.failed() {
 			s.writing, s.inFlight = nil, 0
 			w.stderr = strings.TrimSpace(string(w.output)) + w.stderr
 			return w.failure("write", w.path)

@@ -1,0 +1,117 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/inhaul/inhaul/transport"
+)
+
+const (
+	ownerAll fs.FileMode = 0o700
+	// PrivateDir is the mode of a staging directory. With setgid, its files get the
+	// group that they would have got in the directory around it.
+	PrivateDir = ownerAll | fs.ModeSetgid
+)
+
+// prepare makes the directories, and gives each pending item a temporary path.
+func (c *copier) prepare(ctx context.Context) error {
+	c.effect = transport.Stopped
+	for _, step := range []func(context.Context) error{c.makeParents, c.makeDirs, c.stage} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// announce tells the host's Store how much content will move.
+func (c *copier) announce(ctx context.Context) error {
+	host, ok := c.host().(Expecter)
+	if !ok {
+		return nil
+	}
+	files, bytes := c.filter((*item).needsContent), int64(0)
+	for _, it := range files {
+		bytes += it.Size
+	}
+	host.Expect(ctx, len(files), bytes)
+	return nil
+}
+
+func (c *copier) makeParents(ctx context.Context) error {
+	for _, dir := range c.missing {
+		err := c.apply(ctx, []Step{{Op: Mkdir, Path: dir, Mode: defaultDirMode}})
+		if err == nil {
+			c.res.Changed = true
+			continue
+		}
+		// Downloads from many hosts may be making the same parents.
+		if found, again := c.dst.Stat(ctx, []string{dir}, true); again != nil || !found[0].isDir() {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeDirs makes the tree's new directories, outermost first. Until finishDirs, they
+// and the read-only directories that get new entries are writable by their owner.
+func (c *copier) makeDirs(ctx context.Context) error {
+	written := c.writtenDirs()
+	for _, level := range levels(c.filter((*item).isDir)) {
+		var created []*item
+		var unlock []Step
+		for _, it := range level {
+			switch {
+			case !it.old.Exists:
+				it.madeWritable, created = true, append(created, it)
+			case written[it.to] && it.old.Mode&ownerAll != ownerAll && it.old.Mode.Perm() == it.Mode.Perm():
+				// It has the source's mode, so an earlier transfer made it read-only.
+				it.madeWritable, unlock = true, append(unlock, Step{Op: Chmod, Path: it.to, Mode: it.old.Mode&modeBits | ownerAll})
+			}
+		}
+		if err := c.apply(ctx, unlock); err != nil {
+			return err
+		}
+		err := c.change(ctx, created, func(it *item) Step { return Step{Op: Mkdir, Path: it.to, Mode: c.modeOf(it) | ownerAll} })
+		if errors.Is(err, errors.ErrUnsupported) && !slices.ContainsFunc(created, func(it *item) bool { return !it.changed }) {
+			c.res.NotSet |= transport.AttrMode // they exist, with the server's umask taken off their modes
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writtenDirs returns the destination's directories whose entries the transfer changes.
+func (c *copier) writtenDirs() map[string]bool {
+	written := map[string]bool{}
+	for _, it := range c.items {
+		if it.pending() || it.staged != "" || !it.old.Exists {
+			written[parentOf(it.to)] = true
+		}
+	}
+	return written
+}
+
+func (c *copier) stage(ctx context.Context) error {
+	pending := c.filter((*item).pending)
+	paths := mapSlice(pending, func(it *item) string { return it.to })
+	if len(paths) == 0 && c.stalePartial && !c.noResume {
+		paths = []string{c.root().to} // takePartials needs a staging directory
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	_, name := Split(c.root().to)
+	staged, err := c.dst.Stage(ctx, paths, digest(name))
+	if err != nil {
+		return err
+	}
+	for i, it := range pending {
+		it.staged = staged[i]
+	}
+	return c.takePartials(ctx, parentOf(staged[0]))
+}
