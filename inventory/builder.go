@@ -70,7 +70,7 @@ func (b *Builder) AddGroup(name string, vars map[string]any, children ...string)
 			}
 			d.addChild(g, child)
 		}
-		return g.setVars(d.prepareVars(own))
+		return d.setGroupVars(g, d.prepareVars(own))
 	}
 	b.steps = append(b.steps, func(d *inventoryData) error {
 		if err := add(d); err != nil {
@@ -81,23 +81,33 @@ func (b *Builder) AddGroup(name string, vars map[string]any, children ...string)
 }
 
 // Build returns an inventory of what has been added so far, or the first
-// mistake in it. It reads no file.
+// mistake in it. It reads no file: for that there is [Builder.Load].
 func (b *Builder) Build(opts ...Option) (*Inventory, error) {
 	c, err := newConfig(opts)
 	if err != nil {
 		return nil, err
 	}
+	if c.ansibleConfig != nil || c.passwordFiles != nil {
+		return nil, errors.New("WithAnsibleConfig and WithVaultPasswordFile read files: use Builder.Load in place of Build")
+	}
 	d := newInventoryData(c)
 	d.playbookDir = c.absolute(c.varsDir)
-	for _, step := range b.steps {
-		if err := step(d); err != nil {
-			return nil, err
-		}
+	if err := b.addTo(d); err != nil {
+		return nil, err
 	}
 	if err := d.link(); err != nil {
 		return nil, err
 	}
 	return d.finish(), nil
+}
+
+func (b *Builder) addTo(d *inventoryData) error {
+	for _, step := range b.steps {
+		if err := step(d); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // settingsOf returns the nonzero settings of h as variables.

@@ -52,7 +52,30 @@ func readJSON(t *testing.T, name string, v any) {
 	}
 }
 
+// A setup is how Ansible was run in a case.
+type setup struct {
+	InRepo   bool `json:"in_repo"`
+	Tolerant bool
+}
+
+func (s setup) options() []inventory.Option {
+	opts := []inventory.Option{envOf("LC_ALL=C.UTF-8")}
+	if s.InRepo {
+		// An empty file in place of the machine's own, for a case that has none.
+		file := "ansible.cfg"
+		if _, err := os.Stat(file); err != nil {
+			file = os.DevNull
+		}
+		opts = append(opts, inventory.WithAnsibleConfig(file))
+	}
+	if s.Tolerant {
+		opts = append(opts, inventory.WithSkipBadSources())
+	}
+	return opts
+}
+
 type inventoryCase struct {
+	setup
 	Source        string
 	Error         bool
 	Hosts         map[string]map[string]any
@@ -65,7 +88,7 @@ type inventoryCase struct {
 func TestInventoriesReadAsInAnsible(t *testing.T) {
 	eachCase(t, "inventory", func(t *testing.T, want inventoryCase) {
 		for _, opts := range [][]inventory.Option{nil, {inventory.WithFS(os.DirFS("."))}} {
-			inv, err := inventory.Load(t.Context(), []string{want.Source}, opts...)
+			inv, err := inventory.Load(t.Context(), []string{want.Source}, append(opts, want.options()...)...)
 			if want.Error {
 				if e, ok := errors.AsType[*inventory.SourceError](err); !ok || e.Line == 0 || inv != nil {
 					t.Fatalf("got %v, want an error with a file and a line", err)
@@ -123,17 +146,14 @@ type connection struct {
 }
 
 type connectionCase struct {
+	setup
 	Source, Target string
 	Hosts          map[string]connection
 }
 
 func TestHostsAreReachedAsByAnsible(t *testing.T) {
 	eachCase(t, "connection", func(t *testing.T, want connectionCase) {
-		env := inventory.WithEnv(func(name string) (string, bool) {
-			value, ok := map[string]string{"LC_ALL": "C.UTF-8"}[name]
-			return value, ok
-		})
-		inv, err := inventory.Load(t.Context(), []string{want.Source}, env)
+		inv, err := inventory.Load(t.Context(), []string{want.Source}, want.options()...)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -21,6 +21,8 @@ const (
 	priorityVar = "ansible_group_priority"
 )
 
+var errTooManyMentions = fmt.Errorf("hosts are listed more than %d times in all", maxMentions)
+
 // An inventoryData is an inventory that sources are still adding to.
 type inventoryData struct {
 	*Inventory
@@ -32,6 +34,8 @@ type inventoryData struct {
 	mentions        int      // of hosts, repeats included
 	droppedWarnings int      // warnings past maxWarnings
 	warned          map[string]bool
+	checkpoint      *checkpoint // set while a source that may be skipped is read
+	skipped         []string    // a warning for each such source, however many there are
 }
 
 // A position is a place in a source. It is zero for what was made in Go.
@@ -64,13 +68,14 @@ func newInventoryData(c *config) *inventoryData {
 	}
 	d.all, d.ungrouped = d.group("all"), d.group("ungrouped")
 	d.addChild(d.all, d.ungrouped)
+	d.prepareVars(c.extraVars)
 	return d
 }
 
 func (d *inventoryData) warn(format string, args ...any) { d.warnAt(d.at, fmt.Errorf(format, args...)) }
 
 func (d *inventoryData) warnAt(at position, err error) {
-	if len(d.warnings) == maxWarnings {
+	if len(d.warnings) >= maxWarnings {
 		d.droppedWarnings++
 		return
 	}
@@ -99,6 +104,7 @@ func (d *inventoryData) namedGroup(name string) (*group, error) {
 }
 
 func (d *inventoryData) addChild(parent, child *group) {
+	d.checkpoint.saveGroup(parent)
 	parent.children = append(parent.children, edge{child, d.at})
 }
 
@@ -107,7 +113,7 @@ func (d *inventoryData) addChild(parent, child *group) {
 func (d *inventoryData) addHost(g *group, name string, initial *vardata.Map) (*node, error) {
 	d.mentions++
 	if d.mentions > maxMentions {
-		return nil, fmt.Errorf("hosts are listed more than %d times in all", maxMentions)
+		return nil, errTooManyMentions
 	}
 	n := d.nodeNamed[name]
 	if n == nil {
@@ -126,6 +132,7 @@ func (d *inventoryData) addHost(g *group, name string, initial *vardata.Map) (*n
 		d.nodes, d.nodeNamed[name] = append(d.nodes, n), n
 		n.addVars(initial)
 	}
+	d.checkpoint.saveGroup(g)
 	g.nodes = append(g.nodes, n)
 	return n, nil
 }
@@ -177,14 +184,16 @@ func (n *node) addVars(vars *vardata.Map) {
 // name. That is what Ansible does, and so what existing inventories rely on.
 func (d *inventoryData) setHostVars(n *node, vars *vardata.Map) error {
 	if g := d.groupOf[n.name]; g != nil {
-		return g.setVars(vars)
+		return d.setGroupVars(g, vars)
 	}
+	d.checkpoint.saveNode(n)
 	n.addVars(vars)
 	return nil
 }
 
-// setVars gives prepared variables to g.
-func (g *group) setVars(vars *vardata.Map) error {
+// setGroupVars gives prepared variables to g.
+func (d *inventoryData) setGroupVars(g *group, vars *vardata.Map) error {
+	d.checkpoint.saveGroup(g)
 	for _, e := range vars.Entries() {
 		if e.Key != priorityVar {
 			g.vars.Put(e)

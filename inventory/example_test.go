@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"strings"
 	"testing/fstest"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -55,4 +56,41 @@ func ExampleParseHosts() {
 func ExampleFoldNames() {
 	fmt.Println(inventory.FoldNames([]string{"web3", "web1", "web2", "web7", "db"}))
 	// Output: db,web[1-3,7]
+}
+
+func ExampleWithAnsibleConfig() {
+	repository := fstest.MapFS{
+		"ansible.cfg":        {Data: []byte("[defaults]\ninventory = site/hosts\nremote_user = ops\n")},
+		"site/hosts":         {Data: []byte("[web]\nweb1\nweb2 ansible_user=deploy\n")},
+		"group_vars/web.yml": {Data: []byte("ansible_port: 2222\n")},
+	}
+	inv, err := inventory.Load(context.Background(), nil, inventory.WithAnsibleConfig("ansible.cfg"), inventory.WithFS(repository))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, h := range inv.Hosts() {
+		fmt.Println(h.Name, h.User, h.Port)
+	}
+	// Output:
+	// web1 ops 2222
+	// web2 deploy 2222
+}
+
+func ExampleWithSkipBadSources() {
+	fsys := fstest.MapFS{"site/hosts": {Data: []byte("web1\n")}, "site/notes": {Data: []byte("not an inventory\n")}}
+	inv, err := inventory.Load(context.Background(), []string{"site"}, inventory.WithSkipBadSources(), inventory.WithFS(fsys))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(inv.Hosts(), len(inv.Warnings()))
+	// Output: [web1] 1
+}
+
+func ExampleReadHosts() {
+	hosts, err := inventory.ReadHosts(strings.NewReader("# rack 1\nweb[1-2]\ndb # the primary\n"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(hosts)
+	// Output: [web1 web2 db]
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -13,7 +14,7 @@ import (
 
 // readStatic picks the format as Ansible does: a file that may be YAML by its
 // name is YAML if it holds a mapping, and everything else is INI.
-func (l *loader) readStatic(data []byte) error {
+func (l *loader) readStatic(ctx context.Context, data []byte) error {
 	text, ok, err := l.decode(data)
 	if !ok {
 		return err
@@ -24,14 +25,14 @@ func (l *loader) readStatic(data []byte) error {
 	}
 	ext := strings.ToLower(filepath.Ext(strings.TrimLeft(filepath.Base(l.at.file), ".")))
 	if ext == ".toml" {
-		return errors.New("TOML inventories are not supported")
+		return l.needsAnsible("TOML inventories are not supported")
 	}
 	var yamlErr error
 	if isYAMLExt(ext) && (ext != "" || mayBeMapping(firstLine(text))) {
 		var doc vardata.Document
 		doc, yamlErr = l.parse(text)
 		if top, ok := doc.Value.(*vardata.Map); ok && yamlErr == nil {
-			return l.readDocument(doc, top)
+			return l.readDocument(ctx, doc, top)
 		}
 		if yamlErr == nil && doc.Value == nil {
 			return nil
@@ -116,6 +117,9 @@ func (l *loader) decode(data []byte) (text string, ok bool, err error) {
 		}
 		return text, true, nil
 	}
+	if locked && l.vaultPasswordErr != nil {
+		return "", false, fmt.Errorf("it is encrypted, and the vault password is missing: %s", l.vaultPasswordErr.Error())
+	}
 	if locked {
 		l.warn("skipped: %w", vault.ErrNoPassword)
 		if l.lockedFile == "" {
@@ -126,6 +130,7 @@ func (l *loader) decode(data []byte) (text string, ok bool, err error) {
 	if data, err = vault.Decrypt(text, l.config.vaultPasswords()); err != nil {
 		return "", false, err
 	}
+	l.openedVault = true
 	text, err = textfile.Decode(data)
 	l.at.encrypted = err == nil
 	return text, err == nil, err

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/watchdog"
 )
 
 // wideRange matches input that may be valid and still too big to be quick.
@@ -22,14 +23,7 @@ func checkDistinct(t *testing.T, hosts []inventory.Host) {
 }
 
 func fuzzSource(f *testing.F, name string) {
-	seeds, _ := filepath.Glob("testdata/*/*/*/" + name)
-	for _, seed := range seeds {
-		data, err := os.ReadFile(seed)
-		if err != nil {
-			f.Fatal(err)
-		}
-		f.Add(string(data))
-	}
+	addSeeds(f, "testdata/*/*/*/"+name)
 	f.Fuzz(func(t *testing.T, text string) {
 		if slices.ContainsFunc(strings.Split(text, "\n"), wideRange.MatchString) {
 			return
@@ -100,6 +94,63 @@ func FuzzTemplate(f *testing.F) {
 		}
 		if !strings.Contains(text, "PLAIN") {
 			checkHidden(t, v, err)
+		}
+	})
+}
+
+func FuzzHostFile(f *testing.F) {
+	f.Add("# rack\r\nweb[1-3] db:22 # last\n\n[::1]:2\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if !wideRange.MatchString(text) {
+			hosts, _ := inventory.ReadHosts(strings.NewReader(text))
+			checkDistinct(t, hosts)
+		}
+	})
+}
+
+// addSeeds adds the files that match pattern to the corpus.
+func addSeeds(f *testing.F, pattern string) {
+	seeds, _ := filepath.Glob(pattern)
+	for _, seed := range seeds {
+		data, err := os.ReadFile(seed)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(string(data))
+	}
+}
+
+func FuzzAnsibleConfig(f *testing.F) {
+	addSeeds(f, "testdata/*/*/*/ansible.cfg")
+	f.Fuzz(func(t *testing.T, text string) {
+		inv, err := files{"h": "a", "ansible.cfg": text}.load(t, "h", inventory.WithAnsibleConfig(""), envOf())
+		if _, panicked := errors.AsType[*watchdog.PanicError](err); panicked {
+			t.Fatal(err)
+		}
+		if err == nil {
+			equal(t, "hosts", names(inv.Hosts()), []string{"a"})
+		}
+	})
+}
+
+// Rules never lose a host, and a file that is skipped leaves nothing behind.
+func FuzzConstructed(f *testing.F) {
+	addSeeds(f, "testdata/*/*/*/inventory/[23]0-*.yml")
+	const hosts = "[web]\nweb1 site=north cpus=4 roles=\"['app']\" tags=\"{'env': ''}\"\nweb2\n"
+	alone := describe(f, files{"d/a": hosts}.mustLoad(f, "d"))
+	f.Fuzz(func(t *testing.T, text string) {
+		inv, err := files{"d/a": hosts, "d/b.yml": "plugin: constructed\n" + text}.load(t, "d", inventory.WithSkipBadSources())
+		if _, panicked := errors.AsType[*watchdog.PanicError](err); panicked {
+			t.Fatal(err)
+		}
+		if err != nil { // groups that contain each other
+			return
+		}
+		if checkDistinct(t, inv.Hosts()); len(inv.Hosts()) < 2 {
+			t.Errorf("got %v", inv.Hosts())
+		}
+		if got := describe(t, inv); strings.HasSuffix(strings.Join(inv.Warnings(), ""), "d/b.yml is skipped") {
+			equal(t, "what is left", got, alone)
 		}
 	})
 }

@@ -3,11 +3,15 @@ package inventory
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/inhaul/inhaul/internal/ansible/hostrange"
+	"github.com/inhaul/inhaul/internal/text/textfile"
 )
 
 // ParseHosts reads a host list such as "web[1-3],deploy@db:2222".
@@ -18,26 +22,85 @@ import (
 // with the ranges filled in, so two ports at one address are two hosts. A
 // repeated name counts once.
 func ParseHosts(list string) ([]Host, error) {
-	names, err := hostrange.ExpandList(list)
-	if err != nil {
+	var set hostSet
+	if err := set.add(list); err != nil {
 		return nil, fmt.Errorf("host list: %w", err)
 	}
-	if len(names) == 0 {
+	if len(set.hosts) == 0 {
 		return nil, errors.New("host list: it names no host")
 	}
-	hosts := make([]Host, 0, len(names))
-	seen := make(map[string]bool, len(names))
+	return set.hosts, nil
+}
+
+// ReadHosts reads a host file, such as pdsh's: each line is a list for [ParseHosts],
+// and # starts a comment. The file may name no host, and may hold up to 64 MiB.
+// An error gives the line.
+func ReadHosts(r io.Reader) ([]Host, error) {
+	data, err := textfile.ReadAll(r, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	var set hostSet
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if err := set.addLine(line); err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	return set.hosts, nil
+}
+
+// A hostSet holds hosts in order, each name once.
+type hostSet struct {
+	hosts    []Host
+	seen     map[string]bool
+	mentions int
+}
+
+func (s *hostSet) add(list string) error {
+	names, err := hostrange.ExpandList(list)
+	if err != nil {
+		return err
+	}
+	if s.seen == nil {
+		s.seen = make(map[string]bool, len(names))
+	}
+	s.mentions += len(names)
+	if s.mentions > maxHosts {
+		return fmt.Errorf("more than %d hosts are listed", maxHosts)
+	}
+	s.hosts = slices.Grow(s.hosts, len(names))
 	for _, name := range names {
-		if seen[name] {
+		if s.seen[name] {
 			continue
 		}
 		h, err := parseHost(name)
 		if err != nil {
-			return nil, fmt.Errorf("host list: %q: %w", name, err)
+			return fmt.Errorf("%q: %w", name, err)
 		}
-		seen[name], hosts = true, append(hosts, h)
+		s.seen[name], s.hosts = true, append(s.hosts, h)
 	}
-	return hosts, nil
+	return nil
+}
+
+// addLine refuses what shows that a line is not a list of hosts. It quotes one
+// character only: a line of an inventory, given by mistake, may hold a password.
+func (s *hostSet) addLine(line string) error {
+	if words := strings.Fields(line); len(words) == 2 && words[0] == "#include" {
+		return errors.New("pdsh's #include is not supported: name each file")
+	}
+	list, _, _ := strings.Cut(line, "#")
+	for _, r := range list {
+		if !unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.White_Space) && !strings.ContainsRune(`.-_:@,[]%+/\$`, r) {
+			return fmt.Errorf("%+q cannot be part of a host: write a list of hosts, and start a comment with #", r)
+		}
+	}
+	return s.add(list)
 }
 
 // FoldNames returns names as a short host list: web1, web2 and web3 become

@@ -105,3 +105,28 @@ func TestFoldedNamesParseBack(t *testing.T) {
 		}
 	})
 }
+
+func TestHostFilesAsPeopleSaveThem(t *testing.T) {
+	for _, text := range []string{
+		"web[1-2]\ndb:22\n", "\ufeffweb1\r\nweb2\r\n\r\ndb:22", "# all\n  web1,\tweb2, # two\nweb1\u00a0db:22 \n#old\n",
+	} {
+		hosts, err := inventory.ReadHosts(strings.NewReader(text))
+		equal(t, "error", err, nil)
+		equal(t, text, names(hosts), []string{"web1", "web2", "db:22"})
+	}
+	for text, want := range map[string]string{
+		"a\n; old":                   "line 2: ';' cannot be part of a host",
+		"\"a\"":                      `line 1: '"' cannot`,
+		"a\u200b":                    `line 1: '\u200b' cannot`,
+		"a\xe9":                      `line 1: '\ufffd' cannot`,
+		"a ansible_password=hunter2": "line 1: '=' cannot",
+		"[web]\na":                   "line 1: ",
+		"a\n\nb:0":                   `line 3: "b:0": port`,
+		"#include racks\n":           "line 1: pdsh's #include is not supported",
+	} {
+		_, err := inventory.ReadHosts(strings.NewReader(text))
+		if wantError(t, err, want); strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%v shows a password", err)
+		}
+	}
+}

@@ -87,6 +87,7 @@ func (r *iniReader) enter(name, section string) error {
 	r.current, r.section = r.group(name), section
 	if p := r.pending[name]; p != nil && section != "vars" {
 		for _, up := range p.parents {
+			r.checkpoint.saveGroup(up.group)
 			up.group.children = append(up.group.children, edge{r.current, up.at})
 		}
 		delete(r.pending, name)
@@ -143,7 +144,7 @@ func (r *iniReader) readVariable(line string) error {
 	}
 	vars := vardata.NewMap(1)
 	vars.Set(strings.TrimSpace(name), typed)
-	return r.current.setVars(r.prepareVars(vars))
+	return r.setGroupVars(r.current, r.prepareVars(vars))
 }
 
 func (r *iniReader) readHost(line string) error {

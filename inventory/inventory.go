@@ -41,6 +41,7 @@ type node struct {
 	vars     []*vardata.Map
 	groups   []*group // those that list it
 	ancestry *ancestry
+	err      error // why its own variables, or its groups, cannot be known
 
 	resolve  sync.Once
 	resolved *Host
@@ -70,6 +71,7 @@ type edge struct {
 type ancestry struct {
 	groups []*group       // with their ancestors, from the weakest to the strongest
 	vars   []*vardata.Map // likewise
+	err    error          // the first fault in the groups' files of variables
 }
 
 // Hosts returns every host, in the order that Ansible lists them.

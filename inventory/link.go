@@ -33,8 +33,8 @@ func (d *inventoryData) link() error {
 	return nil
 }
 
-// linkGroups drops repeated children, and puts groups without a parent under "all".
-func (d *inventoryData) linkGroups() {
+// linkParents drops repeated children, and gives each group its parents.
+func (d *inventoryData) linkParents() {
 	for _, g := range d.groups {
 		g.children = slices.DeleteFunc(g.children, func(e edge) bool {
 			if parents := e.group.parents; len(parents) > 0 && parents[len(parents)-1] == g {
@@ -44,6 +44,11 @@ func (d *inventoryData) linkGroups() {
 			return false
 		})
 	}
+}
+
+// linkGroups also puts groups without a parent under "all".
+func (d *inventoryData) linkGroups() {
+	d.linkParents()
 	for _, g := range d.groups {
 		if g != d.all && len(g.parents) == 0 {
 			g.parents = []*group{d.all}
@@ -99,25 +104,31 @@ func cycleError(g *group, unvisited func(*group) bool) error {
 // linkHosts drops repeated hosts, leaves in "ungrouped" exactly those that are
 // in no other group, and gives each its ancestry.
 func (d *inventoryData) linkHosts() {
-	list := func(g *group, skip func(*node) bool) {
-		g.nodes = slices.DeleteFunc(g.nodes, func(n *node) bool {
-			if skip(n) || len(n.groups) > 0 && n.groups[len(n.groups)-1] == g {
-				return true
-			}
-			n.groups = append(n.groups, g)
-			return false
-		})
-	}
-	never := func(*node) bool { return false }
 	for _, g := range d.groups {
 		if g != d.all && g != d.ungrouped {
-			list(g, never)
+			g.listHosts(nil)
 		}
 	}
 	d.ungrouped.nodes = append(d.ungrouped.nodes, d.nodes...)
-	list(d.ungrouped, func(n *node) bool { return len(n.groups) > 0 })
-	list(d.all, never)
+	d.ungrouped.listHosts(func(n *node) bool { return len(n.groups) > 0 })
+	d.all.listHosts(nil)
+	d.linkAncestries()
+}
 
+// listHosts drops g's repeated hosts and those that skip, unless it is nil, reports.
+// It adds g to the groups of the rest.
+func (g *group) listHosts(skip func(*node) bool) {
+	g.nodes = slices.DeleteFunc(g.nodes, func(n *node) bool {
+		if skip != nil && skip(n) || len(n.groups) > 0 && n.groups[len(n.groups)-1] == g {
+			return true
+		}
+		n.groups = append(n.groups, g)
+		return false
+	})
+}
+
+// linkAncestries gives one ancestry to the hosts that are listed in the same groups.
+func (d *inventoryData) linkAncestries() {
 	ancestries := map[string]*ancestry{}
 	visitedFor := make([]*node, len(d.groups))
 	var key []byte
@@ -228,5 +239,6 @@ func (d *inventoryData) finish() *Inventory {
 	if d.droppedWarnings > 0 {
 		d.warnings = append(d.warnings, fmt.Sprintf("and %d more warnings", d.droppedWarnings))
 	}
+	d.warnings = append(d.warnings, d.skipped...)
 	return d.Inventory
 }

@@ -9,9 +9,9 @@ func TestMistakesAreWarnedOf(t *testing.T) {
 	const skipped = ": skipped: the name must end in .yml"
 	for _, c := range []struct{ file, text, want string }{
 		{"h", "w a=1\u00a0ansible_password=hunter2", "h:1: the line has a no-break space"},
-		{"h", "all:\n\u00a0\u00a0hosts:", "h:2: a group's name has an invisible character"},
+		{"h", "all: {hosts: w}\n\u00a0web:", "h:2: a group's name has an invisible character"},
 		{"h", "w city=Malm\xf6", "h:1: a value is not in UTF-8"},
-		{"h", "[all:vars]\ncity=Malm\xf6", "h:2: a value is not in UTF-8"},
+		{"h", "w\n[all:vars]\ncity=Malm\xf6", "h:3: a value is not in UTF-8"},
 		{"h", `w ansible_private_key_file=C:\keys\id`, "h:1: the backslashes of a Windows path"},
 		{"h", "w Ansible_Password=hunter2", "h:1: a variable's name has capitals"},
 		{"h", "w ansible_password=“hunter2”", "h:1: a setting starts with a curly quote"},

@@ -105,7 +105,7 @@ func (r *listingReader) readGroup(e vardata.Entry) error {
 	if hasVars && !ok {
 		return fmt.Errorf("vars of group %q must be a mapping, not %s", g.name, vardata.Kind(vars))
 	}
-	return g.setVars(r.prepareVars(m))
+	return r.setGroupVars(g, r.prepareVars(m))
 }
 
 // addHosts takes names as they are: a listing has no ranges and no ports.

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/text/textfile"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
@@ -21,28 +22,35 @@ const (
 
 var errDirDepth = fmt.Errorf("directories are nested more than %d deep", maxDirDepth)
 
+// defaultIgnoredSuffixes end the names that Ansible leaves out of a directory of sources.
+const defaultIgnoredSuffixes = "~ .bak .cfg .md .orig .pyc .pyo .retry .rpm .rst .swp .txt"
+
 // Load reads sources, in order, into one inventory, with the group_vars and
 // host_vars beside them. A source is what Ansible's -i takes: an INI, YAML or
 // JSON file, an executable script, a directory of these, or a host list with a
 // comma in it. A script is run as a local program.
 //
-// If any source is faulty, Load returns no inventory and a [*SourceError].
-// It returns within 2 seconds of ctx ending or of [WithTimeout]'s limit.
+// If any source is faulty, Load returns no inventory and a [*SourceError], unless
+// it has [WithSkipBadSources]. A faulty file of variables fails the hosts that need
+// it, in [Host.Validate], and the load only if that is all of them.
+// Load returns within 2 seconds of ctx ending or of [WithTimeout]'s limit.
 func Load(ctx context.Context, sources []string, opts ...Option) (*Inventory, error) {
+	return new(Builder).Load(ctx, sources, opts...)
+}
+
+// Load is the function [Load], for an inventory that starts with what has been added
+// to b. Its hosts count as a source: those of [WithAnsibleConfig] are then not read.
+func (b *Builder) Load(ctx context.Context, sources []string, opts ...Option) (*Inventory, error) {
 	c, err := newConfig(opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{inventoryData: newInventoryData(c)}
+	l := &loader{inventoryData: newInventoryData(c), ignoredSuffixes: strings.Fields(defaultIgnoredSuffixes)}
+	if err := b.addTo(l.inventoryData); err != nil {
+		return nil, err
+	}
 	sources = slices.Clone(sources) // an abandoned load may still read them
-	limits := watchdog.Limits{Total: c.timeout, Grace: loadGrace}
-	err = c.watchdog.Do(ctx, "load inventory", limits, func(ctx context.Context, p watchdog.Progress) error {
-		l.progress = p
-		return l.load(ctx, sources)
-	})
-	if _, late := errors.AsType[*watchdog.LimitError](err); late {
-		return nil, fmt.Errorf("%w (WithTimeout)", err)
-	} else if err != nil {
+	if err := l.watch(ctx, func(ctx context.Context) error { return l.load(ctx, sources) }); err != nil {
 		return nil, err
 	}
 	return l.finish(), nil
@@ -51,80 +59,137 @@ func Load(ctx context.Context, sources []string, opts ...Option) (*Inventory, er
 type loader struct {
 	*inventoryData
 	progress watchdog.Progress
-	files    int // inventory files read
+	fileDirs []string // the directory of each inventory file that has been read
+
+	// What is left out of a directory of sources.
+	ignoredSuffixes []string
+	ignoredPatterns []*regexp.Regexp
+
+	vaultPasswordErr error // why a password that Ansible's settings name is missing
+	openedVault      bool  // a password has opened a file
+	// The first fault in a file of variables, and the first for a wrong password.
+	varsErr, wrongPasswordErr error
+}
+
+// watch calls work under the watchdog and the limit of the load.
+func (l *loader) watch(ctx context.Context, work func(context.Context) error) error {
+	limits := watchdog.Limits{Total: l.config.timeout, Grace: loadGrace}
+	err := l.config.watchdog.Do(ctx, "load inventory", limits, func(ctx context.Context, p watchdog.Progress) error {
+		l.progress = p
+		return work(ctx)
+	})
+	if _, late := errors.AsType[*watchdog.LimitError](err); late {
+		return fmt.Errorf("%w (WithTimeout)", err)
+	}
+	return err
 }
 
 func (l *loader) load(ctx context.Context, sources []string) error {
-	var varsDirs []string
-	addVarsDir := func(dir string) {
-		varsDirs = append(slices.DeleteFunc(varsDirs, func(d string) bool { return d == dir }), dir)
+	if err := l.readVaultPasswordFiles(ctx); err != nil {
+		return err
 	}
-	for _, source := range sources {
-		if source == "" {
-			return errors.New("the name of an inventory source is empty")
-		}
-		dir, err := l.readSource(ctx, source)
+	if l.config.ansibleConfig != nil {
+		named, err := l.applyAnsibleConfig(ctx)
 		if err != nil {
 			return err
 		}
-		if dir != "" {
-			addVarsDir(dir)
+		if len(sources) == 0 && len(l.nodes) == 0 {
+			sources = named
 		}
+	}
+	varsDirs, err := l.readSources(ctx, sources)
+	if err != nil {
+		return err
+	}
+	if l.config.ansibleConfig != nil && l.config.varsDir == "" {
+		l.useWorkingDir(varsDirs)
 	}
 	if dir := l.config.varsDir; dir != "" {
 		if _, err := l.config.stat(dir); err != nil {
 			return position{file: dir}.wrap(err)
 		}
-		addVarsDir(dir)
+		varsDirs = append(varsDirs, dir)
 	}
 	l.playbookDir = l.config.absolute(l.config.varsDir)
 	if err := l.link(); err != nil {
 		return err
 	}
-	return l.readVarsDirs(ctx, varsDirs)
+	if len(l.nodes) == 0 && (len(sources) > 0 || l.config.ansibleConfig != nil) {
+		l.warnings = slices.Insert(l.warnings, 0, "the inventory has no hosts")
+	}
+	if err := l.readVarsDirs(ctx, varsDirs); err != nil {
+		return err
+	}
+	return l.checkVarsFiles()
+}
+
+// readSources returns the directories in which the sources' vars files are.
+func (l *loader) readSources(ctx context.Context, sources []string) (varsDirs []string, err error) {
+	for _, source := range sources {
+		if source == "" {
+			return nil, errors.New("the name of an inventory source is empty")
+		}
+		dir, err := l.readSource(ctx, source)
+		if err != nil {
+			return nil, err
+		}
+		if dir != "" {
+			varsDirs = append(varsDirs, dir)
+		}
+	}
+	return varsDirs, nil
 }
 
 // readSource returns the directory in which the source's vars files are, if any.
 func (l *loader) readSource(ctx context.Context, source string) (varsDir string, err error) {
 	l.progress.Enter(source, watchdog.Limits{})
-	at := position{file: source}
+	if source == "-" && l.config.stdin != nil {
+		return "", l.readOrSkip(ctx, "standard input", func() error { return l.readStdin(ctx) })
+	}
 	info, err := l.config.stat(source)
 	switch {
 	case err != nil && strings.Contains(source, ","):
-		l.at, l.origin = position{file: "host list"}, ""
-		return "", l.at.wrap(l.addList(source))
+		return "", l.readOrSkip(ctx, "host list", func() error { return l.addList(source) })
 	case err != nil:
-		return "", at.wrap(err)
+		return "", l.failOrSkip(source, err)
 	case !info.IsDir():
 		return l.config.dir(source), l.readFile(ctx, source, info)
 	}
-	before := l.files
+	before := len(l.fileDirs)
 	if err := l.readDir(ctx, source, 0); err != nil {
 		return "", err
 	}
-	if l.files == before {
-		return "", at.wrap(errors.New("the directory holds no inventory file"))
+	if len(l.fileDirs) == before {
+		return source, l.failOrSkip(source, errors.New("the directory holds no inventory file"))
 	}
 	return source, nil
 }
 
+func (l *loader) readStdin(ctx context.Context) error {
+	data, err := textfile.ReadAll(l.config.stdin, maxFileSize)
+	if err != nil {
+		return err
+	}
+	return l.readStatic(ctx, data)
+}
+
 func (l *loader) readDir(ctx context.Context, dir string, depth int) error {
 	entries, err := l.config.readDir(dir)
-	if depth > maxDirDepth {
-		err = errDirDepth
-	}
-	if err != nil {
-		return position{file: dir}.wrap(err)
+	switch {
+	case depth > maxDirDepth:
+		return position{file: dir}.wrap(errDirDepth)
+	case err != nil:
+		return l.failOrSkip(dir, err)
 	}
 	for _, entry := range entries {
-		if skippedInDirectory(entry.Name()) {
+		if l.ignores(entry.Name()) {
 			continue
 		}
 		name := l.config.join(dir, entry.Name())
 		info, err := l.config.stat(name)
 		switch {
 		case err != nil:
-			err = position{file: name}.wrap(err)
+			err = l.failOrSkip(name, err)
 		case info.IsDir():
 			err = l.readDir(ctx, name, depth+1)
 		default:
@@ -137,12 +202,11 @@ func (l *loader) readDir(ctx context.Context, dir string, depth int) error {
 	return nil
 }
 
-func skippedInDirectory(name string) bool {
-	switch filepath.Ext(name) {
-	case ".pyc", ".pyo", ".swp", ".bak", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry":
-		return true
-	}
-	return isHiddenOrBackup(name) || name == groupVarsDir || name == hostVarsDir || name == "vars_plugins"
+// ignores reports whether a name in a directory of sources is left out.
+func (l *loader) ignores(name string) bool {
+	return name[0] == '.' || name == groupVarsDir || name == hostVarsDir || name == "vars_plugins" ||
+		slices.ContainsFunc(l.ignoredSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) ||
+		slices.ContainsFunc(l.ignoredPatterns, func(re *regexp.Regexp) bool { return re.MatchString(name) })
 }
 
 // isHiddenOrBackup reports whether name is hidden, or an editor's backup.
@@ -155,13 +219,17 @@ func (l *loader) readFile(ctx context.Context, name string, info fs.FileInfo) er
 		return err
 	}
 	l.progress.Enter(name, watchdog.Limits{})
-	l.at, l.origin = position{file: name}, l.config.absolute(name)
-	l.files++
-	data, err := l.config.readFile(name)
-	if info.Mode()&0o111 != 0 && isProgram(data, err) {
-		err = l.runScript(ctx)
-	} else if err == nil {
-		err = l.readStatic(data)
-	}
-	return l.at.wrap(err)
+	err := l.readOrSkip(ctx, name, func() error {
+		l.origin = l.config.absolute(name)
+		data, err := l.config.readFile(name)
+		switch {
+		case isProgram(info, data, err):
+			return l.runScript(ctx)
+		case err != nil:
+			return err
+		}
+		return l.readStatic(ctx, data)
+	})
+	l.fileDirs = append(l.fileDirs, l.config.dir(name))
+	return err
 }

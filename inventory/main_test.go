@@ -38,6 +38,18 @@ func (f files) mustLoad(t testing.TB, source string) *inventory.Inventory {
 	return inv
 }
 
+// envOf gives an environment that holds only these entries, each NAME=VALUE.
+func envOf(entries ...string) inventory.Option {
+	return inventory.WithEnv(func(name string) (string, bool) {
+		for _, entry := range entries {
+			if value, ok := strings.CutPrefix(entry, name+"="); ok {
+				return value, true
+			}
+		}
+		return "", false
+	})
+}
+
 func host(t testing.TB, inv *inventory.Inventory, name string) inventory.Host {
 	t.Helper()
 	h, ok := inv.Host(name)

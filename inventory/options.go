@@ -3,10 +3,12 @@ package inventory
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/ansible/vardata"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
@@ -24,15 +26,57 @@ type config struct {
 	untrusted bool
 	timeout   time.Duration
 	watchdog  watchdog.Watchdog
+
+	stdin          io.Reader
+	passwordFiles  []string
+	skipBadSources bool
+	extraVars      *vardata.Map
+	extraVarsErr   error
+
+	ansibleConfig *string // the file, or "" to search; nil without WithAnsibleConfig
+	// The load sets these from Ansible's settings.
+	fallbacks      map[string]fallback
+	becomeSameUser bool
 }
 
 // WithFS reads every path from fsys. An inventory script in it is an error,
 // because only the operating system's own files can be run.
 func WithFS(fsys fs.FS) Option { return func(c *config) { c.fsys = fsys } }
 
+// WithStdin makes the source "-" stand for all that r gives, such as the output of
+// ansible-inventory --list. It has no group_vars or host_vars beside it.
+func WithStdin(r io.Reader) Option { return func(c *config) { c.stdin = r } }
+
+// WithAnsibleConfig makes [Load] do what the ansible command does in the working
+// directory: it reads an ansible.cfg and the ANSIBLE_* environment variables, and
+// the group_vars and host_vars there. If file is empty, it is searched for in
+// Ansible's order. If Load is given no source, it reads those that the settings name.
+//
+// A host's variables and [WithDefaults] win over the settings. One that would change
+// how hosts are reached, and has no effect here, is in [Inventory.Warnings].
+func WithAnsibleConfig(file string) Option { return func(c *config) { c.ansibleConfig = &file } }
+
+// WithSkipBadSources makes [Load] leave out each source, or file in a directory,
+// that cannot be read or parsed. Nothing of it is kept, and [Inventory.Warnings] names it.
+func WithSkipBadSources() Option { return func(c *config) { c.skipBadSources = true } }
+
+// WithExtraVars gives every host variables that win over all others, as Ansible's -e
+// does. The values are those that a [Builder] takes. The last use of the option counts.
+func WithExtraVars(vars map[string]any) Option {
+	extra, err := importMap(vars, 0)
+	return func(c *config) { c.extraVars, c.extraVarsErr = extra, err }
+}
+
+// WithVaultPasswordFile is [WithVaultPassword] for a file, which [Load] reads as
+// Ansible does: the password is its text without the white space around it or, if it
+// is a program, what it prints. A program runs within [WithTimeout]'s limit.
+func WithVaultPasswordFile(file string) Option {
+	return func(c *config) { c.passwordFiles = append(c.passwordFiles, file) }
+}
+
 // WithVaultPassword adds a password for what ansible-vault has encrypted.
 // Several are tried in order, whatever the vault id. With none, an encrypted
-// file is skipped with a warning; with only wrong ones, it is an error.
+// file is skipped with a warning. If they open no encrypted file, that is an error.
 func WithVaultPassword(password Secret) Option {
 	return func(c *config) { c.passwords = append(c.passwords, password) }
 }
@@ -42,7 +86,7 @@ func WithVaultPassword(password Secret) Option {
 // used, and SSHArgs stands in for ansible_ssh_common_args.
 func WithDefaults(h Host) Option { return func(c *config) { c.defaults = h.Bare() } }
 
-// WithEnv sets what lookup('env', …) reads. The default is [os.LookupEnv].
+// WithEnv sets what lookup('env', …) and [WithAnsibleConfig] read. The default is [os.LookupEnv].
 // lookup is called when a host is first used, possibly from several goroutines.
 func WithEnv(lookup func(name string) (value string, ok bool)) Option {
 	return func(c *config) { c.lookupEnv = lookup }
@@ -54,8 +98,9 @@ func WithEnv(lookup func(name string) (value string, ok bool)) Option {
 func WithPlaybookDir(dir string) Option { return func(c *config) { c.varsDir = dir } }
 
 // WithUntrustedSources keeps the inventory from running a program on this
-// machine. An inventory script fails the load. A host fails if its variables
-// give a ProxyCommand, a KnownHostsCommand, an ssh_config file (which may hold those
+// machine. An inventory script fails the load, and no password program is run, nor
+// any password file read that an ansible.cfg names. A host fails if its variables
+// or an ansible.cfg give a ProxyCommand, a KnownHostsCommand, an ssh_config file (which may hold those
 // and Match exec) or a local connection, or if they read the environment without
 // [WithEnv]. The errors match [ErrUntrusted].
 func WithUntrustedSources() Option { return func(c *config) { c.untrusted = true } }
@@ -76,6 +121,9 @@ func newConfig(opts []Option) (*config, error) {
 	}
 	if c.timeout < 0 {
 		return nil, fmt.Errorf("WithTimeout: %v is negative", c.timeout)
+	}
+	if c.extraVarsErr != nil {
+		return nil, fmt.Errorf("WithExtraVars: %w", c.extraVarsErr)
 	}
 	for _, password := range c.passwords {
 		if password.IsZero() {

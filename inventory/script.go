@@ -17,9 +17,12 @@ import (
 // maxStderr is how much of the end of a script's standard error is quoted.
 const maxStderr = 1000
 
-// isProgram reports whether an executable file, read with this outcome, is a
-// script or a binary. Plain inventories are often executable by accident.
-func isProgram(data []byte, readErr error) bool {
+// isProgram reports whether a file, read with this outcome, is an executable
+// script or binary. Plain files are often executable by accident.
+func isProgram(info fs.FileInfo, data []byte, readErr error) bool {
+	if info.Mode()&0o111 == 0 {
+		return false
+	}
 	if readErr != nil {
 		return errors.Is(readErr, textfile.ErrTooLarge) || errors.Is(readErr, fs.ErrPermission)
 	}
@@ -28,12 +31,6 @@ func isProgram(data []byte, readErr error) bool {
 }
 
 func (l *loader) runScript(ctx context.Context) error {
-	if l.config.untrusted {
-		return fmt.Errorf("an inventory script is %w", ErrUntrusted)
-	}
-	if l.config.fsys != nil {
-		return errors.New("an inventory script cannot be run from an fs.FS")
-	}
 	script := l.at.file
 	text, err := l.output(ctx, "--list")
 	if err != nil {
@@ -58,25 +55,38 @@ func (l *loader) runScript(ctx context.Context) error {
 	})
 }
 
-// output runs the current source. If ctx ends, so does its whole process tree.
+// output runs the current source, and returns what it prints.
 func (l *loader) output(ctx context.Context, args ...string) (string, error) {
-	res, err := proctree.Output(ctx, exec.Command(l.origin, args...), maxFileSize)
-	stderr := bytes.TrimSpace(res.Stderr)
-	detail := ""
-	if len(stderr) > 0 {
-		detail = fmt.Sprintf(": %q", stderr[max(len(stderr)-maxStderr, 0):])
+	text, stderr, err := l.config.runProgram(ctx, l.origin, args...)
+	if stderr != "" {
+		l.warn("the script wrote to standard error%s", stderr)
+	}
+	return text, err
+}
+
+// runProgram returns what a program prints, and the end of its standard error as
+// the last part of a message. If ctx ends, so does its whole process tree.
+func (c *config) runProgram(ctx context.Context, file string, args ...string) (stdout, stderr string, err error) {
+	if c.untrusted {
+		return "", "", fmt.Errorf("running a script is %w", ErrUntrusted)
+	}
+	if c.fsys != nil {
+		return "", "", errors.New("a script cannot be run from an fs.FS")
+	}
+	res, err := proctree.Output(ctx, exec.Command(c.absolute(file), args...), maxFileSize)
+	if tail := bytes.TrimSpace(res.Stderr); len(tail) > 0 {
+		stderr = fmt.Sprintf(": %q", tail[max(len(tail)-maxStderr, 0):])
 	}
 	switch {
 	case errors.Is(err, proctree.ErrOutputLimit):
-		return "", fmt.Errorf("the script printed more than %d bytes", maxFileSize)
+		return "", "", fmt.Errorf("the script printed more than %d bytes", maxFileSize)
 	case errors.Is(err, fs.ErrNotExist):
-		return "", errors.New("the script's interpreter does not exist: check its #! line, and that its lines do not end in CRLF")
+		return "", "", errors.New("the script's interpreter does not exist: check its #! line, and that its lines do not end in CRLF")
 	case err != nil:
-		return "", fmt.Errorf("%w%s", err, detail)
+		return "", "", fmt.Errorf("%w%s", err, stderr)
 	case res.ExitCode != 0:
-		return "", fmt.Errorf("the script exited with status %d%s", res.ExitCode, detail)
-	case len(stderr) > 0:
-		l.warn("the script wrote to standard error%s", detail)
+		return "", "", fmt.Errorf("the script exited with status %d%s", res.ExitCode, stderr)
 	}
-	return textfile.Decode(res.Stdout)
+	stdout, err = textfile.Decode(res.Stdout)
+	return stdout, stderr, err
 }

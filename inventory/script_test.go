@@ -110,3 +110,28 @@ func TestPipesAndLinkLoopsAreRefused(t *testing.T) {
 	_, err = inventory.Load(t.Context(), []string{loops})
 	wantError(t, err, filepath.Join(loops, "l", "l"))
 }
+
+func TestAVaultPasswordFileIsReadOrRun(t *testing.T) {
+	load := func(file string, opts ...inventory.Option) (*inventory.Inventory, error) {
+		return inventory.Load(t.Context(), []string{"testdata/vault/encrypted.ini"}, append(opts, inventory.WithVaultPasswordFile(file))...)
+	}
+	client := filepath.Join(t.TempDir(), "keys-client.sh")
+	if err := os.WriteFile(client, []byte("#!/bin/sh\n[ \"$*\" = '--vault-id default' ] && echo '"+vaultPassword+"'"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	script := executable(t, "#!/bin/sh\necho '"+vaultPassword+"'; echo 'unlocking' >&2")
+	for _, file := range []string{client, script, executable(t, "\ufeff "+vaultPassword+" \r\n")} {
+		if inv, err := load(file); err != nil || len(inv.Hosts()) == 0 {
+			t.Errorf("%s: got %v", file, err)
+		}
+	}
+	_, err := load(executable(t, "#!/bin/sh\necho locked >&2; exit 2"))
+	wantError(t, err, `exited with status 2: "locked"`)
+	_, err = load(executable(t, "#!/bin/sh\n"))
+	wantError(t, err, "the password is empty")
+	_, err = load(executable(t, "#!/bin/sh\nexec sleep 300"), inventory.WithTimeout(100*time.Millisecond))
+	wantError(t, err, "WithTimeout")
+	if _, err = load(script, inventory.WithUntrustedSources()); !errors.Is(err, inventory.ErrUntrusted) {
+		t.Errorf("got %v, want ErrUntrusted", err)
+	}
+}

@@ -3,6 +3,7 @@ package inventory_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 
 // Everything that ansible-vault encrypted in testdata/vault has this in it.
 const marker = "PLAINTEXT"
+
+const vaultPassword = "sesame"
 
 func loadVault(t *testing.T, source string, passwords ...string) (*inventory.Inventory, error) {
 	var opts []inventory.Option
@@ -91,6 +94,23 @@ func TestWithoutAPasswordTheRestLoads(t *testing.T) {
 func TestAWrongVaultPasswordIsAnError(t *testing.T) {
 	_, err := loadVault(t, "hosts.ini", "wrong")
 	wantError(t, err, "vault.yml: no vault password decrypts it")
+}
+
+func TestAVaultWithAnotherPasswordFailsOnlyItsHosts(t *testing.T) {
+	data, err := os.ReadFile("testdata/vault/group_vars/web/vault.yml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Another salt gives another key, as another password would.
+	header, body, _ := strings.Cut(string(data), "\n")
+	other := header + "\n30303030" + body[8:]
+	f := files{"h": "dev\nprod", "host_vars/dev": string(data), "host_vars/prod": other}
+	inv, err := f.load(t, "h", inventory.WithVaultPassword(inventory.NewSecret(vaultPassword)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "dev", host(t, inv, "dev").Validate(), nil)
+	wantError(t, host(t, inv, "prod").Validate(), "host_vars/prod: no vault password decrypts it")
 }
 
 func TestAnEncryptedSource(t *testing.T) {

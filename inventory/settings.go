@@ -42,6 +42,8 @@ type resolver struct {
 type setting struct {
 	name, text string
 	secret     bool
+	// byCaller says that an option or the environment gave it, which are always trusted.
+	byCaller bool
 }
 
 func (s setting) isSet() bool { return s.name != "" }
@@ -64,7 +66,7 @@ func (s setting) quoted() string {
 
 func resolve(n *node) *Host {
 	r := resolver{node: n, host: n.inv.config.defaults}
-	r.host.Name = n.name
+	r.host.Name, r.err = n.name, n.varsError()
 	login := ""
 	if r.connection(); r.host.Connection == Local {
 		r.host = Host{Name: n.name, Connection: Local, Become: r.host.Become}
@@ -90,31 +92,46 @@ func (r *resolver) fail(s setting, err error) {
 	}
 }
 
-// get returns the first of names that is set. Null and omit count as unset.
+// get returns the first of names that is set as a variable, or else in Ansible's
+// settings. Null and omit count as unset.
 func (r *resolver) get(names ...string) setting {
 	for _, name := range names {
-		if !r.paramiko && strings.HasPrefix(name, "ansible_paramiko_") {
-			continue
+		if v, ok := r.node.variable(name); ok && r.applies(name) {
+			if s, decided := r.read(name, v); decided {
+				return s
+			}
 		}
-		v, ok := r.node.variable(name)
-		if !ok {
-			continue
+	}
+	for _, name := range names {
+		if f, ok := r.node.inv.config.fallbacks[name]; ok && r.applies(name) {
+			if s, decided := r.read(f.origin, f.get()); decided {
+				s.byCaller = !f.inFile
+				return s
+			}
 		}
-		v, secret, err := r.node.render(v)
-		if errors.Is(err, jinja.ErrOmit) || err == nil && v == nil {
-			continue
-		}
-		text, scalar := vardata.Text(v)
-		if err == nil && !scalar {
-			err = fmt.Errorf("the value is %s, not text", vardata.Kind(v))
-		}
-		if err != nil {
-			r.fail(setting{name: name}, err)
-			break
-		}
-		return setting{name, text, secret}
 	}
 	return setting{}
+}
+
+func (r *resolver) applies(name string) bool {
+	return r.paramiko || !strings.HasPrefix(name, "ansible_paramiko_")
+}
+
+// read renders v, the value of name. It is decided if it has a value or fails.
+func (r *resolver) read(name string, v any) (s setting, decided bool) {
+	v, secret, err := r.node.render(v)
+	if errors.Is(err, jinja.ErrOmit) || err == nil && v == nil {
+		return s, false
+	}
+	text, scalar := vardata.Text(v)
+	if err == nil && !scalar {
+		err = fmt.Errorf("the value is %s, not text", vardata.Kind(v))
+	}
+	if err != nil {
+		r.fail(setting{name: name}, err)
+		return s, true
+	}
+	return setting{name: name, text: text, secret: secret}, true
 }
 
 // text is get for a setting that goes into field f as it is.
@@ -137,14 +154,21 @@ func (r *resolver) password(fallback Secret, names ...string) Secret {
 }
 
 func (r *resolver) boolean(s setting) bool {
-	switch strings.ToLower(strings.TrimSpace(s.text)) {
-	case "true", "t", "yes", "y", "on", "1", "1.0":
-		return true
-	case "false", "f", "no", "n", "off", "0", "0.0":
-	default:
+	value, ok := parseBoolean(s.text)
+	if !ok {
 		r.fail(s, fmt.Errorf("%s is not true or false", s.quoted()))
 	}
-	return false
+	return value
+}
+
+func parseBoolean(text string) (value, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "t", "yes", "y", "on", "1", "1.0":
+		return true, true
+	case "false", "f", "no", "n", "off", "0", "0.0":
+		return false, true
+	}
+	return false, false
 }
 
 func (r *resolver) number(s setting, least, most int) int {
@@ -169,7 +193,7 @@ func (r *resolver) connection() {
 		r.host.Connection, r.paramiko = "", true
 	case "local":
 		r.host.Connection = Local
-		if r.node.inv.config.untrusted && s.isSet() && !r.node.implicit {
+		if r.node.inv.config.untrusted && s.isSet() && !s.byCaller && !r.node.implicit {
 			r.fail(s, fmt.Errorf("a local connection is %w", ErrUntrusted))
 		}
 	default:
@@ -226,7 +250,7 @@ func (r *resolver) become(login string) {
 		}
 	}
 	// Ansible does not become the user that it already is.
-	if r.err == nil && cmp.Or(b.User, "root") == login {
+	if r.err == nil && cmp.Or(b.User, "root") == login && !r.node.inv.config.becomeSameUser {
 		b.Enabled = false
 	}
 	b.Password = r.password(b.Password, passwordVar, "ansible_become_pass", "ansible_become_password")

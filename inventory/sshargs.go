@@ -62,8 +62,10 @@ func (r *resolver) sshArgs() {
 	h.SSHArgs = strings.Join(parts, " ")
 	if len(parts) > 1 {
 		// Options that are valid in each list may conflict once joined.
-		r.options(setting{"ansible_ssh_args, ansible_ssh_common_args and ansible_ssh_extra_args",
-			h.SSHArgs, r.secret&argsField != 0}, false)
+		r.options(setting{
+			name: "ansible_ssh_args, ansible_ssh_common_args and ansible_ssh_extra_args",
+			text: h.SSHArgs, secret: r.secret&argsField != 0, byCaller: true,
+		})
 	}
 }
 
@@ -71,15 +73,14 @@ func (r *resolver) sshArgs() {
 // proxy command replaces them all, since they could name another way to the host.
 func (r *resolver) argumentLists() (first, common, extra sshOptions) {
 	if proxy := r.get("ansible_paramiko_proxy_command"); proxy.text != "" {
-		return r.options(r.proxyOption(proxy), true), common, extra
+		return r.options(r.proxyOption(proxy)), common, extra
 	}
-	first = r.options(r.get("ansible_ssh_args"), true)
+	first = r.options(r.get("ansible_ssh_args"))
 	commonVar := r.get("ansible_ssh_common_args")
-	own := commonVar.isSet()
-	if !own {
-		commonVar = setting{name: "WithDefaults", text: r.host.SSHArgs}
+	if !commonVar.isSet() {
+		commonVar = setting{name: "WithDefaults", text: r.host.SSHArgs, byCaller: true}
 	}
-	return first, r.options(commonVar, own), r.options(r.get("ansible_ssh_extra_args"), true)
+	return first, r.options(commonVar), r.options(r.get("ansible_ssh_extra_args"))
 }
 
 // proxyOption rewrites paramiko's proxy command as an option of ssh. Paramiko
@@ -105,8 +106,8 @@ func (r *resolver) variableOptions() (words []string) {
 	return words
 }
 
-// options parses s. fromSource says that the inventory gave it, not the caller.
-func (r *resolver) options(s setting, fromSource bool) sshOptions {
+// options parses s, and refuses what would run a program for an untrusted source.
+func (r *resolver) options(s setting) sshOptions {
 	if s.text == "" {
 		return sshOptions{}
 	}
@@ -120,7 +121,7 @@ func (r *resolver) options(s setting, fromSource bool) sshOptions {
 			r.secret |= portField
 		}
 	}
-	refuse := fromSource && r.node.inv.config.untrusted
+	refuse := !s.byCaller && r.node.inv.config.untrusted
 	switch {
 	case o.err != nil && s.secret:
 		r.fail(s, errors.New("the value does not hold valid options of ssh"))

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,7 +20,8 @@ var ErrUndefined = jinja.ErrUndefined
 
 // Vars returns a copy of h's variables, merged in Ansible's order and with
 // templates left as text, as ansible-inventory --list prints them. It is nil
-// unless h came from an inventory.
+// unless h came from an inventory. It lacks those of a faulty file, which
+// [Host.Validate] names.
 //
 // A value is nil, a bool, a string, a [encoding/json.Number], a []any, a
 // map[string]any or a [Secret], so the result is safe to print. The Secrets
@@ -32,7 +34,7 @@ func (h Host) Vars() map[string]any {
 	}
 	n := h.details.node
 	vars := map[string]any{}
-	for _, layer := range slices.Concat(n.ancestry.vars, n.vars) {
+	for _, layer := range slices.Concat(n.ancestry.vars, n.vars, []*vardata.Map{n.inv.config.extraVars}) {
 		for _, e := range layer.Entries() {
 			vars[e.Key] = e.Value
 		}
@@ -40,8 +42,9 @@ func (h Host) Vars() map[string]any {
 	passwordInputs := n.passwordInputs(vars)
 	for name, v := range vars {
 		_, encrypted := v.(vardata.Vault)
+		_, unknown := v.(error)
 		switch {
-		case isMagic(name):
+		case isMagic(name), unknown:
 			delete(vars, name)
 		case v != nil && isPassword(name), passwordInputs[name] && !encrypted:
 			vars[name] = toSecret(v)
@@ -100,8 +103,23 @@ func (h Host) Var(name string) (any, error) {
 	return vardata.Plain(v, toSecret), nil
 }
 
-// variable returns what the sources say of name for n.
+// varsError says why some of n's variables are missing, if any are.
+func (n *node) varsError() error { return cmp.Or(n.ancestry.err, n.err) }
+
+// variable returns the value of name for n. If any of n's variables are missing,
+// the value is that error: the missing ones might have won.
 func (n *node) variable(name string) (value any, ok bool) {
+	if v, ok := n.inv.config.extraVars.Get(name); ok {
+		return v, true
+	}
+	return n.sourceVariable(name)
+}
+
+// sourceVariable is variable without those of [WithExtraVars].
+func (n *node) sourceVariable(name string) (value any, ok bool) {
+	if err := n.varsError(); err != nil {
+		return err, true
+	}
 	for _, layers := range [...][]*vardata.Map{n.vars, n.ancestry.vars} {
 		for _, layer := range slices.Backward(layers) {
 			if v, ok := layer.Get(name); ok {
@@ -177,8 +195,10 @@ func (n *node) Lookup(name string) (value any, ok bool) {
 		return vardata.Unsafe(n.inv.playbookDir), true
 	case "group_names":
 		names := []any{}
-		for _, name := range sortedNames(n.ancestry.groups[1:]) { // "all" is the weakest
-			names = append(names, vardata.Unsafe(name))
+		for _, name := range sortedNames(n.ancestry.groups) {
+			if name != "all" {
+				names = append(names, vardata.Unsafe(name))
+			}
 		}
 		return names, true
 	case "groups":
@@ -186,10 +206,15 @@ func (n *node) Lookup(name string) (value any, ok bool) {
 	case "hostvars":
 		return hostvarsScope{n.inv}, true
 	}
-	if value, ok = n.variable(name); ok && isPassword(name) {
-		value = vardata.Hidden{Value: value}
+	value, ok = n.variable(name)
+	return hideIfPassword(name, value), ok
+}
+
+func hideIfPassword(name string, value any) any {
+	if isPassword(name) {
+		return vardata.Hidden{Value: value}
 	}
-	return value, ok
+	return value
 }
 
 type groupsScope struct{ inv *Inventory }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
+	"github.com/inhaul/inhaul/internal/ansible/vault"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
@@ -22,6 +24,7 @@ const (
 // weakest, Ansible's order is: all inline group variables, the files of "all",
 // the files of other groups, inline host variables, the files of the host.
 func (l *loader) readVarsDirs(ctx context.Context, dirs []string) error {
+	dirs = l.lastOfEach(dirs)
 	groupDirs := make([]*varsDir, len(dirs))
 	for i, dir := range dirs {
 		var err error
@@ -48,27 +51,68 @@ func (l *loader) readVarsDirs(ctx context.Context, dirs []string) error {
 	return nil
 }
 
+// lastOfEach drops each directory that is named again later.
+func (l *loader) lastOfEach(dirs []string) (distinct []string) {
+	seen := map[string]bool{}
+	for _, dir := range slices.Backward(dirs) {
+		if absolute := l.config.absolute(dir); !seen[absolute] {
+			seen[absolute], distinct = true, append(distinct, dir)
+		}
+	}
+	slices.Reverse(distinct)
+	return distinct
+}
+
+// noteFault warns of the fault, if any, in a file of variables, and returns it.
+func (l *loader) noteFault(err error) error {
+	if err != nil {
+		l.varsErr = cmp.Or(l.varsErr, err)
+		if errors.Is(err, vault.ErrWrongPassword) {
+			l.wrongPasswordErr = cmp.Or(l.wrongPasswordErr, err)
+		}
+		l.warnAt(position{}, fmt.Errorf("%w; hosts that need this file will fail", err))
+	}
+	return err
+}
+
+// checkVarsFiles fails the load if faulty files of variables have left no host, or
+// if the vault passwords have opened no file, and so were probably mistyped.
+func (l *loader) checkVarsFiles() error {
+	switch {
+	case l.wrongPasswordErr != nil && !l.openedVault:
+		return l.wrongPasswordErr
+	case slices.ContainsFunc(l.nodes, func(n *node) bool { return n.varsError() == nil }):
+		return nil
+	}
+	return l.varsErr
+}
+
 // addGroupFiles adds the files of "all", or else those of every other group
 // that has a host.
 func (l *loader) addGroupFiles(ctx context.Context, dir *varsDir, all bool) error {
 	if len(dir.entries) == 0 {
 		return nil
 	}
-	read := map[*group][]*vardata.Map{}
+	type groupFiles struct {
+		vars []*vardata.Map
+		err  error
+	}
+	read := map[*group]groupFiles{}
 	for _, ancestry := range l.ancestries {
 		for _, g := range ancestry.groups {
 			if (g == l.all) != all {
 				continue
 			}
-			vars, ok := read[g]
+			files, ok := read[g]
 			if !ok {
-				var err error
-				if vars, err = l.varsOf(ctx, dir, g.name); err != nil {
-					return err
+				vars, err := l.varsOf(ctx, dir, g.name)
+				if ctx.Err() != nil {
+					return ctx.Err()
 				}
-				read[g] = vars
+				files = groupFiles{vars, l.noteFault(err)}
+				read[g] = files
 			}
-			ancestry.vars = append(ancestry.vars, vars...)
+			ancestry.vars, ancestry.err = append(ancestry.vars, files.vars...), cmp.Or(ancestry.err, files.err)
 		}
 	}
 	return nil
@@ -80,10 +124,10 @@ func (l *loader) addHostFiles(ctx context.Context, dir *varsDir) error {
 	}
 	for _, n := range slices.Concat(l.nodes, l.implicit) {
 		vars, err := l.varsOf(ctx, dir, n.name)
-		if err != nil {
-			return err
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		n.vars = append(n.vars, vars...)
+		n.vars, n.err = append(n.vars, vars...), cmp.Or(n.err, l.noteFault(err))
 	}
 	return nil
 }

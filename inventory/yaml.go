@@ -1,27 +1,38 @@
 package inventory
 
 import (
-	"errors"
+	"context"
 	"fmt"
 
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
+	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 )
 
 // readDocument reads a YAML or JSON file whose value is the mapping top.
-func (d *inventoryData) readDocument(doc vardata.Document, top *vardata.Map) error {
+func (l *loader) readDocument(ctx context.Context, doc vardata.Document, top *vardata.Map) error {
 	if _, hasMeta := top.Get(metaKey); (doc.JSON || hasMeta) && isListing(top) {
-		return d.readListing(top, nil)
+		return l.readListing(top, nil)
 	}
-	if plugin, _ := top.Get("plugin"); vardata.Truthy(plugin) {
-		return errors.New("inventory plugins are not supported: save the output of ansible-inventory --list, and load that")
+	l.warnOfRepeats(doc)
+	plugin, _ := top.Get("plugin")
+	switch name, _ := vardata.Text(plugin); {
+	case pluginName(name) == "constructed":
+		return l.readConstructed(ctx, top)
+	case vardata.Truthy(plugin):
+		return l.needsAnsible("inventory plugins are not supported, except for constructed")
 	}
-	d.warnOfRepeats(doc)
 	for _, e := range top.Entries() {
-		if err := d.readYAMLGroup(e); err != nil {
+		if err := l.readYAMLGroup(e); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// needsAnsible returns the error for a source that only Ansible can read.
+func (l *loader) needsAnsible(why string) error {
+	command := sshconfig.JoinArgs([]string{"ansible-inventory", "-i", l.at.file, "--list"})
+	return fmt.Errorf("%s: run `%s`, and load its output from a file or a pipe (WithStdin)", why, command)
 }
 
 func (d *inventoryData) warnOfRepeats(doc vardata.Document) {
@@ -72,7 +83,7 @@ func (d *inventoryData) readYAMLSection(g *group, section vardata.Entry) error {
 		return fmt.Errorf("%s of group %q must be a mapping, not %s", section.Key, g.name, vardata.Kind(v))
 	}
 	if section.Key == "vars" {
-		return g.setVars(d.prepareVars(items))
+		return d.setGroupVars(g, d.prepareVars(items))
 	}
 	read := d.readYAMLHost
 	if section.Key == "children" {

@@ -2,6 +2,8 @@ package vardata
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -27,6 +29,9 @@ type Entry struct {
 
 // NewMap returns an empty Map with room for size entries.
 func NewMap(size int) *Map { return &Map{entries: make([]Entry, 0, size)} }
+
+// Clone returns a copy of m that shares its values.
+func (m *Map) Clone() *Map { return &Map{slices.Clone(m.entries), maps.Clone(m.index)} }
 
 // Len returns the number of keys.
 func (m *Map) Len() int { return len(m.Entries()) }

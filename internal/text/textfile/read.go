@@ -83,8 +83,15 @@ func readAndClose(f fs.File, name string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	// The size is only a hint: the file may be growing, or live in /proc.
-	buf := bytes.NewBuffer(make([]byte, 0, max(info.Size(), 0)+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(f, max(limit, limit+1))); err != nil {
+	return readAll(f, name, max(info.Size(), 0), limit)
+}
+
+// ReadAll is [Read] for a stream, which it waits on.
+func ReadAll(r io.Reader, limit int64) ([]byte, error) { return readAll(r, "input", 0, limit) }
+
+func readAll(r io.Reader, name string, sizeHint, limit int64) ([]byte, error) {
+	buf := bytes.NewBuffer(make([]byte, 0, sizeHint+bytes.MinRead))
+	if _, err := buf.ReadFrom(io.LimitReader(r, max(limit, limit+1))); err != nil {
 		return nil, err
 	}
 	if int64(buf.Len()) > limit {

@@ -1,0 +1,2 @@
+ansible_user: beside_all
+ansible_port: 2201

@@ -1,0 +1,4 @@
+plugin: constructed
+strict: true
+compose:
+  a: missing

@@ -1,0 +1,4 @@
+plugin: constructed
+leading_separator: false
+keyed_groups:
+  - {key: site}

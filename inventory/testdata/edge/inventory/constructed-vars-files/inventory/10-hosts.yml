@@ -1,0 +1,5 @@
+all:
+  vars: {owner: ops}
+  children:
+    web:
+      hosts: {web1: , web2: }
