@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -10,10 +11,12 @@ import (
 
 // An invocation is a parsed command line.
 type invocation struct {
-	command *command // nil only with help
+	name    []string // the words so far of the sub-command
+	command *command // nil if it needs no hosts: help, the version or completion
 	words   []string // the command's own
 	options *options
-	help    bool
+
+	help, version bool
 	// passedOn is a flag of ours that stands in the shell command, and so goes to the hosts.
 	passedOn string
 }
@@ -22,23 +25,32 @@ type invocation struct {
 func parseArgs(args []string) (invocation, error) {
 	c := invocation{options: new(options)}
 	flags := c.options.flagSet()
-	var name []string // the words so far of the sub-command
+	afterWord := "" // a flag that was taken for ours only because no host had been named
 	for len(args) > 0 {
 		arg := args[0]
 		var err error
 		switch {
 		case arg == "--":
 			c.words, args = append(c.words, args[1:]...), nil
-		case arg == "-h" || arg == "-help" || arg == "--help" || arg == "help" && name == nil:
+		case arg == "-h" || arg == "-help" || arg == "--help" || arg == "help" && c.name == nil:
 			c.help, args = true, args[1:]
+		case arg == "-version" || arg == "--version" || arg == "version" && c.name == nil:
+			c.version, args = true, args[1:]
 		case isFlag(arg):
 			args, err = setFlag(flags, args)
+		case arg == "completion" && c.name == nil:
+			c.name, c.words = []string{arg}, args[1:]
+			c.help = c.help || slices.ContainsFunc(c.words, isFlag)
+			return c, nil
 		case c.command == nil:
-			name, args = append(name, arg), args[1:]
-			c.command, err = findCommand(name)
+			c.name, args = append(c.name, arg), args[1:]
+			c.command, err = findCommand(c.name)
 		case c.command.takesShell && len(c.words) == 0:
 			c.words, args, err = cutShell(flags, args, c.options.namesHosts())
 			c.passedOn = firstFlagOf(c.command, flags, c.words)
+			if len(args) > 0 && !isQuoted(arg) {
+				afterWord = args[0]
+			}
 		case c.command.takesShell:
 			err = errAmbiguous(arg)
 		default:
@@ -48,20 +60,27 @@ func parseArgs(args []string) (invocation, error) {
 			return c, err
 		}
 	}
-	switch {
-	case c.help:
-		return c, nil
-	case c.command == nil && name != nil:
-		return c, fmt.Errorf("%s needs one of: %s", name[0], strings.Join(verbsOf(name[0]), ", "))
-	case c.command == nil:
-		return c, errors.New(`no command: try "inhaul help"`)
-	case c.options.noStdin && c.options.stdin != "":
-		return c, errors.New("-n and --stdin exclude each other")
-	case c.options.rerun && c.options.journal == "":
-		return c, errors.New("--rerun needs --journal")
+	if afterWord != "" && !c.options.namesHosts() && !c.help {
+		// With the hosts of an ansible.cfg, "run uname -v" would run uname alone on them all.
+		return c, errAmbiguous(afterWord)
 	}
-	return c, c.command.check(flags, c.words)
+	return c, c.check(flags)
 }
+
+func (c *invocation) check(flags *flag.FlagSet) error {
+	switch {
+	case c.help, c.version:
+		return nil
+	case c.command == nil && c.name != nil:
+		return fmt.Errorf("%s needs one of: %s", c.name[0], strings.Join(verbsOf(c.name[0]), ", "))
+	case c.command == nil:
+		return errors.New(`no command: try "inhaul help"`)
+	}
+	return cmp.Or(c.options.check(), c.command.check(flags, c.words))
+}
+
+// isQuoted reports whether a word had to be typed in quotes.
+func isQuoted(word string) bool { return strings.ContainsAny(word, " \t\n") }
 
 func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
 
@@ -143,7 +162,7 @@ func cutShell(flags *flag.FlagSet, args []string, hostsNamed bool) (words, rest 
 	switch {
 	case ours < 0:
 		return args, nil, nil
-	case ours == 1 && !slices.Contains(args, "--") && (!hostsNamed || strings.ContainsAny(args[0], " \t\n")):
+	case ours == 1 && !slices.Contains(args, "--") && (!hostsNamed || isQuoted(args[0])):
 		return args[:1:1], args[1:], nil
 	}
 	return nil, nil, errAmbiguous(args[ours])

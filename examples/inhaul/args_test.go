@@ -14,19 +14,22 @@ import (
 
 func TestFlagsMayStandAnywhereUnambiguous(t *testing.T) {
 	for typed, want := range map[string]string{
-		"run|-w|a|--|df|-h":           `run ["df" "-h"] ["a"] json=false`,
-		"-w|a|--json|run|--|ls|-l":    `run ["ls" "-l"] ["a"] json=true`,
-		"run|-w=a|-json|df|-h|/":      `run ["df" "-h" "/"] ["a"] json=true`,
-		"run|uptime|-w|a|--json":      `run ["uptime"] ["a"] json=true`,
-		"run|-w|a|ls -l|--json":       `run ["ls -l"] ["a"] json=true`,
-		"run|-w|a|rm|--|-x":           `run ["rm" "--" "-x"] ["a"] json=false`,
-		"run|-w|a|--|--json|--|help":  `run ["--json" "--" "help"] ["a"] json=false`,
-		"run|-w|a|help":               `run ["help"] ["a"] json=false`,
-		"run|-w|a|uptime|-l|web":      `"-l" could be meant for inhaul or for the hosts`,
-		"run|ls|/tmp|-w|a":            `"-w" could be meant`,
-		"run|ls|-w|a|/tmp":            `"/tmp" could be meant`,
-		"run|ls|-w|a|--|/tmp":         `"-w" could be meant`,
-		"ping|-w|a|-w|b|--json=false": `ping [] ["a" "b"] json=false`,
+		"run|-w|a|--|df|-h":              `run ["df" "-h"] ["a"] json=false`,
+		"-w|a|--json|run|--|ls|-l":       `run ["ls" "-l"] ["a"] json=true`,
+		"run|-w=a|-json|df|-h|/":         `run ["df" "-h" "/"] ["a"] json=true`,
+		"run|uptime|-w|a|--json":         `run ["uptime"] ["a"] json=true`,
+		"run|-w|a|ls -l|--json":          `run ["ls -l"] ["a"] json=true`,
+		"run|-w|a|rm|--|-x":              `run ["rm" "--" "-x"] ["a"] json=false`,
+		"run|-w|a|--|--json|--|help":     `run ["--json" "--" "help"] ["a"] json=false`,
+		"run|-w|a|help":                  `run ["help"] ["a"] json=false`,
+		"run|-w|a|uptime|-l|web":         `"-l" could be meant for inhaul or for the hosts`,
+		"run|ls|/tmp|-w|a":               `"-w" could be meant`,
+		"run|ls|-w|a|/tmp":               `"/tmp" could be meant`,
+		"run|ls|-w|a|--|/tmp":            `"-w" could be meant`,
+		"run|uname|-v":                   `"-v" could be meant`,
+		"run|uname -a|-v":                `run ["uname -a"] [] json=false`,
+		"script|-w|a|x.sh|--json|--|-l|": `script ["x.sh" "-l" ""] ["a"] json=true`,
+		"ping|-w|a|-w|b|--json=false":    `ping [] ["a" "b"] json=false`,
 	} {
 		c, err := parseArgs(strings.Split(typed, "|"))
 		got := fmt.Sprint(err)
@@ -81,6 +84,21 @@ func TestBadUsageIsNamedBeforeAnythingRuns(t *testing.T) {
 		"job|status|-i|hosts":                      "needs --id",
 		"job|status|-i|hosts|--id|../x":            "--id: ",
 		"job|start|-i|hosts|--id|x|--pty|--|true":  "job start does not take --pty",
+		"ping|-w|^missing":                         "-w: .*missing",
+		"ping|-w|^empty":                           "-w: the list names no host",
+		"ping|-w|^hosts":                           `-w \^hosts: line 1: '='`,
+		"ping|-i|hosts|-x|here":                    "no host is selected",
+		"run|-w|-|--stdin|-|--|cat":                "--stdin - and -w - exclude each other",
+		"ping|-i|hosts|-e|@vars.yml":               "-e: write NAME=VALUE",
+		"ping|-i|hosts|-e|a=1 b=2":                 "-e: give each variable its own -e",
+		"ping|-i|hosts|-k|--password-file|hosts":   "-k and --password-file exclude",
+		"ping|-i|hosts|--ansible-config|missing":   "missing",
+		"ping|-i|hosts|--playbook-dir|missing":     "missing",
+		"ping|-i|hosts|-S":                         "ping does not take -S",
+		"script|-i|hosts":                          "script needs FILE",
+		"script|-i|hosts|empty":                    "empty: the script is empty",
+		"script|-i|hosts|/dev/zero":                "too large for a script",
+		"completion|tcsh":                          "completion needs one of: bash, fish, zsh",
 		"ping|-i|missing":                          "missing",
 		"hosts|-w|a:70000":                         `port "70000"`,
 		"run|-i|hosts":                             "the command is empty",
@@ -110,7 +128,7 @@ func TestEveryFlagIsDescribed(t *testing.T) {
 	for _, m := range regexp.MustCompile(`(?m)^  --?([\w-]+)`).FindAllStringSubmatch(help, -1) {
 		equal(t, m[0]+" exists", flags.Lookup(m[1]) != nil, true)
 	}
-	for _, args := range [][]string{{"help"}, {"--help"}, {"run", "-h"}} {
+	for _, args := range [][]string{{"help"}, {"--help"}, {"completion", "-h"}} {
 		equal(t, args[0], newUser(t).run(exitOK, args...).stdout.String(), help)
 	}
 }

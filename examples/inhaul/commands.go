@@ -2,20 +2,17 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"flag"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-//go:embed help.txt
-var help string
-
 // A command is one of the program's sub-commands.
 type command struct {
 	name       string
 	operands   []string // what its words stand for
+	takesArgs  bool     // any number of words may follow them
 	takesShell bool     // its words are a shell command instead
 	flags      []string // those that it takes beyond the common ones
 	run        func(a *app, ctx context.Context, words []string) error
@@ -23,16 +20,17 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{name: "run", takesShell: true, flags: []string{"raw", "pty", "stdin", "n", "dir", "env"}, run: (*app).run},
+		{name: "run", takesShell: true, flags: []string{"raw", "pty", "stdin", "n", "dir", "env", "expand", "S"}, run: (*app).run},
+		{name: "script", operands: []string{"FILE"}, takesArgs: true, flags: []string{"pty", "stdin", "n", "dir", "env", "S"}, run: (*app).script},
 		{name: "ping", flags: []string{"raw", "pty", "c"}, run: (*app).ping},
 		{name: "hosts", run: (*app).describeHosts},
 		{name: "put", operands: []string{"LOCAL", "REMOTE"}, flags: []string{"parents", "mode", "max-bytes"}, run: (*app).put},
 		{name: "get", operands: []string{"REMOTE", "DIR"}, flags: []string{"mode", "max-bytes", "any-links"}, run: (*app).get},
 		{name: "facts", flags: []string{"only", "probe-timeout"}, run: (*app).facts},
 		{name: "reboot", flags: []string{"reboot-command", "reboot-check"}, run: (*app).reboot},
-		{name: "job start", takesShell: true, flags: []string{"id", "job-dir", "stdin", "n", "dir", "env"}, run: (*app).jobStart},
+		{name: "job start", takesShell: true, flags: []string{"id", "job-dir", "stdin", "n", "dir", "env", "expand"}, run: (*app).jobStart},
 		{name: "job status", flags: []string{"id", "job-dir"}, run: (*app).jobStatus},
-		{name: "job wait", flags: []string{"id", "job-dir"}, run: (*app).jobWait},
+		{name: "job wait", flags: []string{"id", "job-dir", "S"}, run: (*app).jobWait},
 		{name: "job logs", flags: []string{"id", "job-dir", "follow"}, run: (*app).jobLogs},
 		{name: "job stop", flags: []string{"id", "job-dir"}, run: (*app).jobStop},
 		{name: "job rm", flags: []string{"id", "job-dir"}, run: (*app).jobRemove},
@@ -76,9 +74,9 @@ func (c *command) check(flags *flag.FlagSet, words []string) (err error) {
 	case c.takesShell && strings.TrimSpace(strings.Join(words, "")) == "":
 		return fmt.Errorf("the command is empty: inhaul %s [flags] -- COMMAND", c.name)
 	case c.takesShell:
-	case len(words) > len(c.operands):
+	case len(words) > len(c.operands) && !c.takesArgs:
 		return fmt.Errorf("%s does not take %q", c.name, words[len(c.operands)])
-	case len(words) < len(c.operands) || slices.Contains(words, ""):
+	case len(words) < len(c.operands) || slices.Contains(words[:len(c.operands)], ""):
 		return fmt.Errorf("%s needs %s", c.name, strings.Join(c.operands, " and "))
 	}
 	flags.Visit(func(f *flag.Flag) {

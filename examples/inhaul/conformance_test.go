@@ -34,6 +34,16 @@ func eachCase[Expected any](t *testing.T, root string, test func(*testing.T, *us
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			u := newUser(t)
 			u.dir, u.env, u.flags = dir, []string{"LC_ALL=C.UTF-8"}, []string{"hosts", "--json"}
+			setup := readJSON[struct {
+				InRepo   bool `json:"in_repo"`
+				Tolerant bool
+			}](t, dir, "case.json")
+			if setup.InRepo {
+				u.flags = append(u.flags, "--ansible-config", "auto")
+			}
+			if setup.Tolerant {
+				u.flags = append(u.flags, "--skip-bad-sources")
+			}
 			test(t, u, readJSON[Expected](t, dir, "expected.json"))
 		})
 	}

@@ -63,8 +63,12 @@ func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err
 		return nil
 	}))
 	visit := func(ctx context.Context, h inventory.Host) (report, error) { return a.runTask(ctx, v, h, do) }
+	failed := errHostsFailed
 	for o := range runner.Each(ctx, a.hosts, visit, opts...) {
 		v.show(o)
+		if code := o.Value.ExitCode; a.largestStatus && code != nil {
+			failed = max(failed, failedRun(min(*code, maxExitStatus)))
+		}
 		if o.Value.OutputOpen {
 			a.warnings.add(o.Host.Name, []string{"the command exited while something that it started still held its output: more may have followed"})
 		}
@@ -75,7 +79,7 @@ func (a *app) each(ctx context.Context, do task, opts ...runner.EachOption) (err
 		a.screen.printErr(summarize(a.screen.err, summary, time.Since(v.progress.start)))
 	}
 	if !summary.OK() {
-		return errHostsFailed
+		return failed
 	}
 	return nil
 }
@@ -98,6 +102,9 @@ func (a *app) runTask(ctx context.Context, v *view, h inventory.Host, do task) (
 
 func (a *app) openJournal() (*runner.Journal, error) {
 	work := fmt.Sprintf("%q become=%v %q", a.journalKey, a.become, a.becomeUser)
+	if a.extraVars != nil {
+		work += fmt.Sprintf(" %q", a.extraVars)
+	}
 	journal, err := runner.OpenJournal(a.journal, work)
 	if err != nil || !a.rerun {
 		return journal, err

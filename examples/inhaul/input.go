@@ -66,7 +66,7 @@ type input struct {
 // openStdin opens the --stdin file, if there is one, and adds its digest to the journal key.
 func (a *app) openStdin(ctx context.Context) (*input, error) {
 	if a.stdin == "" {
-		if !a.noStdin && stdinIsRedirected() {
+		if !a.noStdin && a.stdinReaders() == nil && stdinIsRedirected() {
 			a.screen.warn("the hosts do not get inhaul's standard input: add --stdin - to send it, or -n to silence this warning")
 		}
 		return nil, nil

@@ -37,8 +37,12 @@ func (a *app) jobStart(ctx context.Context, words []string) error {
 		return err
 	}
 	defer in.close()
-	return a.eachJob(ctx, func(ctx context.Context, _ *hostRun, job *runner.JobHandle) (report, error) {
-		cmd := cmd
+	commandFor := a.expander(cmd)
+	return a.eachJob(ctx, func(ctx context.Context, t *hostRun, job *runner.JobHandle) (report, error) {
+		cmd, err := commandFor(t.host)
+		if err != nil {
+			return report{}, err
+		}
 		cmd.Stdin = in.reader()
 		st, err := job.Start(ctx, cmd)
 		r := describedJob(st)

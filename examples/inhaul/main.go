@@ -15,13 +15,17 @@ const (
 	exitFailed      = 1 // some host did not succeed
 	exitUsage       = 2 // nothing was tried
 	exitInterrupted = 130
+	maxExitStatus   = 255 // for -S, since only eight bits reach the parent
 )
 
-var (
-	errInterrupted = errors.New("interrupted")
-	// errHostsFailed says that hosts have failed, and were reported already.
-	errHostsFailed = errors.New("some hosts failed")
-)
+var errInterrupted = errors.New("interrupted")
+
+// A failedRun says that hosts have failed and were reported already, and is the exit status.
+type failedRun int
+
+func (failedRun) Error() string { return "some hosts failed" }
+
+const errHostsFailed = failedRun(exitFailed)
 
 func main() {
 	ctx, cancel := context.WithCancelCause(context.Background())
@@ -31,13 +35,24 @@ func main() {
 }
 
 func execute(ctx context.Context, screen *screen, args []string) error {
-	call, err := parseArgs(args)
-	if err != nil {
-		return err
-	}
-	if call.help {
-		screen.print(help)
+	if len(args) > 0 && args[0] == "__complete" {
+		screen.print(complete(args[1:]))
 		return nil
+	}
+	call, err := parseArgs(args)
+	switch {
+	case err != nil:
+		return err
+	case call.help:
+		screen.print(helpFor(call.name))
+		return nil
+	case call.version:
+		screen.print(version())
+		return nil
+	case call.command == nil:
+		script, err := completionScript(call.words)
+		screen.print(script)
+		return err
 	}
 	if call.passedOn != "" {
 		screen.warn(call.passedOn + " is passed to the command: put inhaul's flags first, then --, then the command")
@@ -53,8 +68,9 @@ func execute(ctx context.Context, screen *screen, args []string) error {
 // exitStatus reports err, if that remains to be done, and says how to exit.
 func exitStatus(ctx context.Context, screen *screen, err error) int {
 	cause := context.Cause(ctx)
+	failed, hostsFailed := errors.AsType[failedRun](err)
 	switch {
-	case errors.Is(cause, errInterrupted):
+	case errors.Is(cause, errInterrupted), errors.Is(err, errInterrupted):
 		return exitInterrupted
 	case errors.Is(cause, syscall.EPIPE): // the reader closed the pipe, as head does
 		return exitFailed
@@ -63,8 +79,8 @@ func exitStatus(ctx context.Context, screen *screen, err error) int {
 		return exitFailed
 	case err == nil:
 		return exitOK
-	case errors.Is(err, errHostsFailed):
-		return exitFailed
+	case hostsFailed:
+		return int(failed)
 	}
 	screen.printError(err)
 	return exitUsage

@@ -17,7 +17,7 @@ var (
 		"a Raw command", "a --raw command",
 		"needs Raw commands", "needs --raw",
 		"Env, Dir, BecomeUser or LeaveRunning", "--env or --dir",
-		" (sshtransport.WithKeyboardInteractive)", ", and inhaul never prompts",
+		" (sshtransport.WithKeyboardInteractive)", ", and inhaul asks only for a password (-k)",
 		" (WithJobReconnect)", "",
 	)
 )
@@ -57,6 +57,7 @@ func flagOf(option string) string {
 		"WithUntrustedSources":  "--untrusted",
 		"WithVaultPassword":     "--vault-password-file",
 		"WithTimeout":           "--inventory-timeout",
+		"WithStdin":             "-i -",
 		"WithAgent":             "$SSH_AUTH_SOCK",
 		"Parents":               "--parents",
 		"MaxBytes":              "--max-bytes",

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/inhaul/inhaul/runner"
@@ -15,11 +18,17 @@ type options struct {
 	vaultPasswordFile []string
 	untrusted         bool
 	inventoryTimeout  time.Duration
+	exclusions        []string
+
+	ansibleConfig, playbookDir string
+	skipBadSources             bool
+	extraVars                  map[string]any
 
 	user, key, sshConfig, hostKeys string
 	knownHosts                     []string
 	passwordFile, passphraseFile   string
 	forwardAgent, legacy           bool
+	askPassword, askBecomePassword bool
 
 	become                         bool
 	becomeUser, becomePasswordFile string
@@ -32,11 +41,13 @@ type options struct {
 	limits      runner.Limits
 
 	json, verbose    bool
+	largestStatus    bool
 	output, progress string
 
 	raw, pty   bool
 	stdin, dir string
 	noStdin    bool
+	expand     bool
 	env        []string
 	count      int
 
@@ -56,6 +67,41 @@ type options struct {
 
 func (o *options) namesHosts() bool { return o.sources != nil || o.lists != nil || o.pattern != "" }
 
+// stdinReaders returns the flags that read standard input.
+func (o *options) stdinReaders() (flags []string) {
+	for flag, values := range map[string][]string{"-i": o.sources, "-w": listItems(o.lists), "-x": listItems(o.exclusions), "--stdin": {o.stdin}} {
+		if slices.Contains(values, "-") {
+			flags = append(flags, flag+" -")
+		}
+	}
+	slices.Sort(flags)
+	return flags
+}
+
+// check refuses flags that contradict each other.
+func (o *options) check() error {
+	switch readers := o.stdinReaders(); {
+	case o.noStdin && o.stdin != "":
+		return errors.New("-n and --stdin exclude each other")
+	case len(readers) > 1:
+		return errors.New(strings.Join(readers, " and ") + " exclude each other: there is one standard input")
+	case o.rerun && o.journal == "":
+		return errors.New("--rerun needs --journal")
+	case o.askPassword && o.passwordFile != "":
+		return errors.New("-k and --password-file exclude each other")
+	case o.askBecomePassword && o.becomePasswordFile != "":
+		return errors.New("-K and --become-password-file exclude each other")
+	}
+	return nil
+}
+
+// choices has the values of the flags that take one of a few.
+var choices = map[string][]string{
+	"host-keys": {"strict", "accept-new", "insecure"},
+	"output":    {"auto", "fold", "lines"},
+	"progress":  {"auto", "on", "off"},
+}
+
 // flagSet returns the flags of every sub-command. help.txt describes them.
 func (o *options) flagSet() *flag.FlagSet {
 	flags := flag.NewFlagSet("inhaul", flag.ContinueOnError)
@@ -64,12 +110,16 @@ func (o *options) flagSet() *flag.FlagSet {
 		"w":                   repeated(&o.lists, text),
 		"l":                   once(&o.pattern),
 		"vault-password-file": repeated(&o.vaultPasswordFile, path),
+		"x":                   repeated(&o.exclusions, text),
+		"ansible-config":      path(&o.ansibleConfig),
+		"playbook-dir":        path(&o.playbookDir),
+		"e":                   variable(&o.extraVars),
 
 		"u":               text(&o.user),
 		"key":             text(&o.key), // the library expands its ~
 		"F":               path(&o.sshConfig),
 		"known-hosts":     repeated(&o.knownHosts, path),
-		"host-keys":       oneOf(&o.hostKeys, "strict", "accept-new", "insecure"),
+		"host-keys":       oneOf(&o.hostKeys, choices["host-keys"]...),
 		"password-file":   path(&o.passwordFile),
 		"passphrase-file": path(&o.passphraseFile),
 
@@ -98,8 +148,8 @@ func (o *options) flagSet() *flag.FlagSet {
 		"grace":             limit(&o.limits.Grace),
 		"capture":           atLeast(1, &o.limits.Capture),
 
-		"output":   oneOf(&o.output, "auto", "fold", "lines"),
-		"progress": oneOf(&o.progress, "auto", "on", "off"),
+		"output":   oneOf(&o.output, choices["output"]...),
+		"progress": oneOf(&o.progress, choices["progress"]...),
 
 		"stdin": path(&o.stdin),
 		"dir":   text(&o.dir),
@@ -119,6 +169,11 @@ func (o *options) flagSet() *flag.FlagSet {
 	}
 	for name, on := range map[string]*bool{
 		"untrusted":         &o.untrusted,
+		"skip-bad-sources":  &o.skipBadSources,
+		"k":                 &o.askPassword,
+		"K":                 &o.askBecomePassword,
+		"S":                 &o.largestStatus,
+		"expand":            &o.expand,
 		"forward-agent":     &o.forwardAgent,
 		"legacy-algorithms": &o.legacy,
 		"b":                 &o.become,

@@ -19,8 +19,12 @@ func (a *app) run(ctx context.Context, words []string) error {
 		return err
 	}
 	defer in.close()
+	commandFor := a.expander(cmd)
 	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
-		cmd := cmd
+		cmd, err := commandFor(t.host)
+		if err != nil {
+			return report{}, err
+		}
 		cmd.Stdin = in.reader()
 		cmd.Stdout, cmd.Stderr = t.streams()
 		res, err := a.client.Run(ctx, t.host, cmd)

@@ -83,7 +83,7 @@ func TestRun(t *testing.T) {
 	t.Run("the fields of JSON", func(t *testing.T) {
 		u := loginTo(t, s, "a")
 		matches(t, u.run(exitOK, "run", "--json", "--", "echo", "'<a  b>'", "&&", "echo c >&2").stdout.String(),
-			`^\{"host":"a","ok":true,"exit_code":0,"stdout":"<a  b>\\n","stderr":"c\\n","truncated":false,"duration_ms":\d+\}\n$`)
+			`^\{"host":"a","ok":true,"exit_code":0,"stdout":"<a  b>\\n","stderr":"c\\n","truncated":false,"output_open":false,"duration_ms":\d+\}\n$`)
 		p := u.run(exitFailed, "run", "--json", "--capture", "4", "--", `printf '\377bcdef'; exit 3`)
 		l := p.only()
 		equal(t, "outcome", fmt.Sprintf("%s %d %v %q", l.outcome(), *l.ExitCode, l.Truncated, l.StdoutBase64), `exit/command/exited 3 true "\xffbef"`)

@@ -27,10 +27,14 @@ type terminal struct {
 }
 
 func (u *user) onTerminal(width int, args ...string) *terminal {
-	t := u.t
+	return u.command(args...).onTerminal(width)
+}
+
+func (p *process) onTerminal(width int) *terminal {
+	t := p.t
 	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	check(t, err)
-	term := &terminal{keys: os.NewFile(uintptr(fd), "ptmx"), closed: make(chan struct{}), process: u.command(args...)}
+	term := &terminal{keys: os.NewFile(uintptr(fd), "ptmx"), closed: make(chan struct{}), process: p}
 	t.Cleanup(func() { _ = term.keys.Close() })
 	check(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	check(t, unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: uint16(width)}))
@@ -48,6 +52,16 @@ func (u *user) onTerminal(width int, args ...string) *terminal {
 		_, _ = io.Copy(&term.written, term.keys)
 	}()
 	return term
+}
+
+// withoutTerminal starts a session, which has no controlling terminal.
+func withoutTerminal() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+// echoes reports whether the terminal shows what is typed.
+func (term *terminal) echoes() bool {
+	modes, err := unix.IoctlGetTermios(int(term.keys.Fd()), unix.TCGETS)
+	check(term.t, err)
+	return modes.Lflag&unix.ECHO != 0
 }
 
 func (term *terminal) pressCtrlC() {
