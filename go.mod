@@ -3,6 +3,7 @@ module github.com/inhaul/inhaul
 go 1.26.0
 
 require (
+	github.com/creack/pty v1.1.24
 	github.com/pkg/sftp v1.13.13
 	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78
 	go.uber.org/goleak v1.3.0
@@ -12,6 +13,7 @@ require (
 	golang.org/x/sys v0.51.0
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.45.0
+	mvdan.cc/sh/v3 v3.14.1
 	pgregory.net/rapid v1.3.0
 )
 

@@ -53,3 +53,14 @@ func Error(ctx context.Context, phase transport.Phase, effect transport.Effect) 
 	e.Phase, e.Effect = phase, effect
 	return &e
 }
+
+// Lost returns a new error for a channel that failed with err. An err that is a
+// [*transport.Error] keeps its kind.
+func Lost(err error, phase transport.Phase, effect transport.Effect) *transport.Error {
+	e := transport.Error{Kind: transport.ErrLost, Err: err}
+	if known, ok := errors.AsType[*transport.Error](err); ok {
+		e = *known
+	}
+	e.Phase, e.Effect = phase, effect
+	return &e
+}

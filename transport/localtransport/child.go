@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/inhaul/inhaul/internal/proctree"
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/transport/shelltransport"
 )
 
 // exitWithin is how long a shell may take to exit once its channel is closed.
 const exitWithin = 500 * time.Millisecond
 
-// A child is a [supervisor.Channel] to a child process.
+// A child is a [shelltransport.Channel] to a child process.
 type child struct {
 	tree           *proctree.Tree
 	stdin          io.Writer
@@ -26,9 +26,9 @@ type child struct {
 	closed         chan struct{}
 }
 
-func (c *conn) open(_ context.Context, req supervisor.Request) (supervisor.Channel, error) {
+func (c *conn) open(_ context.Context, req shelltransport.Request) (shelltransport.Channel, error) {
 	c.mu.Lock()
-	if c.closed.Load() {
+	if c.Err() != nil {
 		c.mu.Unlock()
 		return nil, &transport.Error{Kind: transport.ErrLost, Err: errClosed}
 	}
@@ -39,7 +39,7 @@ func (c *conn) open(_ context.Context, req supervisor.Request) (supervisor.Chann
 	if req.Terminal {
 		start = startOnTerminal
 	}
-	ch, err := start(exec.Command("/bin/sh", "-c", req.Line), proctree.WithReaper(c.reaper))
+	ch, err := start(exec.Command(req.Args[0], req.Args[1:]...), proctree.WithReaper(c.reaper))
 	if err != nil {
 		c.children.Done()
 		return nil, &transport.Error{Kind: transport.ErrLocal, Err: err}
@@ -78,14 +78,20 @@ func (ch *child) release() {
 	ch.tree.Release()
 }
 
-func (ch *child) Write(p []byte) (int, error)    { return ch.stdin.Write(p) }
-func (ch *child) CloseWrite() error              { return ch.closeWrite() }
-func (ch *child) Stdout() io.Reader              { return ch.stdout }
-func (ch *child) Stderr() io.Reader              { return ch.stderr }
-func (ch *child) Exited() <-chan struct{}        { return ch.tree.Exited() }
+func (ch *child) Write(p []byte) (int, error) { return ch.stdin.Write(p) }
+func (ch *child) CloseWrite() error           { return ch.closeWrite() }
+func (ch *child) Stdout() io.Reader           { return ch.stdout }
+func (ch *child) Stderr() io.Reader           { return ch.stderr }
+
+// Adopt is how the supervisor names the processes that this program may have to reap.
 func (ch *child) Adopt(session int, pids ...int) { ch.tree.Adopt(session, pids...) }
 
-func (ch *child) Status() (int, error) {
+func (ch *child) Wait(ctx context.Context) (int, error) {
+	select {
+	case <-ch.tree.Exited():
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
 	if code := ch.tree.ExitCode(); code >= 0 {
 		return code, nil
 	}

@@ -1,14 +1,16 @@
-//go:build linux || darwin
+//go:build unix
 
 package localtransport
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 
+	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/inhaul/inhaul/internal/proctree"
@@ -38,20 +40,21 @@ func startOnTerminal(cmd *exec.Cmd, opts ...proctree.Option) (*child, error) {
 // openTerminal returns the two ends of a new pseudo-terminal. Closing the near
 // one frees a Read of it.
 func openTerminal() (near, far *os.File, err error) {
-	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	blocking, far, err := pty.Open()
 	if err != nil {
 		return nil, nil, err
 	}
-	near = os.NewFile(uintptr(fd), "/dev/ptmx")
-	name, err := unlockTerminal(fd)
-	if err == nil {
-		err = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80})
-	}
-	if err == nil {
-		far, err = os.OpenFile(name, os.O_RDWR|unix.O_NOCTTY, 0)
-	}
+	defer blocking.Close()
+	// Package pty leaves its file in blocking mode, so Go's poller gets a copy.
+	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		_ = near.Close()
+		_ = far.Close()
+		return nil, nil, err
+	}
+	err = errors.Join(pty.Setsize(far, &pty.Winsize{Rows: 24, Cols: 80}), unix.SetNonblock(fd, true))
+	near = os.NewFile(uintptr(fd), blocking.Name())
+	if err != nil {
+		_, _ = near.Close(), far.Close()
 		return nil, nil, err
 	}
 	return near, far, nil

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/inhaul/inhaul/internal/proctree"
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
+	"github.com/inhaul/inhaul/internal/remote/raw"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/transport/shelltransport"
 )
 
 var errClosed = errors.New("the connection was closed")
@@ -33,7 +34,7 @@ func (t *Transport) Dial(ctx context.Context, host inventory.Host) (transport.Co
 		return nil, transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
 	}
 	c := &conn{reaper: &t.reaper, becomes: host.Become.Enabled}
-	c.supervisor = supervisor.New(c.open, host.Become)
+	c.Conn = shelltransport.NewConn(host, c.open, shelltransport.WithoutPing(), shelltransport.WithClose(c.awaitChildren))
 	return c, nil
 }
 
@@ -45,35 +46,34 @@ func (t *Transport) Close() error {
 }
 
 type conn struct {
-	supervisor *supervisor.Host
-	reaper     *proctree.Reaper
-	becomes    bool
-	closed     atomic.Bool
+	*shelltransport.Conn
+	reaper  *proctree.Reaper
+	becomes bool
 
 	mu       sync.Mutex // orders the start of a child against Close
 	children sync.WaitGroup
 }
 
 func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
-	// A kept session would save no round trip here, and would hold descriptors
+	// This machine has an sh, so even a Raw command can be supervised.
+	if cmd.Raw {
+		if err := raw.Validate(cmd, c.becomes); err != nil {
+			return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+		}
+		cmd.Raw = false
+		if len(cmd.Args) == 0 && strings.TrimSpace(cmd.Shell) == "" {
+			cmd.Shell = "exec /bin/sh"
+		}
+	}
+	// An idle session would save no round trip here, and would hold descriptors
 	// and an old environment.
 	cmd.KeepSession = 0
-	return c.supervisor.Run(ctx, cmd)
+	return c.Conn.Run(ctx, cmd)
 }
 
-func (c *conn) Err() error {
-	if c.closed.Load() {
-		return errClosed
-	}
-	return nil
-}
-
-func (c *conn) Close() error {
+func (c *conn) awaitChildren() error {
 	c.mu.Lock()
-	c.closed.Store(true)
-	c.mu.Unlock()
-	c.supervisor.Close()
-	c.supervisor.Wait()
+	defer c.mu.Unlock()
 	c.children.Wait()
 	return nil
 }

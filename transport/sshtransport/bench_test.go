@@ -34,7 +34,7 @@ func BenchmarkStream(b *testing.B) {
 		b.Run(tt.name+"/raw", func(b *testing.B) {
 			b.SetBytes(size)
 			for b.Loop() {
-				cmd := raw(tt.line)
+				cmd := rawCommand(tt.line)
 				cmd.Stdin = io.LimitReader(zeros{}, tt.input)
 				must(c.Run(b.Context(), cmd))
 			}

@@ -1,6 +1,7 @@
 package sshtransport
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,7 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// A channel is one SSH channel. It implements [supervisor.Channel].
+// A channel is one SSH channel. It implements [shelltransport.Channel].
 type channel struct {
 	conn   *conn
 	ssh    ssh.Channel
@@ -83,14 +84,17 @@ func (s *channel) Write(p []byte) (int, error) {
 	return s.stdin.write(p, nil)
 }
 
-func (s *channel) CloseWrite() error       { return s.stdin.closeWrite(nil) }
-func (s *channel) Stdout() io.Reader       { return s.ssh }
-func (s *channel) Stderr() io.Reader       { return s.ssh.Stderr() }
-func (s *channel) Exited() <-chan struct{} { return s.exited }
+func (s *channel) CloseWrite() error { return s.stdin.closeWrite(nil) }
+func (s *channel) Stdout() io.Reader { return s.ssh }
+func (s *channel) Stderr() io.Reader { return s.ssh.Stderr() }
 
-func (s *channel) Status() (int, error) {
-	<-s.exited
-	return s.status, s.err
+func (s *channel) Wait(ctx context.Context) (int, error) {
+	select {
+	case <-s.exited:
+		return s.status, s.err
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
 }
 
 func (s *channel) Close() error {

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/inhaul/inhaul/internal/abort"
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/transport/shelltransport"
 )
 
 // closeLimit bounds the wait for goroutines that closing has freed. Only the
@@ -28,7 +28,7 @@ type conn struct {
 	host           inventory.Host
 	ssh            ssh.Conn
 	wire           *wire
-	supervisor     *supervisor.Host
+	shell          *shelltransport.Conn
 	agent          string   // the socket to forward, if any
 	binding        binding  // for that agent
 	env            []string // ssh_config's SetEnv
@@ -58,7 +58,7 @@ func newConn(t *Transport, r *route, w *wire, b binding, sc ssh.Conn, channels <
 	if bytes.Contains(sc.ServerVersion(), []byte("dropbear")) {
 		c.dialing = make(chan struct{}, 1)
 	}
-	c.supervisor = supervisor.New(c.openSupervised, r.host.Become)
+	c.shell = shelltransport.NewConn(r.host, c.openSupervised, shelltransport.WithoutPing(), shelltransport.WithClose(c.closeWire))
 	c.keepalive.start(c, r.settings.ServerAliveInterval)
 	c.tasks.spawn(func() { c.serve(channels, requests) })
 	return c
@@ -173,8 +173,11 @@ func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	if cmd.Raw {
 		return c.runRaw(ctx, cmd)
 	}
-	return c.supervisor.Run(ctx, cmd)
+	return c.shell.Run(ctx, cmd)
 }
+
+// Can implements [transport.Declarer].
+func (c *conn) Can(ability transport.Ability) bool { return c.shell.Can(ability) }
 
 // Close implements [transport.Conn].
 func (c *conn) Close() error {
@@ -191,13 +194,7 @@ func (c *conn) Close() error {
 	for p := range secondary {
 		closing.spawn(func() { _ = p.Close() })
 	}
-	c.supervisor.Close()
-	// x/crypto closes the wire too, but only once a Read has failed.
-	c.tasks.spawn(func() {
-		c.pendingSignals.wait(closeLimit / 10)
-		_ = c.wire.Close()
-		c.supervisor.Wait()
-	})
+	c.tasks.spawn(func() { _ = c.shell.Close() })
 	if own := c.tasks.wait(closeLimit); !closing.wait(closeLimit/2) || !own {
 		return &transport.Error{
 			Kind: transport.ErrLocal, Op: "close",
@@ -205,4 +202,11 @@ func (c *conn) Close() error {
 		}
 	}
 	return nil
+}
+
+// closeWire frees every Read of a channel. x/crypto closes the wire too, but only
+// once a Read has failed.
+func (c *conn) closeWire() error {
+	c.pendingSignals.wait(closeLimit / 10)
+	return c.wire.Close()
 }

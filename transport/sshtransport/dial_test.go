@@ -231,7 +231,7 @@ func TestPhasesComeInOrder(t *testing.T) {
 	check(t, err)
 	defer c.Close()
 	cancel() // has no bearing on c
-	_, err = c.Run(context.WithoutCancel(ctx), raw("true"))
+	_, err = c.Run(context.WithoutCancel(ctx), rawCommand("true"))
 	if want := "dial banner handshake auth session command"; err != nil || seen() != want {
 		t.Errorf("got %q, %v; want %q", seen(), err, want)
 	}

@@ -88,7 +88,7 @@ func TestManyTargetsShareAJumpHost(t *testing.T) {
 				return err
 			}
 			defer c.Close()
-			_, err = c.Run(within(t, 2*patience), raw("true"))
+			_, err = c.Run(within(t, 2*patience), rawCommand("true"))
 			return err
 		})
 	}

@@ -97,7 +97,7 @@ func TestACutJumpLinkHasOneEffect(t *testing.T) {
 	hung := lab.StartScripted(t, lab.Script{Handler: func(string, ssh.Channel) int { return lab.NoExit }})
 	g.tr.pinned = map[string][]ssh.PublicKey{"hung": hung.HostKeys}
 	c := connect(t, g.tr, behind("gate", hung.Host("hung")))
-	done := start(t.Context(), t, c, raw("show"))
+	done := start(t.Context(), t, c, rawCommand("show"))
 	g.link.Cut()
 	wantOne((<-done).err, "lost/command/unknown")
 	wantOne(c.Err(), "lost/session/not-started")
@@ -125,7 +125,7 @@ func TestChannelTimeoutIsNamed(t *testing.T) {
 	s := lab.Start(t, lab.Options{Config: []string{"ChannelTimeout session*=3s"}})
 	c := connect(t, trusting(t, &s.Endpoint), s.Host("web"))
 	quiet := start(within(t, patience), t, c, transport.Command{Shell: "sleep 100"})
-	quietRaw := start(within(t, patience), t, c, raw("sleep 100"))
+	quietRaw := start(within(t, patience), t, c, rawCommand("sleep 100"))
 	// The cure that the manual gives.
 	cured := start(within(t, patience), t, c, transport.Command{Shell: "sleep 5", Limits: transport.Limits{LostAfter: 3 * time.Second}})
 	wantError(t, (<-quiet).err, "lost/command/unknown", "ChannelTimeout")

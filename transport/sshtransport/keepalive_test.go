@@ -113,7 +113,7 @@ func lostAfter(line string, limit time.Duration) transport.Command {
 func TestEachCommandIsLostAtItsOwnLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, link := connectFake(t, "")
-		strict, usual := start(t.Context(), t, c, lostAfter("a", 8*time.Second)), start(t.Context(), t, c, raw("b"))
+		strict, usual := start(t.Context(), t, c, lostAfter("a", 8*time.Second)), start(t.Context(), t, c, rawCommand("b"))
 		never := start(t.Context(), t, c, lostAfter("c", watchdog.Never))
 		if n := link.probesIn(time.Minute); n != 30 {
 			t.Errorf("%d keepalives in a minute", n)

@@ -18,7 +18,7 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-func raw(line string) transport.Command { return transport.Command{Shell: line, Raw: true} }
+func rawCommand(line string) transport.Command { return transport.Command{Shell: line, Raw: true} }
 
 func TestRawOnEachServer(t *testing.T) {
 	lab.EachKind(t, lab.Options{}, func(t *testing.T, s *lab.Server) {
@@ -28,7 +28,7 @@ func TestRawOnEachServer(t *testing.T) {
 			in := make([]byte, 5<<20)
 			rand.Read(in)
 			var stdout, stderr bytes.Buffer
-			cmd := raw("tee copy; cat copy >&2; exit 3")
+			cmd := rawCommand("tee copy; cat copy >&2; exit 3")
 			cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(in), &stdout, &stderr
 			status, err := c.Run(within(t, patience), cmd)
 			if status != 3 || err != nil || !bytes.Equal(stdout.Bytes(), in) || !bytes.Equal(stderr.Bytes(), in) {
@@ -41,20 +41,20 @@ func TestRawOnEachServer(t *testing.T) {
 			}
 		})
 		t.Run("a signal is 128 more", func(t *testing.T) {
-			if status, err := c.Run(within(t, patience), raw("kill -KILL $$")); status != 137 || err != nil {
+			if status, err := c.Run(within(t, patience), rawCommand("kill -KILL $$")); status != 137 || err != nil {
 				t.Errorf("status %d, error %v", status, err)
 			}
 		})
 		t.Run("a terminal", func(t *testing.T) {
 			var out bytes.Buffer
-			cmd := raw("echo $TERM; stty size")
+			cmd := rawCommand("echo $TERM; stty size")
 			cmd.PTY, cmd.Stdout = true, &out
 			if _, err := c.Run(within(t, patience), cmd); err != nil || out.String() != "xterm\r\n24 80\r\n" {
 				t.Errorf("got %q, %v", &out, err)
 			}
 		})
 		t.Run("no text is a shell", func(t *testing.T) {
-			cmd := raw("")
+			cmd := rawCommand("")
 			cmd.Stdin = strings.NewReader("exit 9\n")
 			if status, err := c.Run(within(t, patience), cmd); status != 9 || err != nil {
 				t.Errorf("status %d, error %v", status, err)
@@ -62,14 +62,14 @@ func TestRawOnEachServer(t *testing.T) {
 		})
 		t.Run("a cancel signals", func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
-			done := start(ctx, t, c, raw("exec sleep 100"))
+			done := start(ctx, t, c, rawCommand("exec sleep 100"))
 			s.WaitProcess(t, "sleep 100")
 			cancel()
 			wantError(t, (<-done).err, "canceled/command/unknown")
 			s.WaitNoProcesses(t)
 		})
 		t.Run("a failed input is not an ended one", func(t *testing.T) {
-			cmd := raw("read -r line; read -r line; touch ended")
+			cmd := rawCommand("read -r line; read -r line; touch ended")
 			cmd.Stdin = io.MultiReader(strings.NewReader("one\n"), iotest.ErrReader(errors.New("disk fault")))
 			_, err := c.Run(within(t, patience), cmd)
 			wantError(t, err, "local/command/unknown", "reading stdin: disk fault")
@@ -77,7 +77,7 @@ func TestRawOnEachServer(t *testing.T) {
 			output(t, c, "test ! -e ended")
 		})
 		t.Run("a writer panics", func(t *testing.T) {
-			cmd := raw("echo; exec sleep 100")
+			cmd := rawCommand("echo; exec sleep 100")
 			cmd.Stdout = writerFunc(func([]byte) (int, error) { panic("full") })
 			_, err := c.Run(within(t, patience), cmd)
 			wantError(t, err, "local/command/unknown", "writing stdout: panic: full")
@@ -97,7 +97,7 @@ func TestRawDrainWaitsForASlowWriter(t *testing.T) {
 		_, _ = ch.Write(make([]byte, 100_000))
 		return 0
 	}})
-	got, cmd := 0, raw("show")
+	got, cmd := 0, rawCommand("show")
 	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
 		if got == 0 {
 			time.Sleep(transport.DrainQuiet * 3 / 2)
@@ -129,7 +129,7 @@ func TestRawOnAFaultyServer(t *testing.T) {
 			t.Parallel()
 			s := lab.StartScripted(t, tt.script)
 			c := connect(t, trusting(t, &s.Endpoint), s.Host("switch"))
-			_, err := c.Run(within(t, 2*brief), raw("show"))
+			_, err := c.Run(within(t, 2*brief), rawCommand("show"))
 			wantError(t, err, tt.outcome, tt.says)
 			if retired := c.Err() != nil; retired != tt.retired {
 				t.Errorf("Err is %v", c.Err())
@@ -157,7 +157,7 @@ func TestRawRefusesBecome(t *testing.T) {
 	s := lab.StartScripted(t, lab.Script{})
 	host := s.Host("web")
 	host.Become.Enabled = true
-	_, err := connect(t, trusting(t, &s.Endpoint), host).Run(t.Context(), raw("id"))
+	_, err := connect(t, trusting(t, &s.Endpoint), host).Run(t.Context(), rawCommand("id"))
 	wantError(t, err, "config//not-started", "become")
 	if got := s.Commands(); len(got) > 0 {
 		t.Errorf("ran %q", got)

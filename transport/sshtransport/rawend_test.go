@@ -22,7 +22,7 @@ func TestAnInterruptedRawCommandIsUnknown(t *testing.T) {
 			"sleep 602": "trap 'exit 0' TERM; setsid sleep 602 >/dev/null 2>&1 & wait",
 		} {
 			ctx, cancel := context.WithCancel(t.Context())
-			done := start(ctx, t, c, raw(line))
+			done := start(ctx, t, c, rawCommand(line))
 			s.WaitProcess(t, child)
 			cancel()
 			wantError(t, (<-done).err, "canceled/command/unknown")
@@ -61,7 +61,7 @@ func TestRawDrain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd, ctx := raw(tt.line+"; exit 3"), within(t, patience)
+			cmd, ctx := rawCommand(tt.line+"; exit 3"), within(t, patience)
 			cmd.Drain = tt.drain
 			if got, open := drained(ctx, t, connect(t, tr, s.Host("web")), cmd); got != tt.want || open != tt.open || ctx.Err() != nil {
 				t.Errorf("got %q, open %v, context %v", got, open, ctx.Err())
@@ -71,7 +71,7 @@ func TestRawDrain(t *testing.T) {
 	t.Run("the status stands when the context ends", func(t *testing.T) {
 		t.Parallel()
 		ctx, cancel := context.WithCancel(t.Context())
-		cmd := raw("(while kill -0 $$; do sleep 0.1; done; sleep 1; echo; sleep 100) 2>&- & exit 3")
+		cmd := rawCommand("(while kill -0 $$; do sleep 0.1; done; sleep 1; echo; sleep 100) 2>&- & exit 3")
 		cmd.Drain = transport.DrainFully
 		cmd.Stdout = writerFunc(func(p []byte) (int, error) { time.AfterFunc(time.Second, cancel); return len(p), nil })
 		if _, open := drained(ctx, t, connect(t, tr, s.Host("web")), cmd); !open {
@@ -95,7 +95,7 @@ func TestRawOutputThatFollowsTheStatus(t *testing.T) {
 			_ = ch.Close()
 			return lab.NoExit
 		}})
-		if got, open := drained(within(t, patience), t, connect(t, trusting(t, &s.Endpoint), s.Host("web")), raw("show")); len(got) != packets*size || open {
+		if got, open := drained(within(t, patience), t, connect(t, trusting(t, &s.Endpoint), s.Host("web")), rawCommand("show")); len(got) != packets*size || open {
 			t.Errorf("got %d bytes, open %v", len(got), open)
 		}
 	})
@@ -106,7 +106,7 @@ func TestRawOutputThatFollowsTheStatus(t *testing.T) {
 			_, _ = ch.Write([]byte("half"))
 			return lab.NoExit
 		}})
-		link, cmd := lab.StartProxy(t, s.Addr()), raw("show")
+		link, cmd := lab.StartProxy(t, s.Addr()), rawCommand("show")
 		var got strings.Builder
 		cmd.Drain = transport.DrainFully
 		cmd.Stdout = writerFunc(func(p []byte) (int, error) { link.Cut(); return got.Write(p) })

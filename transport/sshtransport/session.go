@@ -10,8 +10,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/inhaul/inhaul/internal/abort"
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/transport/shelltransport"
 )
 
 const (
@@ -28,15 +28,15 @@ var errDropped = errors.New("the server closed the session without answering the
 
 // A request is what a session is to run.
 type request struct {
-	supervisor.Request
+	shelltransport.Request
 	// raw means that Line is the user's command, so asking for it twice could run it twice.
 	raw bool
 	// subsystem, if set, is asked for in place of Line.
 	subsystem string
 }
 
-// openSupervised implements [supervisor.Opener].
-func (c *conn) openSupervised(ctx context.Context, req supervisor.Request) (supervisor.Channel, error) {
+// openSupervised implements [shelltransport.Opener].
+func (c *conn) openSupervised(ctx context.Context, req shelltransport.Request) (shelltransport.Channel, error) {
 	ch, err := c.open(ctx, request{Request: req})
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (c *conn) open(ctx context.Context, req request) (*channel, *transport.Erro
 		case !errors.Is(err, transport.ErrBusy):
 			return nil, err
 		}
-		if c.supervisor.Yield() || c.files.yield() {
+		if c.shell.CloseIdle() || c.files.yield() {
 			refusals, delay = 0, firstRetry
 		}
 		refusals++

@@ -14,12 +14,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/transport/shelltransport"
 )
 
-func open(t testing.TB, c *conn, req supervisor.Request) supervisor.Channel {
+func open(t testing.TB, c *conn, req shelltransport.Request) shelltransport.Channel {
 	t.Helper()
 	ch, err := c.openSupervised(within(t, patience), req)
 	check(t, err)
@@ -40,14 +40,14 @@ func TestOneSessionAtATime(t *testing.T) {
 		}
 		output(t, c, "true") // the kept session yields
 
-		open(t, c, supervisor.Request{Line: "cat"})
-		_, err := c.Run(within(t, patience), raw("true"))
+		open(t, c, shelltransport.Request{Line: "cat"})
+		_, err := c.Run(within(t, patience), rawCommand("true"))
 		if wantError(t, err, "unreachable/session/not-started"); !errors.Is(err, transport.ErrBusy) || c.Err() != nil {
 			t.Errorf("got %v, and the connection has %v", err, c.Err())
 		}
 
 		ctx, seen := phases(within(t, patience))
-		extra, err := c.openSupervised(ctx, supervisor.Request{Line: "echo room", Extra: true})
+		extra, err := c.openSupervised(ctx, shelltransport.Request{Line: "echo room", Extra: true})
 		check(t, err)
 		if got := string(must(io.ReadAll(extra.Stdout()))); got != "room\n" || link.Stats().Open != 2 || seen() != "" {
 			t.Errorf("got %q over %d connections, with phases %q", got, link.Stats().Open, seen())
@@ -55,7 +55,7 @@ func TestOneSessionAtATime(t *testing.T) {
 		extra.Close()
 		eventually(t, "the second connection closes", func() bool { return link.Stats().Open == 1 })
 
-		open(t, c, supervisor.Request{Line: "cat", Extra: true})
+		open(t, c, shelltransport.Request{Line: "cat", Extra: true})
 		check(t, c.Close())
 		eventually(t, "both close", func() bool { return link.Stats().Open == 0 })
 	})
@@ -63,7 +63,7 @@ func TestOneSessionAtATime(t *testing.T) {
 
 func TestNoSessionsAtAllIsNotBusy(t *testing.T) {
 	s := lab.Start(t, lab.Options{Config: []string{"MaxSessions 0"}})
-	_, err := connect(t, trusting(t, &s.Endpoint), s.Host("gate")).Run(within(t, patience), raw("true"))
+	_, err := connect(t, trusting(t, &s.Endpoint), s.Host("gate")).Run(within(t, patience), rawCommand("true"))
 	if wantError(t, err, "protocol/session/not-started", "no sessions"); errors.Is(err, transport.ErrBusy) {
 		t.Error("busy")
 	}
@@ -71,7 +71,7 @@ func TestNoSessionsAtAllIsNotBusy(t *testing.T) {
 
 func TestARefusedTerminalStartsNothing(t *testing.T) {
 	s := lab.Start(t, lab.Options{Config: []string{"PermitTTY no"}})
-	c, cmd := connect(t, trusting(t, &s.Endpoint), s.Host("web")), raw("touch ran")
+	c, cmd := connect(t, trusting(t, &s.Endpoint), s.Host("web")), rawCommand("touch ran")
 	cmd.PTY = true
 	_, err := c.Run(within(t, patience), cmd)
 	wantError(t, err, "protocol/session/not-started", "refused a terminal")
@@ -112,7 +112,7 @@ func TestASilentPrivateConnectionIsLost(t *testing.T) {
 	s := lab.Start(t, lab.Options{Kind: lab.Dropbear})
 	link, second := lab.StartProxy(t, s.Addr()), lab.StartProxy(t, s.Addr())
 	c := connect(t, trusting(t, &s.Endpoint, link.Addr()), s.HostAt("web", link.Addr()))
-	open(t, c, supervisor.Request{Line: "cat"})
+	open(t, c, shelltransport.Request{Line: "cat"})
 	link.Retarget(second.Addr())
 	done := start(t.Context(), t, c, lostAfter("sleep 100", 2*time.Second))
 	second.Freeze()
@@ -125,7 +125,7 @@ func TestALateAnswerIsClosed(t *testing.T) {
 	link := lab.StartProxy(t, s.Addr())
 	c := connect(t, trusting(t, &s.Endpoint, link.Addr()), s.HostAt("web", link.Addr()))
 	link.Freeze()
-	_, err := c.Run(within(t, brief), raw("touch ran"))
+	_, err := c.Run(within(t, brief), rawCommand("touch ran"))
 	wantError(t, err, "timeout/session/not-started")
 	wantError(t, c.Err(), "lost/session/not-started", "unanswered")
 	link.Thaw()
@@ -140,10 +140,10 @@ func TestASecondChannelThatIsNoLongerWantedSparesItsConnection(t *testing.T) {
 	link.Freeze()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer time.AfterFunc(brief, cancel).Stop()
-	_, err := c.openSupervised(ctx, supervisor.Request{Line: "cat", Extra: true})
+	_, err := c.openSupervised(ctx, shelltransport.Request{Line: "cat", Extra: true})
 	wantError(t, err, "canceled/session/not-started")
 	link.Thaw()
-	_, err = c.Run(within(t, patience), raw("true"))
+	_, err = c.Run(within(t, patience), rawCommand("true"))
 	check(t, err)
 }
 
@@ -153,7 +153,7 @@ func TestChannelCloseFreesCallsOnAFullLink(t *testing.T) {
 	link := lab.StartProxy(t, s.Addr())
 	c := connect(t, trusting(t, &s.Endpoint, link.Addr()), s.HostAt("web", link.Addr()))
 	check(t, c.wire.Conn.(*net.TCPConn).SetWriteBuffer(4096))
-	stuck, neighbour := open(t, c, supervisor.Request{Line: "cat >/dev/null"}), open(t, c, supervisor.Request{Line: "cat"})
+	stuck, neighbour := open(t, c, shelltransport.Request{Line: "cat >/dev/null"}), open(t, c, shelltransport.Request{Line: "cat"})
 	link.Freeze()
 	freed := make(chan error)
 	go func() { _, err := stuck.Write(make([]byte, 64<<20)); freed <- err }()
@@ -169,7 +169,7 @@ func TestChannelCloseFreesCallsOnAFullLink(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if _, err := stuck.Status(); !errors.Is(err, transport.ErrLost) {
+	if _, err := stuck.Wait(t.Context()); !errors.Is(err, transport.ErrLost) {
 		t.Errorf("status error %v", err)
 	}
 
@@ -204,14 +204,14 @@ func TestTheEndOfAConnectionIsTheCause(t *testing.T) {
 		"the connection was closed":        func(c *conn) { check(t, errors.Join(c.Close(), c.Close())) },
 	} {
 		c := connect(t, tr, s.HostAt("web", link.Addr()))
-		ch := open(t, c, supervisor.Request{Line: "cat"})
-		done := start(context.Background(), t, c, raw("echo >ran; exec sleep 100"))
+		ch := open(t, c, shelltransport.Request{Line: "cat"})
+		done := start(context.Background(), t, c, rawCommand("echo >ran; exec sleep 100"))
 		eventually(t, "nothing is in flight", func() bool { return strings.Contains(s.MustRun(t, "rm -v /home/lab/ran; true"), "removed") })
 		end(c)
-		_, err := ch.Status()
+		_, err := ch.Wait(t.Context())
 		wantError(t, err, "lost//unknown", says)
 		wantError(t, (<-done).err, "lost/command/unknown", says)
-		_, err = c.Run(t.Context(), raw("true"))
+		_, err = c.Run(t.Context(), rawCommand("true"))
 		wantError(t, err, "lost/session/not-started", says)
 	}
 }

@@ -89,7 +89,7 @@ func (f finding) file(p *process) string {
 }
 
 // examine returns the most telling wait among p's threads.
-func (s *scene) examine(p *process) finding {
+func (s *snapshot) examine(p *process) finding {
 	if len(p.threads) == 0 {
 		return unknown(p, thread{state: p.state})
 	}
@@ -118,7 +118,7 @@ func (p *process) busy() bool {
 	return p.later != nil && (p.state == "R" && p.later.state == "R" || p.later.ticks-p.ticks >= halfThePause)
 }
 
-func (s *scene) examineThread(p *process, t thread) finding {
+func (s *snapshot) examineThread(p *process, t thread) finding {
 	switch t.state {
 	case "T":
 		return finding{kind: transport.BlockedSuspended, rank: rankSuspended, says: "is suspended by a signal"}
@@ -155,7 +155,7 @@ func (s *scene) examineThread(p *process, t thread) finding {
 	return f
 }
 
-func (s *scene) asleep(p *process) finding {
+func (s *snapshot) asleep(p *process) finding {
 	if f, ok := s.onPackageLock(p); ok {
 		return f
 	}

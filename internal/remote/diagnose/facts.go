@@ -2,16 +2,21 @@ package diagnose
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// maxProcesses is the script's own limit, which a host need not respect.
-const maxProcesses = 200
+const (
+	// MaxFact is the length of the longest line that the script prints.
+	MaxFact = 400
+	// maxProcesses is the script's own limit, which a host need not respect.
+	maxProcesses = 200
+)
 
-// A scene is all that a look has shown.
-type scene struct {
+// A snapshot is all that the facts show.
+type snapshot struct {
 	arch      string
 	listed    bool       // no process is missing
 	processes []*process // parents first
@@ -62,8 +67,8 @@ type descriptor struct {
 }
 
 // parse reads facts. What it does not understand, it ignores.
-func parse(facts []string) *scene {
-	s := &scene{byPID: map[int]*process{}, sockets: map[string]socket{}, names: map[int]string{}}
+func parse(facts []string) *snapshot {
+	s := &snapshot{byPID: map[int]*process{}, sockets: map[string]socket{}, names: map[int]string{}}
 	var lines []string // of sockets, which cannot be read without the byte order
 	for _, fact := range facts {
 		switch verb, rest, _ := strings.Cut(fact[:min(len(fact), MaxFact)], " "); verb {
@@ -88,7 +93,7 @@ func parse(facts []string) *scene {
 	return s
 }
 
-func (s *scene) note(verb string, pid int, rest string) {
+func (s *snapshot) note(verb string, pid int, rest string) {
 	p := s.byPID[pid]
 	switch {
 	case verb == "held":
@@ -99,6 +104,11 @@ func (s *scene) note(verb string, pid int, rest string) {
 		s.names[pid] = rest
 	case p != nil:
 		p.note(verb, rest)
+	case verb == "ps" && len(s.processes) < maxProcesses:
+		if first, t, ok := parsePS(rest); ok {
+			s.byPID[pid] = &process{pid: pid, sample: first, threads: []thread{t}}
+			s.processes = append(s.processes, s.byPID[pid])
+		}
 	case verb == "proc" && len(s.processes) < maxProcesses:
 		if first, ok := parseStat(rest); ok {
 			s.byPID[pid] = &process{pid: pid, sample: first}
@@ -133,6 +143,10 @@ func (p *process) note(verb, rest string) {
 		}
 	case "blocked":
 		p.holder, _, _ = cutNumber(rest)
+	case "ps-later":
+		if later, _, ok := parsePS(rest); ok {
+			p.later = &later
+		}
 	case "later":
 		if later, ok := parseStat(rest); ok {
 			p.later = &later
@@ -141,7 +155,7 @@ func (p *process) note(verb, rest string) {
 }
 
 // link counts children, and puts parents first.
-func (s *scene) link() {
+func (s *snapshot) link() {
 	for _, p := range s.processes {
 		if parent := s.byPID[p.parent]; parent != nil && !p.dead() {
 			parent.children++
@@ -176,6 +190,23 @@ func parseStat(line string) (sample, bool) {
 		s.ticks += ticks
 	}
 	return s, true
+}
+
+// parsePS reads "PARENT STAT WCHAN NAME", and gives the state in Linux's letters.
+func parsePS(line string) (sample, thread, bool) {
+	fields := strings.Fields(line)
+	if len(fields) < 4 {
+		return sample{}, thread{}, false
+	}
+	s := sample{name: path.Base(strings.Join(fields[3:], " ")), state: fields[1][:1]}
+	s.parent, _, _ = cutNumber(fields[0])
+	switch s.state {
+	case "I": // asleep for over 20 seconds
+		s.state = "S"
+	case "U": // macOS
+		s.state = "D"
+	}
+	return s, thread{state: s.state, wchan: strings.Trim(fields[2], "-?*")}, true
 }
 
 // parseDescriptor reads "lr-x------ 1 0 0 64 Jan 1 00:00 3 -> TARGET".

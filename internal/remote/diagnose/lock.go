@@ -11,7 +11,7 @@ import (
 )
 
 // onLock explains a wait in flock or fcntl.
-func (s *scene) onLock(p *process, t thread) finding {
+func (s *snapshot) onLock(p *process, t thread) finding {
 	file := p.file(parseCall(t.call).descriptor())
 	if file == "" {
 		files := p.targets(func(d descriptor) bool { return d.number > 2 && path.IsAbs(d.target) })
@@ -31,7 +31,7 @@ func (s *scene) onLock(p *process, t thread) finding {
 }
 
 // holderOf returns a process other than waiter that has file locked, or zero.
-func (s *scene) holderOf(file string, waiter *process) int {
+func (s *snapshot) holderOf(file string, waiter *process) int {
 	for _, h := range s.held {
 		if h.file == file && h.pid != waiter.pid {
 			return h.pid
@@ -42,7 +42,7 @@ func (s *scene) holderOf(file string, waiter *process) int {
 
 // onPackageLock explains a package manager that sleeps between tries at a lock,
 // which the kernel does not see as waiting for it.
-func (s *scene) onPackageLock(p *process) (finding, bool) {
+func (s *snapshot) onPackageLock(p *process) (finding, bool) {
 	var places []string
 	switch p.name {
 	case "apt", "apt-get", "aptitude", "unattended-upgr":
@@ -64,7 +64,7 @@ func (s *scene) onPackageLock(p *process) (finding, bool) {
 	return finding{}, false
 }
 
-func (s *scene) locked(h hold) finding {
+func (s *snapshot) locked(h hold) finding {
 	says := "is waiting for a lock"
 	if h.file != "" {
 		says += " on " + h.file

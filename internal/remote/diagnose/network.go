@@ -51,7 +51,7 @@ func parseAddress(text, arch string) netip.AddrPort {
 
 // onSockets explains a wait on one of targets. Unless the call can be about
 // nothing else, a server gets no answer: it has sockets whatever it waits for.
-func (s *scene) onSockets(targets []string, certain bool) (finding, bool) {
+func (s *snapshot) onSockets(targets []string, certain bool) (finding, bool) {
 	addresses := map[string][]string{}
 	for _, target := range targets {
 		k := s.sockets[target]

@@ -30,7 +30,7 @@ func onFIFO(p *process, t thread) finding {
 }
 
 // onPipe explains a read or a write of a pipe, whose descriptor is -1 if unknown.
-func (s *scene) onPipe(p *process, number int, reading bool) (finding, bool) {
+func (s *snapshot) onPipe(p *process, number int, reading bool) (finding, bool) {
 	pipes := p.targets(func(d descriptor) bool {
 		return d.number == number || number < 0 && mayBePipe(d.target) && (reading && d.reads || !reading && d.written)
 	})
@@ -70,7 +70,7 @@ func pipeName(target string) string {
 }
 
 // otherEnd returns the process of the tree that p waits for on pipe, if there is one.
-func (s *scene) otherEnd(p *process, pipe string, reading bool) *process {
+func (s *snapshot) otherEnd(p *process, pipe string, reading bool) *process {
 	for _, other := range slices.Backward(s.processes) {
 		if other != p && slices.ContainsFunc(other.files, func(d descriptor) bool {
 			return d.target == pipe && (reading && d.written || !reading && d.reads)
@@ -82,7 +82,7 @@ func (s *scene) otherEnd(p *process, pipe string, reading bool) *process {
 }
 
 // onStream explains a call on one terminal or socket.
-func (s *scene) onStream(p *process, t thread) (finding, bool) {
+func (s *snapshot) onStream(p *process, t thread) (finding, bool) {
 	c := parseCall(t.call)
 	files := p.targets(func(d descriptor) bool {
 		return d.number == c.descriptor() || !c.known && (isSocket(d.target) || isTerminal(d.target))
@@ -103,7 +103,7 @@ func onTerminal(name string) finding {
 
 // onPoll explains a wait on a set of descriptors, by c if that is known. Which
 // they are seldom shows, so it answers only where there is one likely choice.
-func (s *scene) onPoll(p *process, c call) (finding, bool) {
+func (s *snapshot) onPoll(p *process, c call) (finding, bool) {
 	count := c.polled()
 	others := p.targets(func(d descriptor) bool { return d.number > 2 && d.reads && !path.IsAbs(d.target) })
 	onlyStdin := c.descriptor() == 1 || count == 1 && len(others) == 0 // a select that reaches no further, or a poll of one

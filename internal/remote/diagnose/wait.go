@@ -52,6 +52,19 @@ func sleepsIn(wchan string) wait {
 	if family(wchan) != nil {
 		return fileWait
 	}
+	return sleepsInByPS(name)
+}
+
+// sleepsInByPS reads the wait channels of FreeBSD and OpenBSD, and Linux's as ps
+// cuts them. Without /proc there is no file or peer to name, so it knows only
+// the waits that need none.
+func sleepsInByPS(name string) wait {
+	switch name {
+	case "wait", "do_wai", "ppwait":
+		return childWait
+	case "nanslp", "nanosle", "nanoslp", "hrtime":
+		return timeWait
+	}
 	return unknownWait
 }
 
@@ -108,7 +121,7 @@ func (c call) polled() int {
 }
 
 // waitsIn says what t is asleep in: by its wchan, or else by its call's number.
-func (s *scene) waitsIn(p *process, t thread) wait {
+func (s *snapshot) waitsIn(p *process, t thread) wait {
 	c := parseCall(t.call)
 	// Before Linux 5.5, one function waited for every event of a pipe.
 	if t.wchan != "" && t.wchan != "pipe_wait" || !c.wide {

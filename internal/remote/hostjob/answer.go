@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/remote/marker"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -20,94 +21,94 @@ const (
 
 // An answer takes in what a script prints. The package comment lists the lines.
 type answer struct {
-	logs  map[string]io.Writer
-	fence []byte // ends a piece of a log
-	heard func()
-	gate  *gate // for a start
+	scanner marker.Scanner
+	logs    map[string]io.Writer
+	heard   func()
+	gate    *gate // for a start
 
-	pending []byte // the start of a line, or what may be the start of a fence
-	read    int    // of lines
-	log     string // whose bytes are arriving, if any
-	left    int64  // of those
+	line []byte // the start of one
+	read int    // of lines
+	log  string // whose bytes are arriving, if any
+	left int64  // of those
 
-	jobs          []*entry
-	sessions      []int
-	orphans       []int
-	now           time.Time
-	boot          string
-	failure       string
-	watched, done bool
-	broken        error
+	jobs            []*entry
+	sessions        []int
+	orphans         []int
+	now             time.Time
+	boot            string
+	failure         string
+	justEnded, done bool
+	broken          error
 }
 
 func newAnswer(nonce string, stdout, stderr io.Writer, heard func()) *answer {
-	return &answer{logs: map[string]io.Writer{"stdout": stdout, "stderr": stderr}, fence: []byte("\xf9" + nonce), heard: heard}
+	a := &answer{logs: map[string]io.Writer{"stdout": stdout, "stderr": stderr}, heard: heard}
+	a.scanner = marker.Scanner{Prefix: []byte(marker.Lead + nonce), Data: a.takeData, Marker: a.takeMarker}
+	return a
 }
 
 func (a *answer) Write(p []byte) (int, error) {
 	a.heard()
-	rest := p
-	if len(a.pending) > 0 {
-		rest = append(a.pending, p...) //nolint:gocritic // pending is replaced below
-	}
-	for more := true; more && a.broken == nil; {
-		if a.log != "" {
-			rest, more = a.takeData(rest)
-		} else {
-			rest, more = a.takeLine(rest)
-		}
-	}
+	a.scanner.Scan(p)
 	if a.broken != nil {
 		return 0, a.broken
 	}
-	a.pending = append(a.pending[:0], rest...)
 	return len(p), nil
 }
 
-func (a *answer) breakOff(kind transport.Kind, cause error) {
-	a.broken = &transport.Error{Kind: kind, Phase: transport.PhaseCommand, Err: cause}
+func (a *answer) fail(kind transport.Kind, cause error) {
+	if a.broken == nil {
+		a.broken = &transport.Error{Kind: kind, Phase: transport.PhaseCommand, Err: cause}
+	}
 }
 
-// takeData passes on a log's bytes up to the fence. Without one, a read that failed
-// on the host would let the script's next lines pass for output.
-func (a *answer) takeData(p []byte) (rest []byte, more bool) {
-	data, rest, fenced := bytes.Cut(p, a.fence)
-	if i := bytes.LastIndexByte(data, a.fence[0]); !fenced && i >= 0 && bytes.HasPrefix(a.fence, data[i:]) {
-		data, rest = data[:i], data[i:]
+// takeMarker begins or ends a piece of a log. Without a marker at its end, a read
+// that failed on the host would let the script's next lines pass for output.
+func (a *answer) takeMarker(body []byte) {
+	if a.left > 0 {
+		a.fail(transport.ErrFile, fmt.Errorf("the host could not read all of the job's %s: its log was cut short, or is unreadable", a.log))
 	}
-	if a.left -= int64(len(data)); a.left < 0 {
-		a.breakOff(transport.ErrProtocol, errors.New("the host sent more of the job's output than it announced"))
-		return nil, false
-	}
-	if len(data) > 0 {
-		if _, err := a.logs[a.log].Write(data); err != nil {
-			a.breakOff(transport.ErrLocal, fmt.Errorf("writing %s: %w", a.log, err))
-			return nil, false
+	a.log = ""
+	if header, ok := strings.CutPrefix(string(body), "data "); ok {
+		var size string
+		var err error
+		a.log, size, _ = strings.Cut(header, " ")
+		a.left, err = strconv.ParseInt(size, 10, 64)
+		if err != nil || a.logs[a.log] == nil {
+			a.fail(transport.ErrProtocol, errors.New("the host sent output that was not asked for"))
 		}
 	}
-	if fenced && a.left > 0 {
-		a.breakOff(transport.ErrFile, fmt.Errorf("the host could not read all of the job's %s: its log was cut short, or is unreadable", a.log))
-	} else if fenced {
-		a.log = ""
-	}
-	return rest, fenced
 }
 
-func (a *answer) takeLine(p []byte) (rest []byte, more bool) {
-	line, rest, whole := bytes.Cut(p, []byte("\n"))
-	if len(line) > maxLine || a.read > maxAnswer {
-		a.breakOff(transport.ErrProtocol, errors.New("the host's answer about its jobs is too long"))
-		return nil, false
+func (a *answer) takeData(p []byte) {
+	switch {
+	case a.broken != nil:
+	case a.log == "":
+		a.takeLines(p)
+	case int64(len(p)) > a.left:
+		a.fail(transport.ErrProtocol, errors.New("the host sent more of the job's output than it announced"))
+	default:
+		a.left -= int64(len(p))
+		if _, err := a.logs[a.log].Write(p); err != nil {
+			a.fail(transport.ErrLocal, fmt.Errorf("writing %s: %w", a.log, err))
+		}
 	}
-	if !whole {
-		return line, false
+}
+
+func (a *answer) takeLines(p []byte) {
+	for piece := range bytes.Lines(p) {
+		a.line = append(a.line, piece...)
+		if len(a.line) > maxLine || a.read > maxAnswer {
+			a.fail(transport.ErrProtocol, errors.New("the host's answer about its jobs is too long"))
+			return
+		}
+		if line, whole := bytes.CutSuffix(a.line, []byte("\n")); whole {
+			word, text, _ := strings.Cut(string(line), " ")
+			a.note(word, text)
+			a.read += len(line) + 100 // for what keeping it costs
+			a.line = a.line[:0]
+		}
 	}
-	word, text, _ := strings.Cut(string(line), " ")
-	if word != "data" {
-		a.read += len(line) + 100 // for what keeping it costs
-	}
-	a.note(word, text)
-	return rest, true
 }
 
 // note takes in one line. What it does not understand, it ignores.
@@ -115,12 +116,6 @@ func (a *answer) note(word, text string) {
 	switch word {
 	case "job":
 		a.jobs = append(a.jobs, &entry{id: text})
-	case "data":
-		log, size, _ := strings.Cut(text, " ")
-		n, err := strconv.ParseInt(size, 10, 64)
-		if a.log, a.left = log, n; err != nil || a.logs[log] == nil {
-			a.breakOff(transport.ErrProtocol, errors.New("the host sent output that was not asked for"))
-		}
 	case "wrapper":
 		_, sessions, _ := strings.Cut(text, " ")
 		a.sessions = pids(sessions)
@@ -132,10 +127,11 @@ func (a *answer) note(word, text string) {
 		a.boot = text
 	case "error":
 		a.failure = text
-	case "watched":
-		a.watched = true
+	case "just-ended":
+		a.justEnded = true
 	case "send", "done":
-		if a.done = word == "done"; a.gate != nil {
+		a.done = word == "done"
+		if a.gate != nil {
 			a.gate.decide(!a.done)
 		}
 	default:

@@ -17,16 +17,16 @@ import (
 )
 
 func TestOutputIsExactHoweverItIsCut(t *testing.T) {
-	piece := rapid.SampledFrom([]string{"\xf9", "\xf9NON", "\n", "done\n", "data stdout 3\n", "x", "\x00"})
+	piece := rapid.SampledFrom([]string{"\x10", "\x10NON", "\n", "done\n", "data stdout 3\n", "x", "\x00"})
 	rapid.Check(t, func(t *rapid.T) {
 		var wire, want string
 		for _, pieces := range rapid.SliceOf(rapid.SliceOf(piece)).Draw(t, "frames") {
 			data := strings.Join(pieces, "")
-			wire, want = wire+fmt.Sprintf("data stdout %d\n%s\xf9NONCE", len(data), data), want+data
+			wire, want = wire+fmt.Sprintf("\x10NONCEdata stdout %d\n%s\x10NONCEend\n", len(data), data), want+data
 		}
 		short := rapid.Bool().Draw(t, "short")
 		if short {
-			wire, want = wire+"data stdout 9\nab\xf9NONCEjob x\n", want+"ab"
+			wire, want = wire+"\x10NONCEdata stdout 9\nab\x10NONCEend\njob x\n", want+"ab"
 		}
 		var got bytes.Buffer
 		a := newAnswer("NONCE", &got, nil, func() {})
@@ -50,7 +50,7 @@ func sampleEntry(t testing.TB, id string) *entry {
 		all := strings.Split(string(data), "\n")
 		return all[:len(all)-1]
 	}
-	return &entry{id: id, sign: "ended", claim: lines("claim"), outcome: lines("outcome")}
+	return &entry{id: id, state: "ended", claim: lines("claim"), outcome: lines("outcome")}
 }
 
 func TestEveryLineOfARecordIsNeeded(t *testing.T) {
@@ -105,10 +105,10 @@ func TestDigestTellsWorkApart(t *testing.T) {
 func FuzzAnswer(f *testing.F) {
 	for _, id := range []string{"exited", "idle"} {
 		e := sampleEntry(f, id)
-		f.Add([]byte("data stdout 2\nab\xf9Njob " + id + "\nsign ended\nclaim " + strings.Join(e.claim, "\nclaim ") +
+		f.Add([]byte("\x10Ndata stdout 2\nab\x10Nend\njob " + id + "\nstate ended\nclaim " + strings.Join(e.claim, "\nclaim ") +
 			"\noutcome " + strings.Join(e.outcome, "\noutcome ") + "\nfacts proc 2 2 (x) S 1\ndone\n"))
 	}
-	f.Add([]byte("job \x1b\nsign alive\nclaim inhaul-job 2\n"))
+	f.Add([]byte("job \x1b\nstate alive\nclaim inhaul-job 2\n"))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		var out bytes.Buffer
 		a := newAnswer("N", &out, nil, func() {})

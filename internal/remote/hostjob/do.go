@@ -53,14 +53,14 @@ func (h Host) Job(ctx context.Context, req transport.JobRequest) (transport.JobR
 	if len(a.orphans) > 0 {
 		reply.Status.Effect, reply.Status.Survivors = transport.Survivors, a.orphans
 	}
-	if h.Adopt != nil && a.watched {
+	if h.Adopt != nil && a.justEnded {
 		h.Adopt(0, job.killed()...)
 	}
-	return reply, cmp.Or(err, objection(req, job, reply.Status))
+	return reply, cmp.Or(err, refusal(req, job, reply.Status))
 }
 
-// objection returns the reason, if there is one, that req could not be done to job.
-func objection(req transport.JobRequest, job *entry, st transport.JobStatus) error {
+// refusal returns the reason, if there is one, that req could not be done to job.
+func refusal(req transport.JobRequest, job *entry, st transport.JobStatus) error {
 	start, remove := req.Verb == transport.JobStart, req.Verb == transport.JobRemove
 	switch {
 	case start && job.gone:
@@ -91,8 +91,8 @@ func (h Host) prune(ctx context.Context, req transport.JobRequest, listed *answe
 // exchange runs cmd and returns what it said, which is never nil.
 func (h Host) exchange(ctx context.Context, req transport.JobRequest, nonce string, cmd transport.Command) (*answer, error) {
 	a := newAnswer(nonce, req.Stdout, req.Stderr, func() { Heard(ctx) })
-	var complaint tail
-	cmd.Stdout, cmd.Stderr = a, &complaint
+	complaint := hosttext.NewTail(maxMessage)
+	cmd.Stdout, cmd.Stderr = a, complaint
 	if req.Verb == transport.JobStart {
 		a.gate = newGate(payload(req, nonce))
 		cmd.Stdin = a.gate
@@ -122,7 +122,7 @@ func (h Host) exchange(ctx context.Context, req transport.JobRequest, nonce stri
 			e.Kind = transport.ErrLost
 		}
 		e.Err = fmt.Errorf("the script that asks about jobs ended early, with exit status %d", status)
-		if said := hosttext.Excerpt(string(complaint), maxMessage); said != "" {
+		if said := complaint.Excerpt(); said != "" {
 			e.Err = fmt.Errorf("%w: %s", e.Err, said)
 		}
 		return a, e
@@ -176,13 +176,4 @@ func (a *answer) statuses(keep func(*entry) bool) []transport.JobStatus {
 	}
 	slices.SortFunc(all, func(a, b transport.JobStatus) int { return strings.Compare(a.ID, b.ID) })
 	return all
-}
-
-// A tail keeps the last of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-maxMessage):]
-	return len(p), nil
 }

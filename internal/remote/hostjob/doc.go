@@ -10,18 +10,19 @@
 // # Lines from a script
 //
 //	job ID                   what follows is about this job
-//	sign S                   its wrapper is alive, dead, of an earlier boot (rebooted), or has ended
+//	state S                  its wrapper is alive, dead, of an earlier boot (rebooted), or has ended
 //	claim L, outcome L, facts L   one line of that file
 //	size OUT ERR             of the logs, while there is no outcome
 //	gone, removed            the record was removed: meanwhile, or as asked
-//	data LOG N               N bytes follow, then the byte 0xF9 and the nonce
 //	send                     the launcher is ready for the job, on stdin
 //	wrapper created SID PID  the job was started; the sessions of the wrapper and the job
 //	wrapper refused SID      another wrapper was first, or there is no room
-//	watched                  the job has only just ended
+//	just-ended               the job has only just ended
 //	orphans PID…             what outlived KILL, of a job whose wrapper is dead
 //	now SECONDS, boot ID     the host's clock and boot id
-//	beat                     the host is still at it
+//	heartbeat                the host is still working on the request
 //	error CODE TEXT          the request has failed
 //	done                     the script has reached its end
+//
+// A piece of a log comes between the markers "data LOG N", which gives its length, and "end".
 package hostjob

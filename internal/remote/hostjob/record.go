@@ -18,15 +18,15 @@ const version = 1
 
 // An entry is one job as a script reported it.
 type entry struct {
-	id, sign, size        string
+	id, state, size       string
 	claim, outcome, facts []string
 	gone, removed         bool
 }
 
 func (e *entry) note(word, text string) {
 	switch word {
-	case "sign":
-		e.sign = text
+	case "state":
+		e.state = text
 	case "size":
 		e.size = text
 	case "claim":
@@ -77,7 +77,7 @@ func (e *entry) read(st *transport.JobStatus) error {
 		return claim.err
 	}
 	st.Size, _ = parseSize(e.size)
-	switch e.sign {
+	switch e.state {
 	case "alive":
 		st.State = transport.JobRunning
 	case "dead":
@@ -100,6 +100,7 @@ func (e *entry) readOutcome(st *transport.JobStatus) error {
 	switch state := f.oneOf("state", "exited", "timed-out", "idle", "stopped", "lost"); state {
 	case "exited":
 		st.State, st.Effect, st.ExitCode = transport.JobExited, transport.Exited, int(f.number("exit", 255))
+		st.OutputOpen = f.values["open"] == "yes"
 		return f.err
 	case "lost":
 		st.State, st.Reason, st.Ended = transport.JobLost, wrapperKilled, time.Time{}

@@ -1,4 +1,3 @@
-// Package shell turns Go strings into words for a POSIX shell.
 package shell
 
 import "strings"
@@ -54,34 +53,4 @@ func Script(source string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
-}
-
-// Line returns a [Script] as one line, without the comments at the ends of its
-// lines. No quoted string may hold " # ", and a pattern of a case must not open
-// with a parenthesis.
-func Line(source string) string {
-	var b strings.Builder
-	separator := ""
-	for line := range strings.Lines(Script(source)) {
-		line, _, _ = strings.Cut(line, " # ")
-		line = strings.TrimSpace(line)
-		if line != ";;" {
-			b.WriteString(separator)
-		}
-		b.WriteString(line)
-		separator = separatorAfter(line)
-	}
-	return b.String()
-}
-
-// separatorAfter returns what stands for the newline after line.
-func separatorAfter(line string) string {
-	last := line[strings.LastIndexAny(line, " \t")+1:]
-	switch {
-	case last == "{", last == "(", last == "do", last == "then", last == "else", last == "in",
-		strings.ContainsAny(line[len(line)-1:], ";&|"),
-		line != ")" && strings.HasSuffix(line, ")") && !strings.Contains(line, "("):
-		return " "
-	}
-	return ";"
 }

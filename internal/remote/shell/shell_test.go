@@ -76,35 +76,3 @@ func TestScript(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
-
-func TestALineDoesWhatItsScriptDoes(t *testing.T) {
-	const source = `# comment
-f() {
-	for word; do
-		case $word in
-		a) echo "a$#" ;; # comment
-		b | c)
-			(
-				(echo $word)
-			)
-			true &
-			wait
-			;;
-		*) false ||
-			echo other ;;
-		esac
-	done
-}
-if false; then
-	echo no
-else
-	f a b d |
-		cat
-fi
-`
-	line := shell.Line(source)
-	got, err := exec.CommandContext(t.Context(), "sh", "-c", line).CombinedOutput()
-	if want := "a3\nb\nother\n"; err != nil || string(got) != want || strings.Contains(line, "\n") {
-		t.Errorf("%q printed %q, %v; want %q", line, got, err, want)
-	}
-}

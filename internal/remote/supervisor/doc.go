@@ -1,6 +1,6 @@
 // Package supervisor runs commands on a host under a small POSIX sh program
-// that ends their whole process tree on a cancel, a dead link or a deadline. The
-// SSH and local transports supply the channels; the scripts are in sh/.
+// that ends their whole process tree on a cancel, a dead link or a deadline.
+// Package shelltransport supplies the channels; the scripts are in sh/.
 //
 // # Starting a session
 //
@@ -11,30 +11,36 @@
 //
 // # Lines from the client
 //
-//	lease N                 end everything in N seconds, unless renewed
-//	begin MARK GRACE [leave] a command follows; its tree carries MARK in its environment
-//	run JOB, feed JOB       start it, without or with stdin
-//	input FORMAT, eof       bytes for its stdin, as a printf format; their end
-//	cancel GRACE            end its tree
-//	look SCRIPT             gather facts about its tree, in the background
-//	probe                   answer "ready"
-//	guard PID TAG           the command is the terminal session PID; "exit" releases it
+//	begin MARK GRACE [leave]  a command follows; its tree carries MARK in its environment
+//	lease N                   end everything in N seconds, unless renewed
+//	run PAYLOAD, feed PAYLOAD start it, without or with stdin
+//	input FORMAT, eof         bytes for its stdin, as a printf format; their end
+//	cancel GRACE              end its tree
+//	inspect SCRIPT            gather facts about its tree, in the background
+//	probe                     answer "ready", between commands
+//	ping                      answer "pong", during one
+//	guard PID TAG             the command is the terminal session PID; "exit" releases it
+//	mode TTY                  say whether that terminal edits lines
 //
 // The end of the channel's input acts as a cancel. The lease doubles as the
 // deadline, for the client never grants one that reaches far past it.
 //
 // # Markers from the host
 //
-// A marker is the byte 0xF9, a random nonce, some words and a newline. The
-// client strips them from both streams.
+// Package marker has their form. The client strips them from both streams.
 //
-//	started PID, exit N     on both streams, around the command's output
-//	ready, spent            nothing holds that output any more; the session can or cannot be used again
-//	feeder PID, taken       who holds the command's stdin; one input line was passed on
-//	nodir WHY               the directory could not be entered
-//	killed PID, survivor PID, stopped WHY [unsure]
-//	fact N TEXT, looked N   one line from the session's Nth look; its end
-//	terminal PID            a terminal session is waiting for its command
+//	started PID               on both streams, before the command's output
+//	exit N                    on both, after all that the command itself wrote
+//	closed                    on both, once nothing holds the output any more
+//	dropped                   a relay has failed, and discards the rest of its stream
+//	ready, spent              the session can or cannot be used again
+//	refused                   the supervisor cannot work; the shell's words come before
+//	pid PID, nodir WHY        the launch is entering its directory; it could not
+//	feeder PID, taken         who holds the command's stdin; one input line was passed on
+//	killed PID, survivor PID, complaint TEXT, stopped WHY SURE   the tree was ended
+//	fact N TEXT, inspected N  one line from the session's Nth inspection; its end
+//	terminal PID PROC TTY     a terminal session is waiting for its command
+//	mode MODE, pong           answers
 //
 // # Stdin
 //

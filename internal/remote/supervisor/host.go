@@ -17,23 +17,25 @@ var errClosed = errors.New("the connection was closed")
 type Host struct {
 	open              Opener
 	become            inventory.Become
+	ping              bool
 	sudoNeedsTerminal atomic.Bool
 	goroutines        sync.WaitGroup
 
 	mu       sync.Mutex
 	closed   bool
 	sessions map[*session]struct{} // every one that is open
-	kept     []*kept               // those between commands, newest last
+	idle     []*idleSession        // those between commands, newest last
 	finished int                   // commands that have exited
 }
 
-// New returns a Host that opens its channels with open.
-func New(open Opener, become inventory.Become) *Host {
-	return &Host{open: open, become: become, sessions: map[*session]struct{}{}}
+// New returns a Host that opens its channels with open. If ping is set it checks
+// the link while a command runs; if not, the driver has to.
+func New(open Opener, become inventory.Become, ping bool) *Host {
+	return &Host{open: open, become: become, ping: ping, sessions: map[*session]struct{}{}}
 }
 
-// Run implements [transport.Conn.Run]. If ctx ends with a [*transport.Error] of
-// kind [transport.ErrLost] as its cause, Run does not wait for the host.
+// Run implements [transport.Conn.Run]. If the driver ends ctx because the link is
+// lost (see package abort), Run does not wait for the host.
 func (h *Host) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	become, err := Become(h.become, cmd)
 	if err = errors.Join(err, cmd.Validate()); err != nil {
@@ -64,14 +66,14 @@ func (h *Host) track(s *session) bool {
 	reading.Store(2)
 	done := func() {
 		if reading.Add(-1) == 0 {
-			h.drop(func(k *kept) bool { return k.session == s })
+			h.drop(func(k *idleSession) bool { return k.session == s })
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			delete(h.sessions, s)
 		}
 	}
-	h.goroutines.Go(func() { defer done(); (&stream{s: s}).read(s.ch.Stdout(), 0) })
-	h.goroutines.Go(func() { defer done(); (&stream{s: s}).read(s.ch.Stderr(), 1) })
+	h.goroutines.Go(func() { defer done(); (&stream{session: s, index: 0}).read(s.ch.Stdout()) })
+	h.goroutines.Go(func() { defer done(); (&stream{session: s, index: 1}).read(s.ch.Stderr()) })
 	return true
 }
 
@@ -83,10 +85,10 @@ func (h *Host) Close() {
 	for s := range h.sessions {
 		s.close()
 	}
-	for _, k := range h.kept {
+	for _, k := range h.idle {
 		k.expiry.Stop()
 	}
-	h.kept = nil
+	h.idle = nil
 }
 
 // Wait waits, after Close, until the channels' Reads and the commands' writers have returned.

@@ -7,6 +7,8 @@ import (
 	"io"
 	"sync/atomic"
 	"time"
+
+	"github.com/inhaul/inhaul/internal/remote/shell"
 )
 
 const (
@@ -24,19 +26,23 @@ const (
 
 // An input streams a command's stdin to the host.
 type input struct {
-	run    *run
-	cancel context.CancelFunc
-	ended  atomic.Bool // all of it has been sent, and its end
+	run   *run
+	stop  context.CancelFunc
+	ended atomic.Bool
 
 	sent    int   // lines
 	pending []int // the length of each line that is not yet taken
 }
 
-// feed starts streaming. Its goroutine ends when stop is called or, if it is in
-// a Read then, as soon as the caller frees that.
-func (r *run) feed(ctx context.Context) *input {
+// startInput starts streaming, if the command has a Stdin. Its goroutine ends
+// when stop is called or, if it is in a Read then, as soon as the caller frees that.
+func (r *run) startInput(ctx context.Context) *input {
 	ctx, cancel := context.WithCancel(ctx)
-	in := &input{run: r, cancel: cancel}
+	in := &input{run: r, stop: cancel}
+	if r.cmd.Stdin == nil {
+		in.ended.Store(true)
+		return in
+	}
 	go func() {
 		if err := in.copy(ctx); err != nil && ctx.Err() == nil {
 			r.fail(err)
@@ -45,11 +51,8 @@ func (r *run) feed(ctx context.Context) *input {
 	return in
 }
 
-// stop ends the streaming, and reports whether it was complete.
-func (in *input) stop() bool {
-	in.cancel()
-	return in.ended.Load()
-}
+// complete reports whether all of the input has been sent, and its end.
+func (in *input) complete() bool { return in.ended.Load() }
 
 func (in *input) copy(ctx context.Context) error {
 	send := in.sendLines
@@ -58,7 +61,8 @@ func (in *input) copy(ctx context.Context) error {
 	buf := make([]byte, bulkAfter+1)
 	for total := 0; ctx.Err() == nil; {
 		n, err := in.run.cmd.Stdin.Read(buf)
-		if total += n; total > bulkAfter && !tried {
+		total += n
+		if total > bulkAfter && !tried {
 			tried = true
 			if bulk = in.openBulk(ctx); bulk != nil {
 				defer bulk.close()
@@ -82,14 +86,14 @@ func (in *input) copy(ctx context.Context) error {
 func (in *input) end(ctx context.Context, bulk *session, delivered bool) error {
 	if bulk != nil {
 		bulk.hangUp()
-		bulk.await(ctx, report.closed)
+		bulk.await(ctx, report.ended)
 		status, err := bulk.exitStatus()
 		if status == 128+13 { // SIGPIPE: the command wants no more
 			return nil
 		}
 		if err != nil || status != 0 || !delivered {
-			// If the command has exited or the link is gone, that is the news.
-			if r, ok := in.run.control.awaitFor(time.Second, report.exited); !ok && !r.closed() {
+			// If the command has exited or the link is gone, that is the error to report.
+			if r, ok := in.run.control.awaitFor(time.Second, report.exited); !ok && !r.ended() {
 				return errors.New("the channel for the command's input failed")
 			}
 			return nil
@@ -110,7 +114,7 @@ func (in *input) end(ctx context.Context, bulk *session, delivered bool) error {
 func (in *input) sendLines(ctx context.Context, p []byte) bool {
 	for len(p) > 0 {
 		n := min(len(p), inputLine)
-		line := "input " + format(p[:n])
+		line := "input " + shell.Format(p[:n])
 		if !in.awaitRoom(ctx, len(line)+1) {
 			return false
 		}
@@ -142,20 +146,20 @@ func (in *input) openBulk(ctx context.Context) *session {
 	if !in.awaitRoom(ctx, inputWindow) { // the lines first, to keep the order
 		return nil
 	}
-	r, ok := control.await(ctx, func(r report) bool { return r.feeder != 0 })
-	if !ok {
+	r, ok := control.await(ctx, func(r report) bool { return r.feeding })
+	if !ok || r.feeder == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, bulkWithin)
 	defer cancel()
-	program := fmt.Sprintf("feeder=%d tag=%s mark=%s; %s", r.feeder, control.tag, in.run.mark, bulkProgram)
-	s, err := in.run.host.start(ctx, plan{become: in.run.become, program: program, extra: true})
+	script := fmt.Sprintf("feeder=%d tag=%s mark=%s; %s", r.feeder, control.tag, in.run.mark, bulkScript)
+	s, err := in.run.host.start(ctx, plan{become: in.run.become, script: script, extra: true})
 	if err != nil {
 		return nil
 	}
 	stop := context.AfterFunc(ctx, s.close)
 	s.send()
-	if _, ok := s.await(ctx, isReady); !stop() || !ok {
+	if _, ok := s.await(ctx, report.isReady); !stop() || !ok {
 		s.close()
 		return nil
 	}

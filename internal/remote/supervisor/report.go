@@ -11,67 +11,117 @@ const maxPids = 1 << 16
 // A report is what a session's host has said so far.
 type report struct {
 	hellos  int  // one for each step of the start-up that has succeeded
-	prompts int  // for sudo's password
-	ended   int  // streams that have reached their end
-	cut     bool // the client has closed the channel
+	prompts int  // for the become password
+	eofs    int  // streams of the channel that have ended
+	closed  bool // the client has closed the channel
 
 	progress
 }
 
 // progress is the part of a report that starts afresh with each command.
 type progress struct {
-	pid    int // of the command, once it has started
-	exits  int // exit markers; the output is complete at two
-	status int
-	ready  bool // nothing holds the command's output
-	spent  bool // ready, but the session cannot be used again
-	noDir  string
+	pid     int  // of the command, once it is being launched
+	started bool // nothing but exec is left of its launch
+	refused bool // the supervisor gave up before any launch
+	noDir   string
 
-	feeder   int // pid of the process that holds the command's stdin
-	taken    int // input lines passed on
-	terminal int // pid of a terminal session's shell
+	exits   int // exit markers; at two, all that the command itself wrote has arrived
+	status  int
+	closes  int  // closed markers; at two, so has all that its children wrote
+	dropped bool // a relay has discarded output
+	garbled bool // part of a marker was passed on as output
+	ready   bool // the supervisor has finished with the command
+	spent   bool // ready, but the session cannot be used again
+
+	feeding  bool // the host is ready for input lines
+	feeder   int  // pid of the process that holds the command's stdin; 0 on a host without /proc
+	taken    int  // input lines passed on
+	terminal terminal
+	modes    int  // answers about the terminal's mode
+	editing  bool // the last of them
 
 	stopped   string // why the host ended the tree, once it has
-	unsure    bool   // the host could not see the whole tree
+	sure      bool   // the host would have seen any survivor
+	complaint string // the shell's last, if the supervisor failed
 	killed    []int
 	survivors []int
 
-	findings findings
-
-	garbled bool // part of a marker was passed on as output
+	inspection inspection
 }
 
-func (r report) exited() bool { return r.exits >= 2 }
-func (r report) closed() bool { return r.ended >= 2 || r.cut }
+// A terminal is the pseudo-terminal of a session, and the shell that is on it.
+type terminal struct {
+	shell int
+	linux bool
+	path  string
+}
+
+func (r report) exited() bool       { return r.exits >= 2 }
+func (r report) outputClosed() bool { return r.closes >= 2 }
+func (r report) isReady() bool      { return r.ready }
+
+// ended reports whether the host can say nothing more.
+func (r report) ended() bool { return r.eofs >= 2 || r.closed }
 
 // note takes in one marker. What it does not understand, it ignores.
 func (p *progress) note(body string) {
 	verb, rest, _ := strings.Cut(body, " ")
-	n, err := strconv.Atoi(rest)
-	number := err == nil && n >= 0
-	switch {
-	case verb == "started" && number:
+	first, others, _ := strings.Cut(rest, " ")
+	n, err := strconv.Atoi(first)
+	if err == nil && n >= 0 {
+		p.noteNumber(verb, n, others)
+		return
+	}
+	switch verb {
+	case "refused":
+		p.refused = true
+	case "nodir":
+		p.noDir = rest
+	case "closed":
+		p.closes++
+	case "dropped":
+		p.dropped = true
+	case "ready", "spent":
+		p.ready, p.spent = true, verb == "spent"
+	case "taken":
+		p.taken++
+	case "mode":
+		p.modes++
+		p.editing = rest == "canonical"
+	case "complaint":
+		p.complaint = rest
+	case "stopped":
+		p.stopped, p.sure = first, others == "yes"
+	}
+}
+
+// noteNumber takes in a marker whose second word is the number n.
+func (p *progress) noteNumber(verb string, n int, rest string) {
+	switch verb {
+	case "pid":
 		p.pid = n
-	case verb == "exit" && number:
+	case "started":
+		p.pid, p.started = n, true
+	case "exit":
 		p.exits++
 		p.status = n
-	case verb == "ready", verb == "spent":
-		p.ready, p.spent = true, verb == "spent"
-	case verb == "nodir":
-		p.noDir = rest
-	case verb == "feeder" && number:
-		p.feeder = n
-	case verb == "taken":
-		p.taken++
-	case verb == "terminal" && number:
-		p.terminal = n
-	case verb == "killed" && number && len(p.killed) < maxPids:
-		p.killed = append(p.killed, n)
-	case verb == "survivor" && number && len(p.survivors) < maxPids:
-		p.survivors = append(p.survivors, n)
-	case verb == "fact", verb == "looked":
-		p.findings.note(rest, verb == "looked")
-	case verb == "stopped":
-		p.stopped, p.unsure = strings.CutSuffix(rest, " unsure")
+	case "feeder":
+		p.feeding, p.feeder = true, n
+	case "terminal":
+		hasProc, path, _ := strings.Cut(rest, " ")
+		p.terminal = terminal{shell: n, linux: hasProc == "yes", path: path}
+	case "killed":
+		p.killed = appendPid(p.killed, n)
+	case "survivor":
+		p.survivors = appendPid(p.survivors, n)
+	case "fact", "inspected":
+		p.inspection.note(n, rest, verb == "inspected")
 	}
+}
+
+func appendPid(pids []int, pid int) []int {
+	if len(pids) >= maxPids {
+		return pids
+	}
+	return append(pids, pid)
 }

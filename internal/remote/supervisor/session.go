@@ -13,24 +13,24 @@ import (
 
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/inventory"
-	"github.com/inhaul/inhaul/transport"
 )
 
 // A session is one channel with a shell at its far end.
 type session struct {
 	ch       Channel
 	tag      string // in the shell's argument list; names the session on the host
-	nonce    string // in no argument list; makes markers unmistakable
+	prefix   string // of its markers; in no argument list
 	become   inventory.Become
 	terminal bool
 
 	// These belong to whoever is using the session.
-	preamble string    // lines still to be sent, ahead of the next ones
-	commands int       // how many it has been given
-	looks    int       // how many it has been asked for
-	expires  time.Time // when its lease runs out, at the earliest
+	commands    int       // how many it has been given
+	inspections int       // how many it has been asked for
+	expires     time.Time // when its lease runs out, at the earliest
 
-	sending sync.Mutex
+	sending  sync.Mutex // held for each write to ch, and never together with mu
+	preamble string     // lines still to be sent, ahead of the next ones
+
 	sink    atomic.Pointer[sink]
 	writing atomic.Int32 // writes to a sink that are in progress
 
@@ -61,8 +61,8 @@ func (s *session) update(change func(*report)) {
 	}
 }
 
-// look returns the report, and a channel that is closed when it next changes.
-func (s *session) look() (report, <-chan struct{}) {
+// snapshot returns the report, and a channel that is closed when it next changes.
+func (s *session) snapshot() (report, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.changed == nil {
@@ -75,8 +75,8 @@ func (s *session) look() (report, <-chan struct{}) {
 // ctx ends.
 func (s *session) await(ctx context.Context, want func(report) bool) (report, bool) {
 	for {
-		r, changed := s.look()
-		if ok := want(r); ok || r.closed() {
+		r, changed := s.snapshot()
+		if ok := want(r); ok || r.ended() {
 			return r, ok
 		}
 		select {
@@ -92,6 +92,14 @@ func (s *session) awaitFor(limit time.Duration, want func(report) bool) (report,
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	return s.await(ctx, want)
+}
+
+// reset forgets the last command.
+func (s *session) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.report.progress = progress{}
+	s.noise = [2][]byte{}
 }
 
 // send writes lines in one piece. It can block until the channel is closed. It
@@ -118,10 +126,15 @@ func (s *session) hangUp() {
 func (s *session) close() {
 	s.sink.Store(nil)
 	_ = s.ch.Close()
-	s.update(func(r *report) { r.cut = true })
+	s.update(func(r *report) { r.closed = true })
 }
 
+// silence returns how long the host has sent nothing. The time that a slow writer
+// holds up the stream does not count.
 func (s *session) silence() time.Duration {
+	if s.writing.Load() > 0 {
+		return 0
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return time.Since(s.heard)
@@ -132,14 +145,17 @@ func (s *session) interactive() bool {
 	return k != nil && k.interactive
 }
 
+// deliver writes a command's output to the sink's stream of that index.
 func (s *session) deliver(p []byte, index int) {
+	s.writing.Add(1)
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.heard = time.Now()
+		s.writing.Add(-1)
+	}()
 	k := s.sink.Load()
 	if k == nil || k.streams[index] == nil {
-		return
-	}
-	s.writing.Add(1)
-	defer s.writing.Add(-1)
-	if s.sink.Load() != k {
 		return
 	}
 	n, err := k.streams[index].Write(p)
@@ -164,32 +180,25 @@ func (s *session) detach() {
 	}
 }
 
-// said returns what the host has printed, outside any command, since the last hello.
-func (s *session) said() string {
+// printed returns what the host has printed, outside any command, since the last hello.
+func (s *session) printed() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return hosttext.Excerpt(string(s.noise[0])+"\n"+string(s.noise[1]), 300)
+	text := string(s.noise[0]) + "\n" + string(s.noise[1])
+	if password := s.become.Password; !password.IsZero() {
+		text = strings.ReplaceAll(text, password.Reveal(), password.String())
+	}
+	return hosttext.Excerpt(text, 300)
 }
 
 // exitStatus returns how the program at the far end exited, once the channel's
 // output has ended; or why the link failed.
 func (s *session) exitStatus() (int, error) {
-	wait := time.NewTimer(500 * time.Millisecond)
-	defer wait.Stop()
-	select {
-	case <-s.ch.Exited():
-		return s.ch.Status()
-	case <-wait.C:
+	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+	defer cancel()
+	status, err := s.ch.Wait(ctx)
+	if err != nil && ctx.Err() != nil {
 		return 0, errors.New("the session ended with no exit status")
 	}
-}
-
-// lost returns the error for a link that failed with err.
-func lost(err error, phase transport.Phase, effect transport.Effect) *transport.Error {
-	e := transport.Error{Kind: transport.ErrLost, Err: err}
-	if known, ok := errors.AsType[*transport.Error](err); ok {
-		e = *known
-	}
-	e.Phase, e.Effect = phase, effect
-	return &e
+	return status, err
 }

@@ -8,16 +8,15 @@ import (
 	"strings"
 
 	"github.com/inhaul/inhaul/internal/abort"
+	"github.com/inhaul/inhaul/internal/remote/marker"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
-var errNeedsTerminal = errors.New("sudo wants a terminal")
-
 // A plan says what session to start.
 type plan struct {
 	become   inventory.Become
-	program  string
+	script   string
 	terminal bool
 	extra    bool // the second session of a command
 }
@@ -29,35 +28,44 @@ func (p plan) enter(ctx context.Context, phase transport.Phase) {
 	}
 }
 
-// startSupervisor starts a session for the supervisor, on a terminal if sudo
-// insists on one.
+// startSupervisor starts a session for the supervisor. If sudo fails before it asks
+// for a password, it tries once more on a terminal: that is the cure for requiretty,
+// whose message is translated and so cannot be told from the others.
 func (h *Host) startSupervisor(ctx context.Context, become inventory.Become, extra bool) (*session, error) {
-	p := plan{become: become, program: supervisorProgram, extra: extra}
+	p := plan{become: become, script: supervisorScript, extra: extra}
 	p.terminal = become.Enabled && h.sudoNeedsTerminal.Load()
+	s, first := h.start(ctx, p)
+	if failed, ok := errors.AsType[*sudoError](first); !ok || failed.asked || p.terminal {
+		return s, first
+	}
+	p.terminal = true
 	s, err := h.start(ctx, p)
-	if errors.Is(err, errNeedsTerminal) {
+	switch {
+	case err == nil:
 		h.sudoNeedsTerminal.Store(true)
-		p.terminal = true
-		return h.start(ctx, p)
+	case !errors.Is(err, transport.ErrBecome) && ctx.Err() == nil:
+		err = first // there is no terminal to be had
 	}
 	return s, err
 }
 
-// start opens a channel and brings its shell up. The program is sent with the
+// start opens a channel and brings its shell up. The script is sent with the
 // session's first lines.
 func (h *Host) start(ctx context.Context, p plan) (*session, error) {
-	s := &session{tag: "inhaul-" + token(), nonce: token(), become: p.become, terminal: p.terminal}
+	s := &session{tag: "inhaul-" + token(), prefix: marker.NewPrefix(), become: p.become, terminal: p.terminal}
 	p.enter(ctx, transport.PhaseSession)
+	req := bootRequest(s.tag)
+	req.Terminal, req.Extra = p.terminal, p.extra
 	var err error
-	if s.ch, err = h.open(ctx, Request{Line: "exec " + boot + s.tag, Terminal: p.terminal, Extra: p.extra}); err != nil {
+	if s.ch, err = h.open(ctx, req); err != nil {
 		if ctx.Err() != nil {
 			return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 		}
-		return nil, lost(err, transport.PhaseSession, transport.NotStarted)
+		return nil, abort.Lost(err, transport.PhaseSession, transport.NotStarted)
 	}
 	if !h.track(s) {
 		s.close()
-		return nil, lost(errClosed, transport.PhaseSession, transport.NotStarted)
+		return nil, abort.Lost(errClosed, transport.PhaseSession, transport.NotStarted)
 	}
 	defer context.AfterFunc(ctx, s.close)()
 
@@ -65,8 +73,8 @@ func (h *Host) start(ctx context.Context, p plan) (*session, error) {
 		s.close()
 		return nil, err
 	}
-	s.preamble = "nonce=" + s.nonce + "; " + p.program + "\n"
-	if p.program == supervisorProgram {
+	s.preamble = marker.Assign(s.prefix) + "; " + p.script + "\n"
+	if p.script == supervisorScript {
 		s.preamble = leadGroup + "\n" + s.preamble
 	}
 	return s, nil
@@ -92,7 +100,7 @@ func (s *session) makeRaw(ctx context.Context) error {
 	if !s.terminal {
 		return nil
 	}
-	before, _ := s.look()
+	before, _ := s.snapshot()
 	s.send(rawTerminal)
 	if _, ok := s.await(ctx, func(r report) bool { return r.hellos > before.hellos }); !ok {
 		return s.failedStart(ctx, transport.PhaseShell, transport.ErrProtocol, "the terminal could not be set up")
@@ -102,17 +110,19 @@ func (s *session) makeRaw(ctx context.Context) error {
 
 func (s *session) sudo(ctx context.Context) error {
 	user, password := s.become.User, s.become.Password
-	before, _ := s.look()
+	before, _ := s.snapshot()
 	s.send(sudoLine(user, !password.IsZero()))
 	for answered := 0; ; answered++ {
 		r, ok := s.await(ctx, func(r report) bool { return r.hellos > before.hellos || r.prompts > answered })
 		switch {
 		case r.hellos > before.hellos:
 			return nil
-		case !ok && ctx.Err() == nil && answered == 0 && !s.terminal && strings.Contains(s.said(), "tty"):
-			return &transport.Error{Kind: transport.ErrBecome, Phase: transport.PhaseBecome, Effect: transport.NotStarted, Err: errNeedsTerminal}
 		case !ok:
-			return s.failedStart(ctx, transport.PhaseBecome, transport.ErrBecome, "could not become "+user)
+			e := s.failedStart(ctx, transport.PhaseBecome, transport.ErrBecome, "could not become "+user)
+			if e.Kind == transport.ErrBecome {
+				e.Err = &sudoError{said: e.Err, user: user, asked: answered > 0}
+			}
+			return e
 		case answered > 0:
 			return &transport.Error{
 				Kind: transport.ErrBecome, Phase: transport.PhaseBecome, Effect: transport.NotStarted,
@@ -123,20 +133,34 @@ func (s *session) sudo(ctx context.Context) error {
 	}
 }
 
-// failedStart explains a session that ended, or was given up, before a hello.
-func (s *session) failedStart(ctx context.Context, phase transport.Phase, kind transport.Kind, what string) error {
+// A sudoError is a sudo that exited without starting a shell. Its own words often
+// mislead: of a rule that lists other commands it says that a password is required.
+type sudoError struct {
+	said  error
+	user  string
+	asked bool // for the password
+}
+
+func (e *sudoError) Error() string {
+	return fmt.Sprintf("%v (sudoers has to allow /bin/sh as %s, with any arguments and without NOEXEC)", e.said, e.user)
+}
+
+// failedStart explains a session that ended, or was given up, before it was ready.
+// It quotes whatever the host has printed, such as a demand for a new password.
+func (s *session) failedStart(ctx context.Context, phase transport.Phase, kind transport.Kind, what string) *transport.Error {
+	var e *transport.Error
 	if ctx.Err() != nil {
-		return abort.Error(ctx, phase, transport.NotStarted)
+		e = abort.Error(ctx, phase, transport.NotStarted)
+	} else if status, err := s.exitStatus(); err != nil {
+		e = abort.Lost(err, phase, transport.NotStarted)
+	} else {
+		why := cmp.Or(s.printed(), fmt.Sprintf("exit status %d", status))
+		return &transport.Error{Kind: kind, Phase: phase, Effect: transport.NotStarted, Err: quoting(what, why)}
 	}
-	status, err := s.exitStatus()
-	if err != nil {
-		return lost(err, phase, transport.NotStarted)
+	if printed := s.printed(); printed != "" {
+		e.Diagnosis = &transport.Diagnosis{Kind: transport.BlockedOnOther, Detail: "the host had printed: " + printed}
 	}
-	why := cmp.Or(s.said(), fmt.Sprintf("exit status %d", status))
-	if password := s.become.Password; !password.IsZero() {
-		why = strings.ReplaceAll(why, password.Reveal(), password.String())
-	}
-	return &transport.Error{Kind: kind, Phase: phase, Effect: transport.NotStarted, Err: fmt.Errorf("%s: %s", what, why)}
+	return e
 }
 
 // Become returns as whom cmd runs on a host with the given settings, in a form

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/inhaul/inhaul/internal/remote/marker"
 )
 
 const (
-	// A stream reads into a small buffer until output fills it, so that a kept
+	// A stream reads into a small buffer until output fills it, so that an idle
 	// session costs little.
 	smallRead = 512
 	largeRead = 64 << 10
@@ -21,22 +23,20 @@ const (
 	holdFor = time.Second
 )
 
-// A stream reads a session's stdout or stderr, to its end.
+// A stream reads a session's stdout or stderr, to its end. What lies between the
+// markers "started" and "closed" is the command's output, and the rest is noise.
 type stream struct {
-	s *session
+	session *session
+	index   int // 0 for stdout, 1 for stderr
 
-	mu       sync.Mutex // for the rest: read and the hold timer share it
-	demux    demux
-	depth    int    // started markers, less exit markers
-	released []byte // held bytes that were passed on after holdFor
+	mu        sync.Mutex // for the rest: read and the hold timer share it
+	scanner   marker.Scanner
+	inCommand bool
+	released  []byte // held bytes that were passed on after holdFor
 }
 
-func (st *stream) read(r io.Reader, index int) {
-	st.demux = demux{
-		prefix: append([]byte{markerLead}, st.s.nonce...),
-		data:   func(p []byte) { st.data(p, index) },
-		marker: st.marker,
-	}
+func (st *stream) read(r io.Reader) {
+	st.scanner = marker.Scanner{Prefix: []byte(st.session.prefix), Data: st.data, Marker: st.marker, Overtakes: overtakes}
 	small := make([]byte, smallRead)
 	buf := small
 	var hold *time.Timer
@@ -47,26 +47,32 @@ func (st *stream) read(r io.Reader, index int) {
 		}
 		st.mu.Lock()
 		st.checkReleased(buf[:n])
-		st.demux.write(buf[:n])
+		st.scanner.Scan(buf[:n])
 		if err != nil {
-			st.demux.flush()
+			st.scanner.Flush()
 		}
-		holding, running := len(st.demux.held) > 0, st.depth > 0
+		holding, inCommand := len(st.scanner.Held()) > 0, st.inCommand
 		st.mu.Unlock()
 
 		switch {
 		case err != nil:
-			st.s.update(func(r *report) { r.ended++ })
+			st.session.update(func(r *report) { r.eofs++ })
 			return
-		case !running:
+		case !inCommand:
 			buf = small
 		case n == smallRead && len(buf) == smallRead:
 			buf = make([]byte, largeRead)
 		}
-		if holding && st.s.interactive() {
+		if holding && st.session.interactive() {
 			hold = time.AfterFunc(holdFor, st.release)
 		}
 	}
+}
+
+// overtakes reports whether a marker may be written while output is in a relay.
+func overtakes(body []byte) bool {
+	verb, _, _ := bytes.Cut(body, []byte(" "))
+	return string(verb) != "started" && string(verb) != "exit" && string(verb) != "closed"
 }
 
 // release passes on a byte or two that only chance made look like a marker: the
@@ -74,9 +80,9 @@ func (st *stream) read(r io.Reader, index int) {
 func (st *stream) release() {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if held := st.demux.held; len(held) > 0 && len(held) <= 2 {
+	if held := st.scanner.Held(); len(held) > 0 && len(held) <= 2 {
 		st.released = held
-		st.demux.flush()
+		st.scanner.Flush()
 	}
 }
 
@@ -86,38 +92,38 @@ func (st *stream) checkReleased(p []byte) {
 	if st.released == nil {
 		return
 	}
-	joined := slices.Concat(st.released, p[:min(len(p), len(st.demux.prefix))])
+	joined := slices.Concat(st.released, p[:min(len(p), len(st.scanner.Prefix))])
 	st.released = nil
-	if bytes.Contains(joined, st.demux.prefix) {
-		st.s.update(func(r *report) { r.garbled = true })
+	if bytes.Contains(joined, st.scanner.Prefix) {
+		st.session.update(func(r *report) { r.garbled = true })
 	}
 }
 
 func (st *stream) marker(body []byte) {
-	if relayed(body) {
-		if body[0] == 's' {
-			st.depth++
-		} else {
-			st.depth--
-		}
+	switch verb, _, _ := bytes.Cut(body, []byte(" ")); string(verb) {
+	case "started":
+		st.inCommand = true
+	case "closed":
+		st.inCommand = false
 	}
-	st.s.update(func(r *report) { r.note(string(body)) })
+	st.session.update(func(r *report) { r.note(string(body)) })
 }
 
-func (st *stream) data(p []byte, index int) {
-	if st.depth > 0 {
-		st.s.deliver(p, index)
+func (st *stream) data(p []byte) {
+	s := st.session
+	if st.inCommand {
+		s.deliver(p, st.index)
 		return
 	}
-	st.s.update(func(r *report) {
-		noise := slices.Concat(st.s.noise[index], p)
-		hello, prompt := []byte(st.s.tag+helloSuffix), []byte(st.s.tag+promptSuffix)
+	s.update(func(r *report) {
+		noise := slices.Concat(s.noise[st.index], p)
+		hello, prompt := []byte(s.tag+helloSuffix), []byte(s.tag+promptSuffix)
 		if i := bytes.LastIndex(noise, hello); i >= 0 {
 			r.hellos += bytes.Count(noise, hello)
 			noise = noise[i+len(hello):]
 		}
 		r.prompts += bytes.Count(noise, prompt)
 		noise = bytes.ReplaceAll(noise, prompt, nil)
-		st.s.noise[index] = bytes.Clone(noise[max(0, len(noise)-maxNoise):])
+		s.noise[st.index] = bytes.Clone(noise[max(0, len(noise)-maxNoise):])
 	})
 }

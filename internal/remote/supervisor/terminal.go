@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/inhaul/inhaul/internal/abort"
+	"github.com/inhaul/inhaul/internal/remote/launch"
+	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -15,7 +17,7 @@ var errTerminalClosed = errors.New("the terminal closed with no exit status")
 // onTerminal runs a command on a terminal, once a supervisor is guarding it.
 func (r *run) onTerminal(ctx context.Context) (int, error) {
 	var err error
-	if r.output, err = r.host.start(ctx, plan{become: r.become, program: terminalProgram, terminal: true}); err != nil {
+	if r.output, err = r.host.start(ctx, plan{become: r.become, script: terminalScript, terminal: true}); err != nil {
 		return 0, err
 	}
 	defer r.output.close()
@@ -23,67 +25,98 @@ func (r *run) onTerminal(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer r.control.close()
-	defer r.bound(ctx)()
+	defer r.closeWhenOverdue(ctx)()
 
 	if err := r.guard(ctx); err != nil {
 		return 0, err
 	}
 	r.enterCommand(ctx)
-	defer r.observer.end()
+	defer r.inspector.end()
 	if ctx.Err() != nil {
 		return 0, abort.Error(ctx, transport.PhaseShell, transport.NotStarted)
 	}
 	r.attach()
-	r.output.send("attend " + word(job(r.cmd, r.mark)))
+	defer r.watchLink()()
+	r.output.send("run_command " + r.mark + " " + shell.Word(launch.Payload(r.cmd, r.mark)))
+	typing, stopTyping := context.WithCancel(ctx)
 	if r.cmd.Stdin != nil {
-		typing, stop := context.WithCancel(ctx)
-		defer stop()
-		go r.typeInput(typing)
+		go func() {
+			if err := r.typeInput(typing); err != nil && typing.Err() == nil {
+				r.fail(err)
+			}
+		}()
 	}
-	return r.finish(ctx)
+	return r.finish(ctx, stopTyping)
 }
 
 // guard tells the supervisor which process is the terminal's shell.
 func (r *run) guard(ctx context.Context) error {
 	r.output.send()
-	out, ok := r.output.await(ctx, func(r report) bool { return r.terminal != 0 })
+	out, ok := r.output.await(ctx, func(r report) bool { return r.terminal.shell != 0 })
 	if !ok {
 		return r.output.failedStart(ctx, transport.PhaseShell, transport.ErrProtocol, "the terminal session ended")
 	}
-	r.control.send(append(r.begin(), fmt.Sprintf("guard %d %s", out.terminal, r.output.tag))...)
-	if _, ok := r.control.await(ctx, isReady); !ok {
-		return r.control.failedStart(ctx, transport.PhaseShell, transport.ErrProtocol, "a second session could not see the terminal's shell, to guard it")
+	r.control.send(append(r.begin(), fmt.Sprintf("guard %d %s", out.terminal.shell, r.output.tag))...)
+	if ctl, _ := r.control.await(ctx, func(r report) bool { return r.ready || r.refused }); !ctl.ready {
+		r.control.hangUp()
+		return r.control.failedStart(ctx, transport.PhaseShell, transport.ErrProtocol, "a second session could not guard the terminal's shell")
 	}
 	r.control.reset()
 	return nil
 }
 
 // typeInput types Stdin at the terminal, and Ctrl-D at its end.
-func (r *run) typeInput(ctx context.Context) {
+func (r *run) typeInput(ctx context.Context) error {
 	// Until the command starts, the terminal is raw and the shell is reading it.
-	if _, ok := r.output.await(ctx, func(r report) bool { return r.pid != 0 }); !ok {
-		return
+	out, ok := r.output.await(ctx, func(r report) bool { return r.started })
+	if !ok {
+		return nil
 	}
 	buf := make([]byte, 32<<10)
-	end := "\x04"
+	limit := out.terminal.lineLimit()
+	line := 0 // the length of the last line typed, if it has no end yet
 	for ctx.Err() == nil {
 		n, err := r.cmd.Stdin.Read(buf)
-		if n > 0 {
-			if _, err := r.output.ch.Write(buf[:n]); err != nil {
-				return
+		passesLimit := false
+		for _, c := range buf[:n] {
+			line++
+			if c == '\n' || c == '\r' {
+				line = 0
 			}
-			if end = "\x04"; buf[n-1] != '\n' && buf[n-1] != '\r' {
-				end += end // the first only sends the unfinished line
-			}
+			passesLimit = passesLimit || line == limit+1
+		}
+		if passesLimit && r.editsLines(ctx, out.terminal) {
+			return fmt.Errorf("the input has a line of over %d bytes, which the terminal would cut short; send it without PTY", limit)
+		}
+		if _, err := r.output.ch.Write(buf[:n]); err != nil {
+			return nil // the terminal is seen to close
 		}
 		switch {
-		case err == nil || ctx.Err() != nil:
+		case errors.Is(err, io.EOF) && line > 0:
+			_, _ = io.WriteString(r.output.ch, "\x04\x04") // the first only sends the unfinished line
+			return nil
 		case errors.Is(err, io.EOF):
-			_, _ = io.WriteString(r.output.ch, end)
-			return
-		default:
-			r.fail(fmt.Errorf("reading the command's input: %w", err))
-			return
+			_, _ = io.WriteString(r.output.ch, "\x04")
+			return nil
+		case err != nil:
+			return fmt.Errorf("reading the command's input: %w", err)
 		}
 	}
+	return nil
+}
+
+// lineLimit returns the longest line that t keeps whole while it edits lines.
+func (t terminal) lineLimit() int {
+	if t.linux {
+		return 4095
+	}
+	return 1023 // macOS and OpenBSD
+}
+
+// editsLines asks the guard whether t is in canonical mode. With no answer, it may be.
+func (r *run) editsLines(ctx context.Context, t terminal) bool {
+	before, _ := r.control.snapshot()
+	r.control.send("mode " + t.path)
+	after, ok := r.control.await(ctx, func(r report) bool { return r.modes > before.modes })
+	return !ok || after.editing
 }

@@ -34,13 +34,22 @@ add_columns() {
 }
 
 # The options that are left out, such as -f, -g and -u, differ in meaning.
-columns='' chosen='' others=false detached=false width=79
+columns='' chosen='' others=false detached=false environment='' width=79
+# All three take their first options without a dash, and then "e" adds the environment.
+case ${1-} in
+[a-zA-Z]*)
+	first=$1
+	shift
+	set -- "-$first" "$@"
+	case $first in *e*) environment=e ;; esac
+	;;
+esac
 while getopts :AaeU:o:p:t:wx option; do
 	case $option in
 	A) others=true detached=true ;;
 	a) others=true ;;
 	x) detached=true ;;
-	e) ;; # On FreeBSD and OpenBSD it adds the environment, and selects nothing.
+	e) ;; # With a dash, it adds the environment on FreeBSD and OpenBSD, and is -A on macOS.
 	o) add_columns "$OPTARG" ;;
 	p | t | U)
 		case $chosen$OPTARG in
@@ -65,4 +74,4 @@ if [ -z "$chosen" ]; then
 fi
 # shellcheck disable=SC2086 # The variables hold several arguments.
 PATH=/.lab/private/bin exec /.lab/nsenter --mount=/.lab/private/with-proc \
-	ps --cols "$width" $chosen ${columns:--o pid,tt,stat,time,command}
+	ps --cols "$width" $environment $chosen ${columns:--o pid,tt,stat,time,command}

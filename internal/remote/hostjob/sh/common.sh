@@ -1,36 +1,54 @@
-# shellcheck shell=sh disable=SC2012,SC2034,SC2086
+# shellcheck shell=sh disable=SC2012,SC2034,SC2086,SC2154
 # What the wrapper and the scripts that ask about it both need.
 
-# identify sets $boot to this boot's id, or to nothing if the host has none.
-identify() {
+# read_boot_id sets $boot to this boot's id, or to nothing if the host has none.
+read_boot_id() {
 	read -r boot </proc/sys/kernel/random/boot_id && return
-	boot=$(PATH=$PATH:/usr/sbin:/sbin; sysctl -n kern.bootsessionuuid || sysctl -bn kern.boot_id | od -An -tx1 | tr -d ' \n')
+	boot=$(
+		PATH=$PATH:/usr/sbin:/sbin
+		sysctl -n kern.bootsessionuuid || sysctl -bn kern.boot_id | od -An -tx1 | tr -d ' \n'
+	)
 }
 
-# examine succeeds if process $1 is alive. It sets $born to what tells it from a
-# later one with its pid, and $doing to its state.
-examine() {
+# examine_process succeeds if process $1 is alive. It sets $born to what tells it
+# from a later one with its pid, and $doing to its state if the host shows that.
+examine_process() {
 	born='' doing=''
-	if [ -r /proc/self/stat ]; then
-		read -r stat <"/proc/$1/stat" || return
-		set -- ${stat##*) }
+	if [ "$has_proc" ]; then
+		read_stat $1
+		[ "$stat" ] || return
+		set -- $stat
 		doing=$1 born=${20}
 		[ $1 != Z ] && [ $1 != X ]
 	else
-		kill -0 "$1" || return
-		born=$(LC_ALL=C TZ=UTC ps -o lstart= -p "$1" | tr -d ' ')
+		kill -0 $1 || return
+		born=$(LC_ALL=C TZ=UTC ps -o lstart= -p $1 | tr -d ' ')
 	fi
 }
 
-# measure sets $out and $err to the sizes of the logs. Some wc would read them.
-measure() {
-	out=0 err=0
+# measure_logs sets $out and $err to the sizes of the logs. wc is the last resort,
+# as some read the whole file. In ls -l the size is the fifth field, and the name
+# the eighth or ninth.
+measure_logs() {
+	out='' err=''
 	set -f
-	# shellcheck disable=SC2046 # the words are wanted
-	set -- $(unset BLOCK_SIZE LS_BLOCK_SIZE QUOTING_STYLE; LC_ALL=C exec ls -lnd stderr stdout)
-	set +f
-	while [ $# -ge 9 ]; do
-		case $9 in stdout) out=$5 ;; stderr) err=$5 ;; esac
-		shift 9
+	IFS=$nl
+	# shellcheck disable=SC2045 # the names are fixed
+	for line in $(unset BLOCK_SIZE LS_BLOCK_SIZE QUOTING_STYLE; LC_ALL=C exec ls -lnd stderr stdout); do
+		unset IFS
+		set -- $line
+		case ${5-x} in
+		*[!0-9]*) continue ;;
+		esac
+		case $line in
+		*' stdout') out=$5 ;;
+		*' stderr') err=$5 ;;
+		esac
 	done
+	unset IFS
+	set +f
+	[ "$out" ] && [ "$err" ] && return
+	[ ! -f stdout ] || out=${out:-$(($(wc -c <stdout)))}
+	[ ! -f stderr ] || err=${err:-$(($(wc -c <stderr)))}
+	out=${out:-0} err=${err:-0}
 }

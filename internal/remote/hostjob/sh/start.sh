@@ -1,49 +1,62 @@
-# shellcheck shell=sh disable=SC2086,SC2154
+# shellcheck shell=sh disable=SC2016,SC2086,SC2154
 # Starting a job's wrapper. The client has set $nonce, $workdir and, in the
 # environment, $inhaul_wrapper. Stdin is for the wrapper.
 
 # detach runs its arguments as an orphan, in a session of its own, with none of our
-# markers. It avoids &, which would leave INT and QUIT ignored for good.
+# marks. Where it can, it avoids &, which leaves INT and QUIT ignored for good.
 detach() {
 	# shellcheck disable=SC2046 # names are single words
 	unset INHAUL_ $(env | LC_ALL=C sed -n 's/^\(INHAUL_[A-Za-z0-9_]*\)=.*/\1/p')
 	env --default-signal true && set -- env --default-signal "$@"
-	setsid=/usr/bin/setsid
-	[ -x $setsid ] || setsid=$(command -v setsid)
 	# The second leads a group, and so has to fork.
 	[ "$setsid" ] && exec "$setsid" "$setsid" "$@"
-	set -m
-	"$@" &
+	# A group is the next best. Some shells make one only in their main process.
+	exec /bin/sh -c '(set -m) && set -m; "$@" &' sh "$@"
 }
 
-# hand_over starts the wrapper and passes on its one line. The wrapper waits for
+# start_wrapper starts the wrapper and passes on its one line. The wrapper waits for
 # "go", which comes only once it is out of reach of whatever may end this script.
-hand_over() {
-	exec 6<&0 8<>"$stage/$id.job/events"
-	# shellcheck disable=SC2016 # for the wrapper's shell, and short for ps
+start_wrapper() {
+	# The groups that the wrapper may find itself in, and have to itself once we are gone.
+	groups=$$
+	case ${INHAUL_GROUP-} in
+	$$:*) groups="$$ ${INHAUL_GROUP#*:}" ;;
+	esac
+	events=$stage/$id.job/events
 	{
-		(detach /bin/sh -c 'eval "$inhaul_wrapper"' inhaul-job "$id" "$home" $mask) 7<"$stage/$id.job/events" 8>&- </dev/null
+		(detach /bin/sh -c 'eval "$inhaul_wrapper"' inhaul-job "$id" "$home" $mask "$groups") 6<&0 7<"$events" 8>&- </dev/null
 		echo go >&8
-	} | { read -r line; printf '%s\n' "$line"; }
+	} 8<>"$events" | {
+		read -r line
+		printf '%s\n' "$line"
+	}
 }
 
-create() {
-	if [ "$workdir" ] && ! (cd "$home" && cd "$workdir"); then
-		cd "$home" || exit
-		[ -d "$workdir" ] && fail chdir denied
-		[ -e "$workdir" ] && fail chdir file
-		fail chdir missing
-	fi
+check_workdir() {
+	(cd "$home" && cd "$workdir") && return
+	cd "$home" || exit
+	[ -d "$workdir" ] && fail chdir denied
+	[ -e "$workdir" ] && fail chdir file
+	fail chdir missing
+}
+
+create_job() {
+	[ -z "$workdir" ] || check_workdir
 	stage=.new.$nonce
-	if said=$(mkdir $stage "$stage/$id.job" 2>&1 && mkfifo "$stage/$id.job/events" 2>&1); then
+	if why=$(mkdir $stage "$stage/$id.job" 2>&1 && mkfifo "$stage/$id.job/events" 2>&1); then
 		echo send
-		said=$(hand_over)
-		printf 'wrapper %s\n' "$said"
-		said="cannot write to $dir: its disk may be full"
-		[ -d "$stage/$id.job" ] || said='another job with this id was removed meanwhile'
+		answer=$(start_wrapper)
+		printf 'wrapper %s\n' "$answer"
+		if [ ! -d "$stage/$id.job" ]; then
+			why='another job with this id was removed meanwhile'
+		elif [ "$answer" ]; then
+			why="cannot write to $dir: its disk may be full"
+		else
+			why="the job's wrapper did not start: the login may be short of processes or descriptors"
+		fi
 	fi
 	rm -rf $stage
-	[ -e "$id.job" ] || fail other "$said"
+	[ -e "$id.job" ] || fail other "$why"
 }
 
 start_job() {
@@ -53,6 +66,6 @@ start_job() {
 		why=$(mkdir -p "$dir" 2>&1) || fail other "$why"
 		open_records || fail missing "$dir was removed"
 	fi
-	[ -e "$id.job" ] || create
-	open_job && look_at_job
+	[ -e "$id.job" ] || create_job
+	open_job && report_job
 }

@@ -1,17 +1,12 @@
-# shellcheck shell=sh disable=SC2034,SC2086,SC2154,SC3013
+# shellcheck shell=sh disable=SC2034,SC2086,SC2154
 # The wrapper: it claims a job's id, runs the job, holds it to its limits, and
 # records how it ended. It starts in the records' directory. The client has set
-# $instance, $digest, $input, $blocks and the limits.
+# $instance, $digest, $input, $blocks, the limits, and how to drain.
 #
-#   monitor -> guard -> attend -> the job -> relay, relay -> the logs
+#   monitor -> guard -> run_job -> the job -> relay, relay -> the logs
 #      ^-- events, from all of them, from timers and from whoever stops the job
 #
 # Descriptors: 3 the launcher's pipe, 5 events, 6 the launcher's stdin, 7 its "go".
-
-own_pid() { read -r pid _ </proc/self/stat || pid=$(exec /bin/sh -c 'echo $PPID'); }
-
-# sweep kills the wrapper's own processes: its group, only if it leads one.
-sweep() { [ $$ -gt 1 ] && kill -KILL -$$; }
 
 give_up() {
 	# The launcher clears up, if it is still there to hear.
@@ -20,98 +15,129 @@ give_up() {
 	exit 1
 }
 
-# prepare makes all of the record but the claim, with room for the outcome even if
-# the disk fills. Input that was cut short must not pass for the whole.
-prepare() {
-	read -r word <&7 && [ "$word" = go ] && cd "$stage/$id.job" &&
-		IFS= read -r job <&6 && IFS= read -r secrets <&6 &&
-		cat <&6 >stdin && [ $(($(wc -c <stdin))) = $input ] &&
-		true >stdout && true >stderr && printf '%4096s' '' >reserve
+# prepare_record makes all of the record but the claim, with room for the outcome
+# even if the disk fills. Input that was cut short must not pass for the whole.
+prepare_record() {
+	read -r word <&7 && [ "$word" = go ] && cd "$stage/$id.job" || return
+	IFS= read -r payload <&6 && IFS= read -r secrets <&6 || return
+	cat <&6 >stdin && [ $(($(wc -c <stdin))) = $input ] || return
+	true >stdout && true >stderr && printf '%4096s' '' >reserve
 }
 
-# claim takes the id. A rename fails if the name belongs to a directory with
+# claim_id takes the id. A rename fails if the name belongs to a directory with
 # anything in it, so one wrapper wins, and its record appears whole. It has to be
 # on the disk before the job starts, or a power cut would let the job run again.
-claim() {
+claim_id() {
 	own_pid
-	identify
-	examine $pid
+	read_boot_id
+	examine_process $pid
 	started=$(date +%s)
 	printf '%s\n' 'inhaul-job 1' "instance $instance" "digest $digest" "boot $boot" "pid $pid" "birth $born" \
 		"grace $grace" "started $started" end >claim || return
 	sync claim reserve .
 	mv "$records/$stage/$id.job" "$records/"
-	[ . -ef "$records/$id.job" ] || return
+	extended_test . -ef "$records/$id.job" || return
 	sync "$records"
 	rmdir "$records/$stage"
 	return 0
 }
 
-# after sends the event $2 in $1 seconds, with the status of its sleep, and sets
-# $timer to the pid of that.
-after() {
-	timer=$({ sleep $1 >/dev/null & echo $!; exec >/dev/null; wait $!; echo "$2 $?" >&5; } &)
+# start_timer sends the event $2 in $1 seconds, with the status of its sleep, and sets
+# $timer to the pid of that. It is an orphan, so that its end interrupts no read.
+start_timer() {
+	timer=$(
+		{
+			sleep $1 >/dev/null &
+			echo $!
+			exec >/dev/null
+			wait $!
+			echo "$2 $?" >&5
+		} &
+	)
 }
 
-# note keeps what any event says about the logs.
-note() {
+# next_event reads an event, and keeps what it says about the logs.
+next_event() {
+	read -r event value <&5 || return
 	case $event in
 	relay) relays="$relays $value" ;;
 	capped) capped=yes ;;
 	failed) failed=yes ;;
-	beat) quiet=0 ;;
+	output) quiet=0 ;;
 	drained) drained=yes ;;
+	stop) stop_asked=yes ;;
 	esac
 }
 
-# watch_idle counts the ticks in which the job has printed nothing.
-watch_idle() {
-	measure
-	# A sleep that was killed, or takes no fractions, has measured nothing.
-	if [ $value != 0 ]; then tick=$((${tick%.*} + 1))
-	elif [ "$out $err" = "$sizes" ]; then quiet=$((quiet + 1))
-	else quiet=0 sizes="$out $err"
+# check_idle counts the ticks in which the job has printed nothing.
+check_idle() {
+	measure_logs
+	if [ $value != 0 ]; then
+		# A sleep that was killed, or takes no fractions, has measured nothing.
+		tick=$((${tick%.*} + 1))
+	elif [ "$out $err" = "$sizes" ]; then
+		quiet=$((quiet + 1))
+	else
+		quiet=0 sizes="$out $err"
 	fi
-	ticker=
-	if [ $quiet -ge $ticks ]; then state=${state:-idle}; else after $tick tick; ticker=$timer; fi
+	idle_timer=
+	if [ $quiet -ge $ticks ]; then
+		state=${state:-idle}
+	else
+		start_timer $tick tick
+		idle_timer=$timer
+	fi
 }
 
-watch_limit() {
-	clock=
-	[ $value = 0 ] && state=${state:-timed-out} && return
-	value=$((started + ${total%.*} + 1 - $(date +%s)))
-	after $((value > 0 ? value : 1)) limit
-	clock=$timer
+# seconds_left sets $left to the whole seconds until the total limit, rounded up.
+seconds_left() {
+	left=$((started + ${total%.*} + 1 - $(date +%s)))
+}
+
+check_limit() {
+	limit_timer=
+	if [ $value = 0 ]; then
+		state=${state:-timed-out}
+		return
+	fi
+	seconds_left # its sleep was killed, or takes no fractions
+	start_timer $((left > 0 ? left : 1)) limit
+	limit_timer=$timer
 }
 
 # supervise follows the job until it has ended or has to, and sets $state.
 supervise() {
-	[ "$total" ] && after $total limit && clock=$timer
-	[ "$tick" ] && after $tick tick && ticker=$timer
-	while read -r event value <&5; do
-		note
+	if [ "$total" ]; then start_timer $total limit && limit_timer=$timer; fi
+	if [ "$tick" ]; then start_timer $tick tick && idle_timer=$timer; fi
+	while next_event; do
 		case $event in
-		pid) [ $value -gt 1 ] && root=$value; echo "root $root"; echo "created $$ $root" >&3 ;;
-		exit) state=exited code=$value; break ;;
-		drained) state=lost; break ;;
+		pid)
+			[ $value -gt 1 ] && root=$value
+			echo "root $root"
+			echo "created $$ $root" >&3
+			;;
+		exit) state=exited code=$value && break ;;
+		drained) state=lost && break ;;
 		stop) state=${state:-stopped} ;;
-		limit) watch_limit ;;
-		tick) watch_idle ;;
+		limit) check_limit ;;
+		tick) check_idle ;;
 		esac
 		[ "$state" ] && [ "$root" ] && break
 	done
-	[ -z "$clock$ticker" ] || kill -KILL $clock $ticker
+	[ -z "$limit_timer$idle_timer" ] || kill -KILL $limit_timer $idle_timer
 }
 
-# hide copies facts, without the job's environment values in the paths that end them.
-hide() {
+# redact copies facts, without the job's environment values in the paths that end them.
+redact() {
 	eval "set -- $secrets"
 	while IFS= read -r line; do
 		fact=${line%%/*}
 		line=${line#"$fact"}
 		for secret; do
 			clean=
-			while [ "${line#*"$secret"}" != "$line" ]; do clean="$clean${line%%"$secret"*}<redacted>" line=${line#*"$secret"}; done
+			while [ "${line#*"$secret"}" != "$line" ]; do
+				clean="$clean${line%%"$secret"*}<redacted>" line=${line#*"$secret"}
+			done
 			line=$clean$line
 		done
 		printf '%s\n' "$fact$line"
@@ -119,43 +145,70 @@ hide() {
 }
 
 # diagnose records what the tree is waiting for, but does not wait long for that.
-# shellcheck disable=SC2030 # its $members are its own
+# shellcheck disable=SC2030 # its variables are its own
 diagnose() {
-	{ members=$root; scan && look $members | hide >facts; echo looked >&5; } >/dev/null &
-	after 3 looked
-	while read -r event value <&5 && [ "$event" != looked ]; do note; done
+	{
+		members=$root shared='' # whose orphans include the timer below
+		scan_tree && describe_processes $members | redact >facts
+		echo diagnosed >&5
+	} >/dev/null &
+	start_timer 3 diagnosed
+	while next_event && [ "$event" != diagnosed ]; do :; done
+	[ "$value" ] || kill -KILL $timer
 }
 
-# drain waits until the logs have all that the job wrote. A daemon can hold them
-# open for ever; a relay that is asleep in spite of that has nothing more to read.
+# check_relays sets $busy if a relay is not asleep, and so has more to write, and
+# $stuck if it is blocked on the disk.
+check_relays() {
+	busy='' stuck=''
+	for relay in $relays; do
+		examine_process $relay
+		case $doing in
+		R) busy=yes ;;
+		[DT]) busy=yes stuck=yes ;;
+		esac
+	done
+}
+
+# drain waits for the end of the job's output, which a daemon can put off for ever.
+# It gives up after $drain_rounds rounds of $drain_step seconds, or $drain_quiet in
+# which the logs did not grow, but lets busy relays have ten.
 drain() {
-	rounds=10 stuck=
-	while [ -z "$drained" ] && [ $((rounds -= 1)) -ge 0 ]; do
-		after 1 round
-		while read -r event value <&5 && [ "$event" != round ]; do
-			note
-			[ -z "$drained" ] || { kill -KILL $timer; return; }
-		done
-		busy='' stuck=''
-		for relay in $relays; do
-			examine $relay && case $doing in R) busy=yes ;; [DT]) busy=yes stuck=yes ;; esac
-		done
-		[ "$busy" ] || break
+	rounds=0 quiet=0 stuck=''
+	[ $state = exited ] || stop_asked=yes
+	while [ -z "$drained" ]; do
+		measure_logs
+		sizes="$out $err"
+		start_timer $drain_step round
+		while next_event && [ "$event" != round ] && [ -z "$drained" ]; do :; done
+		if [ "$drained" ]; then
+			kill -KILL $timer
+			return
+		fi
+		measure_logs
+		rounds=$((rounds + 1)) quiet=$((quiet + 1))
+		[ "$out $err" = "$sizes" ] || quiet=0
+		check_relays
+		if [ "$busy" ] && [ $rounds -lt 10 ]; then continue; fi
+		if [ "$stop_asked" ] || [ $rounds -ge $drain_rounds ] || [ $quiet -ge $drain_quiet ]; then break; fi
+		if [ "$total" ] && seconds_left && [ $left -le 0 ]; then break; fi
 	done
 	[ -z "$stuck" ] || failed=yes
 }
 
-# some prints its first argument and at most 150 more, so that the outcome fits.
-some() {
+# print_some prints its first argument and at most 150 more, so that the outcome fits.
+print_some() {
 	line=$1 left=150
 	shift
-	for word; do [ $((left -= 1)) -ge 0 ] && line="$line $word"; done
+	for word; do
+		[ $((left -= 1)) -ge 0 ] && line="$line $word"
+	done
 	echo "$line"
 }
 
 # shellcheck disable=SC2031 # end_tree has set $members
-conclude() {
-	measure
+write_outcome() {
+	measure_logs
 	{
 		printf '%s\n' "instance $instance" "state $state" "ended $(date +%s)" "size $out $err" \
 			"capped ${capped:-no}" "failed ${failed:-no}"
@@ -164,29 +217,34 @@ conclude() {
 		idle) echo "limit $idle_text" ;;
 		timed-out) echo "limit $total_text" ;;
 		esac
-		[ $state = exited ] || { echo "sure $sure"; some killed $seen; some survivors $members; }
+		if [ $state != exited ]; then
+			echo "sure $sure"
+			print_some killed $seen
+			print_some survivors $members
+		elif [ -z "$drained" ]; then
+			echo 'open yes'
+		fi
 		echo end
 	} 1<>reserve || return
 	sync stdout stderr reserve
 	mv reserve outcome && sync .
 }
 
+# shellcheck disable=SC2031 # diagnose has changed only its own $shared
 monitor() {
 	trap '' PIPE
-	claim || give_up
+	claim_id || give_up
 	echo go
 	supervise
-	case $state in idle | timed-out) diagnose ;; esac
-	if [ "$state" != exited ]; then
-		sure=yes
-		[ -r /proc/self/stat ] || kill -0 -${root:-x} || sure=no
-		end_tree $grace >/dev/null
-	fi
+	case $state in
+	idle | timed-out) diagnose ;;
+	esac
+	[ $state = exited ] || end_tree $grace >/dev/null
 	drain
-	conclude
+	write_outcome
 	echo over
-	# A daemon that the job has left still needs the relays.
-	if [ "$drained" ] || [ "$state" != exited ]; then sweep; fi
+	# A daemon that the job has left still needs the relays, and may share our group.
+	if [ $state != exited ] || { [ "$drained" ] && [ -z "$shared" ]; }; then sweep KILL; fi
 }
 
 # guard ends the job if the monitor dies: nothing would hold it to its limits.
@@ -195,65 +253,89 @@ guard() {
 	read -r word || exit
 	echo go
 	while read -r word value; do
-		case $word in root) root=$value ;; over) exit ;; esac
+		case $word in
+		root) root=$value ;;
+		over) exit ;;
+		esac
 	done
 	end_tree $grace >/dev/null
-	sweep
+	sweep KILL
+}
+
+# copy_capped becomes a cat that can write no more than the log limit.
+copy_capped() {
+	own_pid
+	echo "relay $pid" >&5
+	command -v ulimit >/dev/null || exec prlimit --fsize=$((blocks * 512)) cat
+	ulimit -f $blocks
+	exec cat
 }
 
 # relay copies one stream to the log $1, as far as the cap and the disk allow. It
 # discards the rest, so that the job neither blocks nor dies of SIGPIPE.
 relay() {
 	trap '' XFSZ
-	(own_pid; echo "relay $pid" >&5; ulimit -f $blocks; exec cat) >>$1 && return
-	measure
+	(copy_capped) >>$1 && return
+	measure_logs
 	[ $1 = stdout ] || out=$err
-	if [ $out -ge $((blocks * 512)) ]; then echo capped; else echo failed; fi >&5
+	if [ $((out / 512)) -ge $blocks ]; then echo capped; else echo failed; fi >&5
+	# The idle limit has to go on seeing output, though the log no longer grows.
 	exec 6<&0
 	while [ "$tick" ] && [ -e reserve ] && [ $(($(dd bs=1 count=1 | wc -c))) = 1 ]; do
-		echo beat >&5
+		echo output >&5
 		cat <&6 >/dev/null &
 		pause $tick
-		kill $!
-		echo beat >&5
+		kill -KILL $!
+		echo output >&5
 	done
 	exec cat >/dev/null
 }
 
-enter() { cd "$1" || exit 126; }
+# The payload calls these three; see package launch.
+require_bytes() { holds_bytes "$1" || exit 126; }
+enter_directory() { cd "$1" || exit 126; }
+before_exec() { :; }
 
 launch() {
+	own_pid
 	exec <stdin >&7 2>&8 3>&- 7>&- 8>&-
 	rm -f stdin
-	own_pid 2>/dev/null
+	trap - HUP TERM
 	echo "pid $pid" >&5 || exit
 	umask $mask
 	cd "$home" 2>/dev/null || cd /
 	set -- $setsid
-	eval "$job"
+	eval "$payload"
 	exec "$@" 5>&-
 }
 
-attend() {
+await_job() {
 	[ "$setsid" ] || set -m
 	(launch)
-	echo "exit $?" >&5
+	exit_status $?
+	echo "exit $status" >&5
 }
 
-work() {
+run_job() {
 	read -r word || exit
-	{ attend 8>&1 | (relay stderr) >/dev/null 7>&-; } 7>&1 | (relay stdout)
+	{ await_job 8>&1 | (relay stderr) >/dev/null 7>&-; } 7>&1 | (relay stdout)
 	echo drained >&5
 }
 
-unset inhaul_wrapper job secrets # which must not be exported
-id=$1 home=$2 mask=$3 records=$PWD stage=.new.$instance mark=INHAUL_JOB_$instance
-nl=$(printf '\n.')
-nl=${nl%.}
-root='' state='' clock='' ticker='' relays='' capped='' failed='' drained='' quiet=0 sizes='0 0'
-setsid=/usr/bin/setsid
-[ -x $setsid ] || setsid=$(command -v setsid)
+unset inhaul_wrapper payload secrets # which must not be exported
 exec 3>&1 >/dev/null 2>&1
-prepare || give_up
+id=$1 home=$2 mask=$3 records=$PWD stage=.new.$instance mark=INHAUL_JOB_$instance
+root='' shared='' awake='' state='' limit_timer='' idle_timer='' stop_asked=''
+relays='' capped='' failed='' drained='' quiet=0 sizes='0 0'
+probe_host
+if [ "$setsid" ]; then
+	find_group $$
+else
+	# The job may share our group, and both it and we may signal that.
+	find_group $$ $4
+	shared=$group
+	trap '' HUP TERM
+fi
+prepare_record || give_up
 exec 5<>events 6<&- 7<&-
-(monitor) | (guard) | (work)
+(monitor) | (guard) | (run_job)

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# What every session loads first. The client has set $nonce.
+# What every kind of session needs.
 #
 # Descriptors, here and in the other scripts:
 #   3, 4  the channel's stdout and stderr
@@ -7,36 +7,57 @@
 #   6     a copy of a pipe that has to stay in reach
 #   7, 8  the command's stdout and stderr
 
-exec 3>&1 4>&2 >/dev/null 2>&1
-
-# say writes a marker for the client. One write, so nothing lands inside it.
-say() { printf '\371%s%s\n' "$nonce" "$*" >&4; }
-
-# bracket marks where the command's output begins or ends, in both its streams.
-bracket() {
-	say "$@" 4>&7
-	say "$@" 4>&8
+# open_session checks that the host has what the scripts need. Until the trap is
+# cleared, an exit for any reason tells the client that no command was started.
+open_session() {
+	trap 'marker refused' EXIT
+	# With fewer, shells skip commands whose redirections fail, and say nothing.
+	# shellcheck disable=SC3045 # a shell without ulimit is not checked
+	case $(ulimit -n 2>&1) in
+	[0-9] | 1[0-9]) refuse "Too many open files: ulimit -n is $(ulimit -n), and has to be at least 20" ;;
+	esac
+	for program in cat kill printf sleep; do
+		command -v $program >/dev/null || refuse "$program: not found"
+	done
+	exec 3>&1 4>&2
+	probe_host 2>/dev/null
 }
 
-# enter changes to the command's directory, or tells the client why it cannot.
-enter() {
-	cd "$1" && return
-	if [ -d "$1" ]; then say nodir denied
-	elif [ -e "$1" ]; then say nodir file
-	else say nodir missing
+refuse() {
+	echo "$1"
+	exit 1
+}
+
+# say sends the client a marker, ahead of any output that is still in a relay.
+say() {
+	marker "$@" >&4
+}
+
+# say_twice sends a marker on both of the channel's streams.
+say_twice() {
+	marker "$@" >&3
+	marker "$@" >&4
+}
+
+# A payload from package launch calls the next three, in the process that becomes the command.
+
+enter_directory() {
+	say pid "$pid" # so that it can be diagnosed, should cd hang
+	cd "$1" 2>/dev/null && return
+	if [ -d "$1" ]; then
+		say nodir denied
+	elif [ -e "$1" ]; then
+		say nodir file
+	else
+		say nodir missing
 	fi
 	exit 1
 }
 
-# own_pid sets $pid to that of the current subshell, which $$ is not.
-own_pid() {
-	for pid in /proc/self/task/*; do pid=${pid##*/}; done
-	[ "$pid" != '*' ] || pid=$(exec /bin/sh -c 'echo $PPID')
+require_bytes() {
+	holds_bytes "$1" || exit
 }
 
-# is_session reports whether process $1 belongs to the session tagged $2.
-is_session() {
-	if [ -r /proc/self/stat ]; then grep -qF "$2" "/proc/$1/cmdline"
-	else kill -0 "$1"
-	fi
+before_exec() {
+	say_twice started "$pid" || exit
 }

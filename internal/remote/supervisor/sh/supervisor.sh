@@ -1,17 +1,20 @@
-# shellcheck shell=sh disable=SC2086,SC2154
+# shellcheck shell=sh disable=SC2034,SC2086,SC2154
 # The supervisor: three processes that run the client's commands, one at a time.
 # The package comment has the protocol.
 #
 #   channel -> listen -> serve -> the command -> relay, relay -> channel
 #                 \________\_____> monitor
+#
+# The stderr of listen and serve goes to the monitor too, which takes a line that
+# is no event for the shell's complaint. Other programs' stderr is discarded.
 
-# route passes on the client's lines, until one that is for listen, or their end.
+# route passes on the client's lines, until one that needs a fork, or their end.
 # It never blocks: the client sends no more input than the pipe to serve can hold.
 route() {
 	while read -r verb rest; do
 		case $verb in
-		run | feed | guard | probe | input | eof) printf '%s %s\n' "$verb" "$rest" ;;
-		lease | look) return ;;
+		run | feed | guard | probe | input | eof) print_line "$verb $rest" || echo 'the command is too long for printf' >&5 ;;
+		lease | ping | inspect | mode) return ;;
 		*) echo "$verb $rest" >&5 ;;
 		esac
 	done
@@ -20,20 +23,26 @@ route() {
 
 listen() {
 	trap '' HUP
-	timers=0 looks=0
+	timers=0 inspections=0
 	route
 	while :; do
 		case $verb in
-		lease) timers=$((timers + 1)); lease $timers $rest >&5 & ;;
-		look)
-			looks=$((looks + 1))
-			{ eval "$rest"; gather; } </dev/null 3>&- 4>&- 5>&- | { eval "$rest"; tell $looks; } >/dev/null 3>&- &
-			echo "looker $looks $!" >&5
+		lease)
+			timers=$((timers + 1))
+			run_timer $timers $rest >&5 3>&- 4>&- &
+			;;
+		ping) say pong >/dev/null & ;;
+		mode) report_mode "$rest" >/dev/null 2>&1 & ;;
+		inspect)
+			exec 2>/dev/null # a shell may report the inspector's death at any later time
+			inspections=$((inspections + 1))
+			{ eval "$rest"; gather_facts; } </dev/null 3>&- 4>&- 5>&- | { eval "$rest"; send_facts $inspections; } >/dev/null 3>&- &
+			echo "inspector $inspections $!" >&5
 			;;
 		*) break ;;
 		esac
 		# In a shell with no children: when one ends, busybox drops the half-read line.
-		{ rest=$(route >&6; printf '%s %s' $verb "$rest"); } 6>&1
+		{ rest=$(route >&6; print_line "$verb $rest"); } 6>&1
 		verb=${rest%% *} rest=${rest#* }
 	done
 	echo hangup >&5
@@ -41,22 +50,38 @@ listen() {
 	wait
 }
 
-# lease is timer number $1, of $2 seconds. The monitor kills all but the newest.
-lease() {
-	LC_ALL=C sleep "$2" 5>&- >/dev/null &
-	echo "timer $1 $!"
+# run_timer is timer number $1, of $2 seconds. The monitor kills all but the newest.
+run_timer() {
+	trap '' PIPE
+	trap 'echo no-timer' EXIT
+	LC_ALL=C sleep $2 5>&- >/dev/null 2>&1 &
+	trap - EXIT
+	exec 2>/dev/null
+	echo "timer $1 $!" || kill -KILL $!
 	wait $! && echo "expired $1"
 }
 
+# report_mode says whether the terminal $1 edits lines.
+report_mode() {
+	case $(stty -a <"$1") in
+	*-icanon*) say mode raw ;;
+	*) say mode canonical ;;
+	esac
+}
+
 # serve runs commands in the foreground: in the background they would inherit
-# ignored INT and QUIT. A run lasts until both relays have seen the end of their
-# input, so "ready" proves that nothing of it can reach the next one's output.
+# ignored INT and QUIT.
 serve() {
-	while read -r verb job; do
+	trap 'echo ready >&5' EXIT # or the monitor would wait for a command that never comes
+	while read -r verb payload; do
 		case $verb in
 		run) run </dev/null ;;
-		feed) feed | run ;;
-		guard) is_session $job && echo "pid $job" >&5 && say ready && continue; exit ;;
+		feed) feed 2>/dev/null | run ;;
+		guard)
+			has_argument $payload 2>/dev/null || exit
+			echo "pid $payload" >&5 && say ready
+			continue
+			;;
 		probe) ;;
 		*) continue ;;
 		esac
@@ -64,7 +89,6 @@ serve() {
 		# Without a session to each command, a sweep could hit an earlier one's daemon.
 		if [ "$setsid" ]; then say ready; else say spent; fi
 	done
-	echo ready >&5 # in case the link died between "begin" and its job
 }
 
 # feed is the command's stdin. Only the client's word ends it, so that a dead
@@ -73,123 +97,201 @@ feed() {
 	trap '' HUP PIPE
 	# For bulk.sh, which cannot open descriptor 1: during "say" that is the channel.
 	exec 6>&1
-	own_pid
+	if [ "$has_proc" ]; then own_pid; else pid=0; fi
 	say feeder $pid
 	while read -r verb text; do
-		# shellcheck disable=SC2059 # the client encodes bytes as a format
 		case $verb in
-		input) printf "$text" || exit; say taken ;;
+		input)
+			# shellcheck disable=SC2059 # the client encodes bytes as a format
+			printf "$text" || exit
+			say taken
+			;;
 		eof) exit ;;
 		esac
 	done
 	exec sleep 100000000
 }
 
+# run lasts until both relays have seen the end of their input, so "closed" follows
+# the last byte of the output, and nothing can reach the next command's.
 run() {
-	if [ -t 3 ]; then attend 7>&1 8>&1 | (relay) >&3
-	else { attend 8>&1 | (relay) >&4 7>&-; } 7>&1 | (relay) >&3
+	if [ -t 3 ]; then
+		await_command 7>&1 8>&1 | (relay) >&3
+	else
+		{ await_command 8>&1 | (relay) >&4 7>&-; } 7>&1 | (relay) >&3
 	fi
+	say_twice closed
 }
 
 # relay copies one stream to the channel. Once that is closed, or the supervisor
 # ends, it discards the rest, so that a daemon does not die of SIGPIPE.
 relay() {
 	exec 3>&- 4>&- 5>&-
-	trap : HUP TERM
-	LC_ALL=C cat && return # a locale would only take time to load
-	trap '' HUP TERM
-	exec cat >/dev/null
+	released=
+	if [ "$setsid" ]; then
+		trap released=yes TERM
+		trap : HUP
+	fi
+	LC_ALL=C cat 2>/dev/null && return # a locale would only take time to load
+	trap '' HUP TERM PIPE
+	[ "$released" ] || marker dropped 2>/dev/null
+	exec cat >/dev/null 2>&1
 }
 
-attend() {
-	[ "$setsid" ] || set -m
+await_command() {
+	[ "$setsid" ] || { set -m; } 2>/dev/null
 	(launch)
-	status=$?
+	exit_status $?
 	# The monitor stops listening before it kills: a killed command has no status.
-	echo exit >&5 && bracket exit $status
+	echo exit >&5 && say_twice exit $status 3>&7 4>&8
 }
 
 launch() {
+	exec 2>&4
+	trap - HUP TERM
 	own_pid
 	echo "pid $pid" >&5 || exit
-	bracket started $pid 7>&3 8>&4
+	# A job that this command starts may have no other group to stay in.
+	[ "$setsid" ] || export INHAUL_GROUP="$pid:$shared"
 	set -- $setsid
-	eval "$job"
+	eval "$payload"
 	exec "$@" >&7 2>&8 3>&- 4>&- 5>&- 7>&- 8>&-
 }
 
 # monitor follows the state of the command until something has to end.
-# shellcheck disable=SC2034 # $mark is for tree.sh
 monitor() {
-	trap : HUP INT TERM
-	trap '' PIPE
-	state=ready stop='' closed='' timer='' newest=0 looker='' looking='' looked=''
+	exec >/dev/null 2>&1
+	[ -z "$setsid" ] || trap : HUP TERM
+	trap : INT
+	trap '' PIPE USR1
+	state=ready stop='' hung_up='' complaint='' root='' tag=''
+	timer='' newest=0 inspector='' inspecting='' inspected=''
 	while read -r event a b c; do
-		case $event in
-		begin) state=starting mark=$a grace=$b leave=$c root='' tag='' ;;
-		pid) state=running tag=$b; [ "$a" -gt 1 ] && root=$a ;;
-		exit) state=exited ;;
-		ready) case $state in starting | running) stop=failure; break ;; *) state=ready ;; esac ;;
-		cancel) case $state in starting | running) stop=cancel grace=$a ;; esac ;;
-		hangup) closed=yes ;;
-		looker) end_look; [ $a = "$looked" ] || looking=$a looker=$b ;;
-		looked) looked=$a; [ $a != "$looking" ] || looker= ;;
-		expired) [ $a -lt $newest ] || stop=lease timer='' ;;
-		timer)
-			if [ $a -gt $newest ]; then old=$timer timer=$b newest=$a; else old=$b; fi
-			[ -z "$old" ] || kill -KILL $old
-			;;
-		esac
+		note_event
 		[ "$stop" = lease ] && break
 		case $state in
-		running) [ "$closed" ] && [ -z "$leave" ] && stop=${stop:-hangup}; [ "$stop" ] && break ;;
-		exited) [ "$closed" ] && break ;;
-		ready) [ "$closed" ] && [ "$timer" ] && kill -KILL $timer && timer= ;;
+		starting) [ "$stop" = failure ] && break ;;
+		running)
+			if [ "$hung_up" ] && [ -z "$leave" ]; then stop=${stop:-hangup}; fi
+			[ "$stop" ] && break
+			;;
+		exited) [ "$hung_up" ] && break ;;
+		ready) [ "$hung_up" ] && stop_timer ;;
 		esac
 	done
+	[ $state != starting ] || abandon_start
 	exec </dev/null
 	case $state in
-	starting | running) stop_command ;;
+	starting) refuse_command ;;
+	running) stop_command ;;
 	exited) leave_daemons ;;
-	ready) if [ -z "$closed" ] || [ "$timer" ]; then leave_daemons; fi ;;
+	ready) if [ -z "$hung_up" ] || [ "$timer" ]; then leave_daemons; fi ;;
 	esac
 }
 
-end_look() {
-	[ -z "$looker" ] || kill -KILL $looker
-	looker=
+note_event() {
+	case $event:$state in
+	begin:*) state=starting mark=$a grace=$b leave=$c root='' tag='' complaint='' ;;
+	pid:*) state=running root=$a tag=$b ;;
+	exit:starting | ready:starting | ready:running) stop=failure ;;
+	exit:*) state=exited ;;
+	ready:*) state=ready ;;
+	cancel:starting | cancel:running) stop=cancel grace=$a ;;
+	cancel:*) ;;
+	hangup:*) hung_up=yes ;;
+	inspector:*)
+		stop_inspector
+		[ $a = "$inspected" ] || inspecting=$a inspector=$b
+		;;
+	inspected:*)
+		inspected=$a
+		[ $a != "$inspecting" ] || inspector=
+		;;
+	timer:*) replace_timer $a $b ;;
+	no-timer:*) [ "$timer" ] || stop=failure ;;
+	expired:*) [ $a -lt $newest ] || stop=lease timer='' ;;
+	*:starting) stop=failure complaint="$event $a $b $c" ;;
+	*) complaint="$event $a $b $c" ;;
+	esac
+}
+
+replace_timer() {
+	if [ $1 -lt $newest ]; then
+		kill -KILL $2
+	else
+		stop_timer
+		newest=$1 timer=$2
+	fi
+}
+
+stop_timer() {
+	[ -z "$timer" ] || kill -KILL $timer
+	timer=
+}
+
+stop_inspector() {
+	[ -z "$inspector" ] || kill -KILL $inspector
+	inspector=
+}
+
+# abandon_start ends the supervisor's other processes, and reads their last events:
+# the command may have been launched in spite of all.
+abandon_start() {
+	sweep USR1 || return
+	while [ $state = starting ] && read -r event a b c; do
+		[ "$event" != pid ] || note_event
+	done
+}
+
+refuse_command() {
+	stop_timer
+	print_line "$complaint" >&4
+	say refused
+	return 1
 }
 
 stop_command() {
-	end_look
-	[ -z "$timer" ] || kill -KILL $timer
-	# A guarded terminal is not our child: its pid may have gone to a stranger.
-	# A zombie has no arguments, and still names the session.
-	[ "$tag" ] && ! is_session $root $tag && grep -q . "/proc/$root/cmdline" && root=
-	# shellcheck disable=SC2034 # for tree.sh
-	sure='' awake=${tag:+$root}
-	[ -r /proc/self/stat ] || kill -0 -${root:-x} || sure=unsure
+	stop_inspector
+	stop_timer
+	[ "$root" -gt 1 ] || root=
+	awake=
+	if [ "$tag" ]; then
+		# A guarded terminal is not our child: its pid may have gone to a stranger.
+		# A zombie has no arguments, and still names the session.
+		if read_table && is_alive $root && ! has_argument $root $tag; then root=; fi
+		awake=$root shared=''
+	fi
 	end_tree $grace
 	{ sleep 1; sweep KILL; } &
 	for pid in $seen; do say killed $pid; done
 	for pid in $members; do say survivor $pid; done
+	[ "$stop" != failure ] || print_line "${inhaul_prefix}complaint $complaint" >&4
 	say stopped ${stop:-failure} $sure
 	# A client that cancelled is listening: let the relays finish first.
-	if [ "$stop" != cancel ] || [ "$members" ]; then sweep KILL; fi
+	if [ "$stop" != cancel ] || [ "$members" ] || [ $sure = no ]; then sweep KILL; fi
 	return 1
 }
 
 # leave_daemons ends the supervisor after a command that exited by itself.
 leave_daemons() {
-	[ -z "$timer" ] || kill -KILL $timer
-	if [ "$setsid" ]; then sweep TERM; else kill -TERM $$; fi
+	stop_timer
+	# A guarded terminal's shell stays for as long as a daemon holds the terminal.
+	if [ "$tag" ] && has_argument $root $tag; then kill -HUP $root; fi
+	if [ "$setsid" ]; then sweep TERM; fi
+	kill -KILL $$
 	return 0
 }
 
-# sweep signals the supervisor's own processes: its group, only if it leads one.
-sweep() { [ $$ -gt 1 ] && { kill -"$1" -$$ || kill -"$1" $$; }; }
-
-setsid=/usr/bin/setsid
-[ -x $setsid ] || setsid=$(command -v setsid)
-{ listen | serve; } 5>&1 >/dev/null | (monitor) || sweep KILL
+open_session
+# $1, if there is one, is the login shell, which has since become sudo.
+find_group $$ ${1-} 2>/dev/null
+trap : USR1
+shared=
+if [ -z "$setsid" ]; then
+	# The command may share our group, and both it and we may signal that.
+	shared=$group
+	trap '' HUP TERM
+fi
+{ listen | serve; } 5>&1 2>&1 >/dev/null | monitor || sweep KILL
+trap - EXIT
 exit 0

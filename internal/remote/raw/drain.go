@@ -1,4 +1,4 @@
-package sshtransport
+package raw
 
 import (
 	"context"
@@ -60,7 +60,7 @@ func drainLimits(how transport.Drain) (quiet, total time.Duration) {
 
 // drain reads on after the exit status, and reports whether the output was seen to
 // end. The time that a backlog takes, on the link or in the caller's writer, does not count.
-func (r *rawRun) drain(ctx context.Context, how transport.Drain) (ended bool, _ *transport.Error) {
+func (r *run) drain(ctx context.Context, how transport.Drain) (ended bool, _ *transport.Error) {
 	quietLimit, totalLimit := drainLimits(how)
 	ticker := time.NewTicker(drainTick)
 	defer ticker.Stop()

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// readyWithin is how long after a command's exit its session may take to be
-	// ready. Past it, a background process is taken to be holding the output.
+	// readyWithin is how long after the end of a command's output its session may
+	// take to be ready.
 	readyWithin = 150 * time.Millisecond
 
 	// keepFirst is how long a connection's first session is kept: many hosts get
@@ -27,15 +27,13 @@ const (
 	burstGap    = 50 * time.Millisecond
 )
 
-// A kept session is between commands.
-type kept struct {
+// An idleSession is between commands.
+type idleSession struct {
 	*session
 	reusable bool
 	readyBy  time.Time
 	expiry   *time.Timer
 }
-
-func isReady(r report) bool { return r.ready }
 
 // retire takes over a session whose command has exited. It lets the supervisor
 // finish, so that it ends in good order, and holds it for up to keep.
@@ -46,37 +44,38 @@ func (h *Host) retire(s *session, keep time.Duration) {
 		s.close()
 		return
 	}
-	if h.finished++; h.finished == 1 {
+	h.finished++
+	if h.finished == 1 {
 		keep = min(keep, keepFirst)
 	}
 	keep = min(keep, time.Until(s.expires)-leaseMargin)
-	k := &kept{session: s, reusable: keep > 0, readyBy: time.Now().Add(readyWithin)}
-	drop := func() { h.drop(func(other *kept) bool { return other == k }) }
+	k := &idleSession{session: s, reusable: keep > 0, readyBy: time.Now().Add(readyWithin)}
+	drop := func() { h.drop(func(other *idleSession) bool { return other == k }) }
 	k.expiry = time.AfterFunc(max(keep, readyWithin), drop)
-	h.kept = append(h.kept, k)
+	h.idle = append(h.idle, k)
 	h.goroutines.Go(func() {
-		if r, ok := s.awaitFor(readyWithin, isReady); !ok || r.spent || r.closed() || !k.reusable {
+		if r, ok := s.awaitFor(readyWithin, report.isReady); !ok || r.spent || r.ended() || !k.reusable {
 			drop()
 		}
 	})
 }
 
-// drop closes the newest kept session that suits, and reports whether there was one.
-func (h *Host) drop(suits func(*kept) bool) bool {
-	k := h.claim(suits)
+// drop closes the newest idle session that matches, and reports whether there was one.
+func (h *Host) drop(match func(*idleSession) bool) bool {
+	k := h.take(match)
 	if k != nil {
 		k.close()
 	}
 	return k != nil
 }
 
-// claim removes and returns the newest kept session that suits, if there is one.
-func (h *Host) claim(suits func(*kept) bool) *kept {
+// take removes and returns the newest idle session that matches, if there is one.
+func (h *Host) take(match func(*idleSession) bool) *idleSession {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for i, k := range slices.Backward(h.kept) {
-		if suits(k) {
-			h.kept = slices.Delete(h.kept, i, i+1)
+	for i, k := range slices.Backward(h.idle) {
+		if match(k) {
+			h.idle = slices.Delete(h.idle, i, i+1)
 			k.expiry.Stop()
 			return k
 		}
@@ -84,24 +83,24 @@ func (h *Host) claim(suits func(*kept) bool) *kept {
 	return nil
 }
 
-// Yield closes the sessions that are kept ready, and reports whether there were any.
-func (h *Host) Yield() bool {
-	yielded := false
-	for h.drop(func(*kept) bool { return true }) {
-		yielded = true
+// CloseIdle closes the sessions that are between commands, and reports whether there were any.
+func (h *Host) CloseIdle() bool {
+	closedAny := false
+	for h.drop(func(*idleSession) bool { return true }) {
+		closedAny = true
 	}
-	return yielded
+	return closedAny
 }
 
 // supervisor returns a session that is ready for a command: a kept one, or a new one.
 func (h *Host) supervisor(ctx context.Context, become inventory.Become) (*session, error) {
 	for ctx.Err() == nil {
-		k := h.claim(func(k *kept) bool { return k.reusable && k.become == become })
+		k := h.take(func(k *idleSession) bool { return k.reusable && k.become == become })
 		if k == nil {
 			return h.startSupervisor(ctx, become, false)
 		}
 		transport.Enter(ctx, transport.PhaseSession, "")
-		if k.revive(ctx) {
+		if k.check(ctx) {
 			return k.session, nil
 		}
 		k.close()
@@ -109,27 +108,20 @@ func (h *Host) supervisor(ctx context.Context, become inventory.Become) (*sessio
 	return nil, abort.Error(ctx, transport.PhaseSession, transport.NotStarted)
 }
 
-// revive reports whether the session can take another command.
-func (k *kept) revive(ctx context.Context) bool {
-	r, ok := k.awaitFor(time.Until(k.readyBy), isReady)
-	if !ok || r.spent || r.closed() || time.Until(k.expires) < leaseMargin/2 {
+// check reports whether the session can take another command.
+func (k *idleSession) check(ctx context.Context) bool {
+	r, ok := k.awaitFor(time.Until(k.readyBy), report.isReady)
+	if !ok || r.spent || r.ended() || time.Until(k.expires) < leaseMargin/2 {
 		return false
 	}
 	if k.commands < burstLength || k.silence() > burstGap {
 		defer context.AfterFunc(ctx, k.close)()
 		k.reset()
 		k.send("probe")
-		if _, ok := k.await(ctx, isReady); !ok {
+		if _, ok := k.await(ctx, report.isReady); !ok {
 			return false
 		}
 	}
 	k.reset()
 	return true
-}
-
-func (s *session) reset() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.report.progress = progress{}
-	s.noise = [2][]byte{}
 }

@@ -1,4 +1,4 @@
-package supervisor
+package marker
 
 import (
 	"bytes"
@@ -9,28 +9,29 @@ import (
 	"pgregory.net/rapid"
 )
 
-const testPrefix = "\xf9NONCE234567ABCDE"
+const testPrefix = "\x10NONCE234567ABCDE"
 
-// split feeds a demux the stream in chunks of the sizes that next gives.
+// split feeds a Scanner the stream in chunks of the sizes that next gives.
 func split(stream string, next func() int) (data string, markers []string, mostHeld int) {
 	var out bytes.Buffer
-	d := demux{
-		prefix: []byte(testPrefix),
-		data:   func(p []byte) { out.Write(p) },
-		marker: func(body []byte) { markers = append(markers, string(body)) },
+	d := Scanner{
+		Prefix:    []byte(testPrefix),
+		Data:      func(p []byte) { out.Write(p) },
+		Marker:    func(body []byte) { markers = append(markers, string(body)) },
+		Overtakes: func(body []byte) bool { return !bytes.HasPrefix(body, []byte("exit ")) },
 	}
 	for rest := []byte(stream); len(rest) > 0; {
 		n := min(next(), len(rest))
-		d.write(slices.Clone(rest[:n]))
-		rest, mostHeld = rest[n:], max(mostHeld, len(d.held))
+		d.Scan(slices.Clone(rest[:n]))
+		rest, mostHeld = rest[n:], max(mostHeld, len(d.Held()))
 	}
-	d.flush()
+	d.Flush()
 	return out.String(), markers, mostHeld
 }
 
 func TestMarkersAreStrippedAtAnyChunkBorder(t *testing.T) {
 	// Output that comes as close to a marker as it can without knowing the nonce.
-	output := rapid.Map(rapid.SliceOf(rapid.SampledFrom([]string{"a", "\n", "\r", "\xf9", "\xf9NON", testPrefix[:len(testPrefix)-1] + "x", "exit 0\n"})),
+	output := rapid.Map(rapid.SliceOf(rapid.SampledFrom([]string{"a", "\n", "\r", "\x10", "\x10NON", testPrefix[:len(testPrefix)-1] + "x", "exit 0\n"})),
 		func(pieces []string) string { return strings.Join(pieces, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		var stream, want string
@@ -66,23 +67,18 @@ func FuzzMarkers(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, stream string, chunk uint8) {
 		got, markers, held := split(stream, func() int { return int(chunk) + 1 })
-		if held > 2*maxMarker {
+		if held > 2*MaxLen {
 			t.Errorf("held %d bytes", held)
 		}
 		if !strings.Contains(stream, testPrefix) && got != stream {
 			t.Errorf("output with no marker came out as %q", got)
 		}
-		var p progress
 		size := len(got)
 		for _, body := range markers {
-			p.note(body)
 			size += len(testPrefix) + len(body) + 1
 		}
 		if size > len(stream) || size < len(stream)-strings.Count(stream, "\r") {
 			t.Errorf("%d bytes went in, and %d came out", len(stream), size)
-		}
-		if slices.Min(slices.Concat([]int{p.pid, p.status, p.feeder, p.terminal}, p.killed, p.survivors)) < 0 {
-			t.Errorf("a negative number got through: %+v", p)
 		}
 	})
 }

@@ -1,0 +1,152 @@
+# shellcheck shell=sh disable=SC2034,SC2086,SC2154
+# Finding and ending the process tree of a command or a job. The caller sets:
+#   root    the command's pid. It may be empty, and is never 0 or 1.
+#   mark    a variable that is in the environment of the command
+#   shared  a process group that holds only the caller's processes and the
+#           command's, on a host where the command may have no group of its own
+#   awake   a process that is not to be stopped: sudo would stop along with it
+#
+# The tree is the session and the group that root leads, every process with the
+# mark, the orphans in the shared group, and the descendants of all these.
+
+# select_orphans selects the processes in the shared group whose parent is not in
+# it. The caller's own processes all have their parents, but for the first.
+select_orphans() {
+	tree=$found found=$shared
+	select_related members $shared || return
+	group_members=$found found="$shared $$"
+	select_related '' "$group_members" || return
+	parented=$found found=$tree
+	for pid in $group_members; do
+		case " $parented " in
+		*" $pid "*) ;;
+		*) add_found $pid ;;
+		esac
+	done
+}
+
+# select_tree fails if the process table cannot be read.
+select_tree() {
+	found=$members marks_visible=yes
+	select_marked || marks_visible=
+	read_table || return
+	[ -z "$shared" ] || select_orphans || return
+	before=none
+	while [ "$found" != "$before" ]; do
+		before=$found
+		select_related members "$root $found" || return
+	done
+}
+
+# scan_tree brings $members up to date, adds them to $seen, and succeeds if there
+# are any. With no process table it sets $blind, and knows only of root and its group.
+scan_tree() {
+	blind=
+	if ! select_tree; then
+		blind=yes members=
+		[ "$root" ] && { kill -0 $dashes -$root || kill -0 $root; } && members=$root
+		return
+	fi
+	members=
+	for member in $found; do
+		is_alive $member || continue
+		members="$members $member"
+		case " $seen " in
+		*" $member "*) ;;
+		*) seen="$seen $member" ;;
+		esac
+	done
+	[ "$members" ]
+}
+
+signal_tree() {
+	kill -$1 $dashes ${root:+-$root} $members
+}
+
+freeze_tree() {
+	if [ -z "$awake" ]; then
+		signal_tree STOP
+		return
+	fi
+	for member in $members; do
+		[ $member = $awake ] || kill -STOP $member
+	done
+}
+
+# has_hidden_members reports whether root's group has processes that /proc keeps
+# from this user, as it does those of a sudo under the mount option hidepid.
+has_hidden_members() {
+	[ "$has_proc" ] && [ "$root" ] && [ ! -r /proc/1/stat ] || return
+	case $(LC_ALL=C && kill -0 $dashes -$root 2>&1) in
+	*ermi*) ;; # "not permitted", "Permission denied"
+	*) return 1 ;;
+	esac
+}
+
+# end_tree sends TERM, and KILL after $1 seconds. It writes nothing, for a write to
+# a channel can block for ever. It sets:
+#   seen     the processes that were in the tree
+#   members  those that were seen to outlive KILL
+#   sure     "yes" only if a last scan was made, and would have shown any survivor
+end_tree() {
+	members=$root seen='' own_group=''
+	if [ "$root" ] && kill -0 $dashes -$root; then own_group=yes; fi
+	# Should this shell hang in /proc or fail to fork, the group still dies.
+	trap 'signal_tree KILL' EXIT
+	{ pause $1; sleep 1; signal_tree KILL; } &
+	backstop=$!
+	pause $1 &
+	clock=$!
+	# Stopped first, so that no child is orphaned before it has been seen.
+	freeze_tree
+	scan_tree
+	if [ "$blind" ] && [ "$shared" ] && [ -z "$own_group" ]; then
+		# The caller's own processes ignore TERM. Nothing shows when the others have gone.
+		kill -TERM $dashes -$shared
+		signal_tree CONT
+		wait $clock
+	else
+		signal_tree TERM
+		signal_tree CONT
+	fi
+	while scan_tree && kill -0 $clock; do sleep 0.05; done
+	kill -KILL $backstop
+	[ -z "$members" ] || kill_tree
+	trap - EXIT
+
+	sure=no
+	if [ "$blind" ]; then
+		members=
+	elif [ "$marks_visible$own_group$shared" ] && ! has_hidden_members; then
+		sure=yes
+	fi
+}
+
+# kill_tree sends KILL until the tree is gone, or half a second has passed.
+kill_tree() {
+	pause 0.5 &
+	clock=$!
+	while :; do
+		freeze_tree
+		scan_tree
+		signal_tree KILL
+		sleep 0.02
+		scan_tree || return 0
+		kill -0 $clock || break
+	done
+	signal_tree KILL
+}
+
+# sweep sends the signal $1 to the caller's own processes: those of $group, if it has one.
+sweep() {
+	[ "$group" ] && kill -$1 $dashes -$group
+}
+
+# find_group sets $group to the first of the given pids that leads a process group.
+# Each has to be the caller's own, or that of the shell that it was started from.
+find_group() {
+	for group; do
+		if [ $group -gt 1 ] && kill -0 $dashes -$group; then return; fi
+	done
+	group=
+}
