@@ -32,7 +32,7 @@ func findModules(t *testing.T) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case d.Name() == ".git" || d.Name() == "testdata":
+		case d.IsDir() && (d.Name() == ".git" || d.Name() == "testdata"):
 			return fs.SkipDir
 		case d.Name() == "go.mod" && path != filepath.Join(root, "go.mod"):
 			dirs[filepath.Base(filepath.Dir(path))] = filepath.Dir(path)
