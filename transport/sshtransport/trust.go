@@ -184,10 +184,10 @@ func reasonOf(err error) HostKeyReason {
 }
 
 func (tr *trust) checkKnownHosts(ctx context.Context, key ssh.PublicKey) (trusted bool, err error) {
-	switch {
-	case tr.policy == policyInsecure:
+	if tr.policy == policyInsecure {
 		return true, nil
-	case tr.policy == policyAcceptNew:
+	}
+	if tr.policy == policyAcceptNew {
 		return true, tr.store.Accept(ctx, tr.name, tr.port, key)
 	}
 	err = tr.store.Check(tr.name, tr.port, key)

@@ -16,6 +16,7 @@ func connCases() []testCase {
 		{"DialWithEndedContext", dialWithEndedContext},
 		{"ConnOutlivesDialContext", connOutlivesDialContext},
 		{"Endpoint", endpoint},
+		{"Sharer", sharer},
 		{"ConcurrentRuns", concurrentRuns},
 		{"Close", closeTwice},
 		{"CloseDuringRun", closeDuringRun},
@@ -105,6 +106,20 @@ func connOutlivesDialContext(c *check) {
 		if err := conn.Err(); err != nil {
 			c.fatalf("Err on a sound connection: %v", err)
 		}
+	}
+}
+
+// sharer checks that a Sharer's calls leave alone what they do not name.
+func sharer(c *check) {
+	s, ok := c.tr.(transport.Sharer)
+	if !ok {
+		return
+	}
+	earlier := c.dial()
+	s.Reset(c.host)
+	s.DropIdentity(c.host.Identity + " and more")
+	for _, conn := range []transport.Conn{earlier, c.dial(), c.dialWith(transport.WithoutSharing(c.ctx))} {
+		c.run(conn, probe("both")).exited(0).printed("out\n", "err\n")
 	}
 }
 

@@ -37,11 +37,12 @@ func sampleKRL(t testing.TB) (path string, keys []ssh.PublicKey) {
 	spec := line("key:", listed) + line("sha1:", bySHA1) + line("sha256:", bySHA256) + line("key:", revokedCA.PublicKey()) +
 		"hash: " + ssh.FingerprintSHA256(byHash) + "\nid: stolen\nserial: 1000-90000\nserial: 5000000\nserial: 18446744073709551615\n"
 	serials := []uint64{0, 999, 1000, 90000, 90001, 4999999, 5000000, 1<<64 - 1}
+	var dense []string
 	random := rand.New(rand.NewPCG(1, 2))
 	for serial := range uint64(80) { // dense enough for a bitmap
 		serials = append(serials, serial+1)
 		if random.IntN(2) == 0 {
-			spec += fmt.Sprintln("serial:", serial+1)
+			dense = append(dense, fmt.Sprintln("serial:", serial+1))
 		}
 	}
 	for _, signer := range []ssh.Signer{ca, otherCA} {
@@ -53,7 +54,7 @@ func sampleKRL(t testing.TB) (path string, keys []ssh.PublicKey) {
 		}
 	}
 	path = filepath.Join(t.TempDir(), "krl")
-	revoke(t, path, tempFile(t, string(ssh.MarshalAuthorizedKey(ca.PublicKey()))), spec)
+	revoke(t, path, tempFile(t, string(ssh.MarshalAuthorizedKey(ca.PublicKey()))), spec+strings.Join(dense, ""))
 	revoke(t, path, "none", "id: stolen anywhere\n")
 	return path, keys
 }
