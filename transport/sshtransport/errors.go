@@ -2,6 +2,7 @@ package sshtransport
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
@@ -23,6 +25,15 @@ func notStarted(kind transport.Kind, phase transport.Phase, cause error) *transp
 }
 
 func configError(cause error) *transport.Error { return notStarted(transport.ErrConfig, "", cause) }
+
+// interruptedAt returns the error for a dial whose ctx ended while it waited for what.
+func interruptedAt(ctx context.Context, phase transport.Phase, what string) *transport.Error {
+	e := abort.Error(ctx, phase, transport.NotStarted)
+	if what != "" {
+		e.Err = fmt.Errorf("%w while waiting for %s", e.Err, what)
+	}
+	return e
+}
 
 // at returns a copy of e with the given phase and effect. Other callers may share e.
 func at(e *transport.Error, phase transport.Phase, effect transport.Effect) *transport.Error {

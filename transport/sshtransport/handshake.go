@@ -147,10 +147,7 @@ func (h *handshake) explain(ctx context.Context, err error) *transport.Error {
 func (h *handshake) classify(ctx context.Context, err error) *transport.Error {
 	phase, broken := h.phase(), h.wire.failure()
 	if ctx.Err() != nil {
-		e := abort.Error(ctx, phase, transport.NotStarted)
-		if waiting := h.login.waitingFor; waiting != "" {
-			e.Err = fmt.Errorf("%w while waiting for %s", e.Err, waiting)
-		}
+		e := interruptedAt(ctx, phase, h.login.waitingFor)
 		if _, jumped := h.wire.Conn.(*tunnel); jumped && h.wire.unusable() != nil {
 			e.Err = fmt.Errorf("%w; %w", e.Err, h.wire.unusable())
 		}

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -77,9 +76,7 @@ func (t *Transport) newLogin(ctx context.Context, r *route) (*login, *transport.
 		fetched, err = t.credentials(ctx, r.host)
 		switch {
 		case ctx.Err() != nil:
-			e := abort.Error(ctx, transport.PhaseAuth, transport.NotStarted)
-			e.Err = fmt.Errorf("%w while waiting for credentials", e.Err)
-			return nil, e
+			return nil, interruptedAt(ctx, transport.PhaseAuth, "credentials")
 		case err != nil:
 			return nil, notStarted(transport.ErrAuth, transport.PhaseAuth, fmt.Errorf("fetching credentials: %w", err))
 		case slices.Contains(fetched.Signers, nil):

@@ -186,34 +186,32 @@ func fingerprint(key ssh.PublicKey) string { return ssh.FingerprintSHA256(bareKe
 // observed returns o's signer, which now reports its waits and errors to l:
 // x/crypto drops them when there is more to try.
 func (l *login) observed(ctx context.Context, o offer) ssh.Signer {
-	s := observedSigner{Signer: o.signer, allowed: l.route.algorithms.signatures(o.signer)}
-	s.observe = func(sign func() (*ssh.Signature, error)) (*ssh.Signature, error) {
+	allowed := l.route.algorithms.signatures(o.signer)
+	if bareKey(o.signer.PublicKey()).Type() == ssh.KeyAlgoRSA && !slices.Contains(allowed, ssh.KeyAlgoRSA) {
+		l.note("a server that takes only SHA-1 from RSA keys needs sshtransport.WithLegacyAlgorithms")
+	}
+	return observedSigner{o.signer, allowed, func(random io.Reader, data []byte, algorithm string) (signature *ssh.Signature, err error) {
 		defer l.await(ctx, "a signature by "+o.name)()
-		signature, err := sign()
+		if flexible, ok := o.signer.(ssh.AlgorithmSigner); ok {
+			signature, err = flexible.SignWithAlgorithm(random, data, algorithm)
+		} else {
+			signature, err = o.signer.Sign(random, data)
+		}
 		if err != nil {
 			l.note(o.name + " could not sign: " + err.Error())
 		}
 		return signature, err
-	}
-	if key := bareKey(o.signer.PublicKey()); key.Type() == ssh.KeyAlgoRSA && !slices.Contains(s.allowed, ssh.KeyAlgoRSA) {
-		l.note("a server that takes only SHA-1 from RSA keys needs sshtransport.WithLegacyAlgorithms")
-	}
-	return s
+	}}
 }
 
 type observedSigner struct {
 	ssh.Signer
 	allowed []string
-	observe func(func() (*ssh.Signature, error)) (*ssh.Signature, error)
+	sign    func(random io.Reader, data []byte, algorithm string) (*ssh.Signature, error)
 }
 
 func (s observedSigner) Algorithms() []string { return s.allowed }
 
 func (s observedSigner) SignWithAlgorithm(random io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
-	return s.observe(func() (*ssh.Signature, error) {
-		if flexible, ok := s.Signer.(ssh.AlgorithmSigner); ok {
-			return flexible.SignWithAlgorithm(random, data, algorithm)
-		}
-		return s.Sign(random, data)
-	})
+	return s.sign(random, data, algorithm)
 }

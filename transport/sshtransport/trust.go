@@ -84,9 +84,7 @@ func (tr *trust) askKeyTypes(ctx context.Context, keyTypes func(context.Context,
 	types, err := keyTypes(ctx, tr.server)
 	switch {
 	case ctx.Err() != nil:
-		e := abort.Error(ctx, transport.PhaseHandshake, transport.NotStarted)
-		e.Err = fmt.Errorf("%w while waiting for the types of the host's keys", e.Err)
-		return e
+		return interruptedAt(ctx, transport.PhaseHandshake, "the types of the host's keys")
 	case err != nil:
 		return notStarted(transport.ErrHostKey, transport.PhaseHandshake, fmt.Errorf("fetching the types of the host's keys: %w", err))
 	}

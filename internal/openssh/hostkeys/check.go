@@ -16,8 +16,8 @@ import (
 
 const minRSABits = 1024
 
-// Check returns nil if key belongs to the host, an [*Error] if it is refused,
-// and another error if a file cannot be read.
+// Check returns nil if key belongs to the host, one of the Err values if it is
+// refused, and another error if a file cannot be read.
 //
 // As in ssh, a certificate that no authority vouches for counts as the key
 // inside it, and a host unknown under [host]:port may show the key known for host.
@@ -149,13 +149,17 @@ func (s *Store) describeSearch(k hostEntries, cert *ssh.Certificate) string {
 	return strings.Join(notes, "; ")
 }
 
+// refuse words a refusal. matched is the line that decided, if one did.
 func refuse(reason error, name string, key ssh.PublicKey, matched *entry, detail string) error {
-	key = plainKey(key)
-	err := &Error{Reason: reason, Name: name, KeyType: key.Type(), Fingerprint: ssh.FingerprintSHA256(key), Detail: detail}
-	if matched != nil {
-		known := plainKey(matched.key)
-		err.File, err.Line = matched.file, matched.line
-		err.KnownKeyType, err.KnownFingerprint = known.Type(), ssh.FingerprintSHA256(known)
+	describe := func(key ssh.PublicKey) string {
+		return plainKey(key).Type() + " " + ssh.FingerprintSHA256(plainKey(key))
 	}
-	return err
+	text := name + " showed " + describe(key)
+	if matched != nil {
+		text += fmt.Sprintf("; %s:%d has %s", matched.file, matched.line, describe(matched.key))
+	}
+	if detail != "" {
+		text += "; " + detail
+	}
+	return fmt.Errorf("%w: %s", reason, text)
 }

@@ -2,7 +2,6 @@ package hostkeys_test
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -58,16 +57,9 @@ func TestCheck(t *testing.T) {
 func TestErrorsSayWhereAndWhichKeys(t *testing.T) {
 	key, old := newKey(), newKey()
 	path := tempFile(t, line("h", ecSigner().PublicKey()), "# note\n", line("h", old), "new ssh-ed25519 AAAA\n", "@oops a b c\n")
-	got, _ := errors.AsType[*hostkeys.Error](store(path).Check("h", 22, key))
-	changed := hostkeys.Error{
-		Reason: hostkeys.ErrChanged, Name: "h", KeyType: key.Type(), Fingerprint: ssh.FingerprintSHA256(key),
-		File: path, Line: 3, KnownKeyType: old.Type(), KnownFingerprint: ssh.FingerprintSHA256(old),
-	}
-	if got == nil || *got != changed {
-		t.Fatalf("got %#v", got)
-	}
-	mentions(t, got, path+":3", changed.Fingerprint, changed.KnownFingerprint)
-	want(t, store(path).Check("new", 22, key), hostkeys.ErrUnknown, changed.Fingerprint, path+":4: malformed key", path+":5: unknown marker")
+	shown := "ssh-ed25519 " + ssh.FingerprintSHA256(key)
+	want(t, store(path).Check("h", 22, key), hostkeys.ErrChanged, "h showed "+shown+"; "+path+":3 has ssh-ed25519 "+ssh.FingerprintSHA256(old))
+	want(t, store(path).Check("new", 22, key), hostkeys.ErrUnknown, shown, path+":4: malformed key", path+":5: unknown marker")
 	mentions(t, store(t.TempDir()).Check("h", 22, key), "it is a directory")
 }
 
