@@ -17,7 +17,8 @@
 // the caller's context. Its children are its phases, and its events are its
 // retries, silences and kill. They are made when the operation ends, with their
 // true times; [runner.Client.Snapshot] shows what is still in flight. They name
-// the host, and hold neither the command nor a secret.
+// the host, and hold neither the command nor a secret. A command whose result
+// has [runner.Result.OutputOpen] gets the attribute inhaul.output_open.
 //
 // # Metrics
 //

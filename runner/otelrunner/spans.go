@@ -70,6 +70,9 @@ func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, note
 	for _, n := range notes {
 		span.AddEvent(n.name, trace.WithTimestamp(n.time), trace.WithAttributes(n.attributes...))
 	}
+	if result.OutputOpen {
+		span.SetAttributes(attribute.Bool("inhaul.output_open", true))
+	}
 	if result.Err != nil {
 		span.SetStatus(codes.Error, result.Err.Error())
 	}

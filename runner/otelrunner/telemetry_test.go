@@ -208,3 +208,16 @@ func TestNoSecretInASpanOrAMetric(t *testing.T) {
 		}
 	})
 }
+
+func TestSpanSaysWhetherOutputWasLeftOpen(t *testing.T) {
+	for command, want := range map[string]bool{"daemon": true, "true": false} {
+		inRig(t, func(r rig) {
+			r.fleet.On("*", "daemon", mem.ExitLeavingChild(0), mem.Hang())
+			r.run(r.Context(), "web1", runner.Shell(command))
+			attributes := r.spans.Started()[0].Attributes()
+			if slices.Contains(attributes, attribute.Bool("inhaul.output_open", true)) != want {
+				r.Errorf("%s has the attributes %v", command, attributes)
+			}
+		})
+	}
+}

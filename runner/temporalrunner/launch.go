@@ -156,7 +156,7 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 	}))
 	f := &flight{number: s.Number, zone: z, mode: m, hosts: hosts, held: len(hosts), slots: slots, sent: now, due: now.Add(wait), recall: recall}
 	d.flights = append(d.flights, f)
-	future := workflow.ExecuteActivity(ctx, activityName, s)
+	future := workflow.ExecuteActivity(ctx, activityFor(s.Command.format()), s)
 	workflow.Go(d.ctx, func(ctx workflow.Context) {
 		var r report
 		err := future.Get(ctx, &r)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	planVersion = 1
+	latestFormat = 2 // see command.format
 
 	maxHosts     = 100_000
 	maxZones     = 100
@@ -50,7 +50,7 @@ type plan struct {
 // newPlan plans work on the named hosts, each of which is in the zone at its index.
 func newPlan(work Work, names, zones []string) (plan, error) {
 	s, err := work.spec()
-	p := plan{Version: planVersion, Spec: s, Events: eventsPerHistory}
+	p := plan{Version: s.Command.format(), Spec: s, Events: eventsPerHistory}
 	switch {
 	case err != nil:
 		return p, err
@@ -98,8 +98,8 @@ func checkName(what, name string) error {
 
 // hosts returns the names of the hosts, and the index of each one's zone.
 func (p plan) hosts() (names []string, zoneOf []byte, err error) {
-	if p.Version != planVersion {
-		return nil, nil, fmt.Errorf("the run has format %d, and this program knows format %d", p.Version, planVersion)
+	if p.Version < 1 || p.Version > latestFormat {
+		return nil, nil, fmt.Errorf("the run has format %d, and this program knows formats up to %d", p.Version, latestFormat)
 	}
 	lines, err := inflate(p.Names, maxHosts*(maxNameBytes+1))
 	if err != nil {

@@ -21,11 +21,12 @@ type Result struct {
 
 	// Err is nil for a success. Its kind, phase and effect are those of a local run.
 	Err *transport.Error `json:"error,omitempty"`
-	// ExitCode, Stdout, Stderr and Truncated are as in a [runner.Result].
-	ExitCode  int    `json:"exit_code"`
-	Stdout    []byte `json:"stdout,omitempty"`
-	Stderr    []byte `json:"stderr,omitempty"`
-	Truncated bool   `json:"truncated,omitempty"`
+	// ExitCode, Stdout, Stderr, Truncated and OutputOpen are as in a [runner.Result].
+	ExitCode   int    `json:"exit_code"`
+	Stdout     []byte `json:"stdout,omitempty"`
+	Stderr     []byte `json:"stderr,omitempty"`
+	Truncated  bool   `json:"truncated,omitempty"`
+	OutputOpen bool   `json:"output_open,omitempty"`
 	// Duration is how long the last worker attended to the host.
 	Duration time.Duration `json:"duration_ns,omitempty"`
 

@@ -1,6 +1,9 @@
 package temporalrunner
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // These names are in histories, so they never change.
 const (
@@ -12,6 +15,14 @@ const (
 	homeLostSignal = "inhaul.HomeZoneLost"
 	launchMemo     = "inhaul.LaunchTimeout"
 )
+
+// activityFor returns the name of the activity that takes commands of a format.
+func activityFor(format int) string {
+	if format == 1 {
+		return activityName
+	}
+	return fmt.Sprint(activityName, format)
+}
 
 // A mode says what is to be done with hosts.
 type mode string

@@ -57,7 +57,7 @@ func (s *shift) visit(ctx context.Context, k int) *Result {
 
 func (s *shift) runJob(ctx context.Context, k int, g *gate) (runner.Result, error) {
 	c := s.Command
-	cmd := runner.Command{Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits}
+	cmd := runner.Command{Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits, Drain: c.Drain}
 	host, err := s.resolve(ctx, s.Hosts[k])
 	if err == nil {
 		// A job that only has to be watched or stopped can do without its environment.
@@ -116,7 +116,8 @@ func environment(host inventory.Host, vars map[string]string) (transport.Env, er
 func (s *shift) result(k int, res runner.Result, err error) Result {
 	return Result{
 		Run: s.Key, Host: s.Hosts[k], Zone: s.Zone, Job: jobID(s.Key, s.Hosts[k]), Err: transport.ErrorOf(err),
-		ExitCode: res.ExitCode, Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated, Duration: res.Duration,
+		ExitCode: res.ExitCode, Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated, OutputOpen: res.OutputOpen,
+		Duration: res.Duration,
 	}
 }
 

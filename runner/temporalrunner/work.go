@@ -25,7 +25,7 @@ const (
 // Work is what a run does, and how fast. Only Command is required.
 type Work struct {
 	// Command runs on each host as a job, so its Command limit is 24 hours unless it
-	// or the worker's runner sets one. Its Shell or Args, Dir, BecomeUser and Limits
+	// or the worker's runner sets one. Its Shell or Args, Dir, BecomeUser, Drain and Limits
 	// are stored in Temporal's history, and may take 32 KiB. Other fields are refused.
 	Command runner.Command
 	// EnvVars maps names in the command's environment to names of the host's variables.
@@ -75,6 +75,16 @@ type command struct {
 	User    string            `json:"user,omitempty"`
 	Limits  runner.Limits     `json:"limits,omitzero"`
 	EnvVars map[string]string `json:"env_vars,omitempty"`
+	Drain   transport.Drain   `json:"drain,omitempty"` // since format 2
+}
+
+// format returns the oldest format that can hold c. A worker of an earlier release
+// would drop a field that it does not know, so it has to refuse the run instead.
+func (c command) format() int {
+	if c.Drain != transport.DrainBriefly {
+		return 2
+	}
+	return 1
 }
 
 // text returns all the text in c.
@@ -122,7 +132,7 @@ func checkLimit(name string, d time.Duration) error {
 
 func (w Work) command() (command, error) {
 	cmd := w.Command
-	c := command{Shell: cmd.Shell, Args: cmd.Args, Dir: cmd.Dir, User: cmd.BecomeUser, Limits: cmd.Limits, EnvVars: w.EnvVars}
+	c := command{Shell: cmd.Shell, Args: cmd.Args, Dir: cmd.Dir, User: cmd.BecomeUser, Limits: cmd.Limits, EnvVars: w.EnvVars, Drain: cmd.Drain}
 	switch text := c.text(); {
 	case len(cmd.Env) > 0:
 		return c, errors.New("the command's Env would be stored in Temporal's history; name host variables in Work.EnvVars instead")

@@ -56,7 +56,9 @@ func Register(w worker.Registry, cfg Config) error {
 	cfg.JobOptions = slices.Clone(cfg.JobOptions)
 	a := &activities{Config: cfg, dog: watchdog.New()}
 	w.RegisterWorkflowWithOptions(fleetWorkflow, workflow.RegisterOptions{Name: workflowName})
-	w.RegisterActivityWithOptions(a.attend, activity.RegisterOptions{Name: activityName})
+	for format := 1; format <= latestFormat; format++ {
+		w.RegisterActivityWithOptions(a.attend, activity.RegisterOptions{Name: activityFor(format)})
+	}
 	return nil
 }
 
