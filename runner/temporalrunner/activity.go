@@ -50,20 +50,20 @@ func (a *activities) attend(ctx context.Context, sh shard) (report, error) {
 		return report{}, fmt.Errorf("%s was given a shard that this worker does not understand", activityName)
 	}
 	work, stop := context.WithCancel(ctx)
-	defer stop()
 	s := &shift{
 		activities: a, shard: sh, stop: stop, confirmed: time.Now(),
 		marks: slices.Repeat([]mark{waiting}, len(sh.Hosts)), claimed: make([]bool, len(sh.Hosts)),
 	}
 	s.storing.SetLimit(sh.Slots)
 
-	// Heartbeats go on while an interrupted shift winds down.
+	// Heartbeats go on while an interrupted shift winds down. Signals do not: its result follows.
 	talk, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer hangUp()
+	defer stop()
 	helpers.Go(func() { s.beat(talk) })
-	helpers.Go(func() { s.tell(talk) })
+	helpers.Go(func() { s.tell(work) })
 	helpers.Go(func() {
 		select {
 		case <-activity.GetWorkerStopChannel(ctx):
@@ -227,14 +227,15 @@ func (s *shift) beat(ctx context.Context) {
 // says that the zone has a worker.
 func (s *shift) tell(ctx context.Context) {
 	c, run := activity.GetClient(ctx), activity.GetInfo(ctx).WorkflowExecution
-	told := ""
+	told, toldAt := "", time.Time{}
 	every(ctx, beatEvery, s.LostAfter/2, func(ctx context.Context) {
 		r := s.report()
-		if r.Marks == told || told != "" && s.Mode == modeSweep {
+		if r.Marks == told || told != "" && s.Mode == modeSweep || time.Since(toldAt) < s.ReportEvery {
 			return
 		}
+		began := time.Now()
 		if c.SignalWorkflow(ctx, run.ID, run.RunID, signalPrefix+s.Key, r) == nil {
-			told = r.Marks
+			told, toldAt = r.Marks, began
 		}
 	})
 }

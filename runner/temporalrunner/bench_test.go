@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,10 @@ import (
 	"time"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -92,10 +97,25 @@ func (m *memorySink) Get(_ context.Context, _, host string) (Result, error) {
 	return Result{}, fs.ErrNotExist
 }
 
-// BenchmarkManyShards has the most shards that a run can have, each with a host ending
-// in every second, and so with something to report. Temporal fails a workflow task during
-// which over 100 events arrive. The benchmark fails if the run does not end within five
-// minutes, if a host lacks its result, or if a history has 10,000 events.
+// twice is a gRPC interceptor that sends each signal two times, side by side.
+func twice(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	if signal, ok := request.(*workflowservice.SignalWorkflowExecutionRequest); ok {
+		second := proto.CloneOf(signal)
+		second.RequestId += "-2"
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		sending.Go(func() { _ = invoke(ctx, method, second, new(workflowservice.SignalWorkflowExecutionResponse), conn) })
+	}
+	return invoke(ctx, method, request, reply, conn, opts...)
+}
+
+// BenchmarkManyShards has 400 senders, each with news in every second, signal one workflow.
+// Temporal fails a workflow
+// task during which over 100 events arrive. A run packs its hosts into 200 shards, and
+// only shards that are nearly done take it up to 400, so here each of 200 reports twice.
+//
+// It fails if the run does not end within five minutes, if a host does not run exactly
+// once, or if a history has 10,000 events.
 func BenchmarkManyShards(b *testing.B) {
 	const zones, hosts = 2, maxShards * shardSlots
 	server := newServer(b, "")
@@ -115,8 +135,13 @@ func BenchmarkManyShards(b *testing.B) {
 	s.runner = must(runner.New(runner.WithTransport(s.fleet), runner.WithMultiplex(runner.Multiplex{MaxConns: 2 * hosts})))(b)
 	cfg := s.config()
 	cfg.Sink = new(memorySink)
-	s.worker(s.client, s.eu, cfg, nil)
-	s.worker(s.client, s.us, cfg, nil)
+	c := must(client.DialContext(s.ctx, client.Options{
+		HostPort: server.Addr, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(twice)}},
+	}))(b)
+	b.Cleanup(c.Close)
+	s.worker(c, s.eu, cfg, nil)
+	s.worker(c, s.us, cfg, nil)
 
 	h := s.start(Work{Command: runner.Shell("work"), Concurrency: hosts / zones})
 	progress, err := h.Wait(s.ctx)
@@ -126,19 +151,28 @@ func BenchmarkManyShards(b *testing.B) {
 	b.StopTimer()
 
 	s.ctx = b.Context()
-	histories, counts, longest := s.histories(h.ID()), map[enums.EventType]int{}, 0
+	histories := s.histories(h.ID())
+	var longest, signals, peak, forced int
+	perSecond := map[int64]int{}
 	for _, history := range histories {
 		longest = max(longest, len(history.Events))
 		for _, e := range history.Events {
-			counts[e.EventType]++
+			if second := e.EventTime.GetSeconds(); e.EventType == enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED {
+				signals++
+				perSecond[second]++
+				peak = max(peak, perSecond[second])
+			}
+			if e.GetWorkflowTaskFailedEventAttributes().GetCause() == enums.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND {
+				forced++
+			}
 		}
 	}
-	b.Logf("%v, %d histories of up to %d events: %v", b.Elapsed(), len(histories), longest, counts)
 	b.ReportMetric(float64(len(histories)), "histories")
 	b.ReportMetric(float64(longest), "max-events")
-	b.ReportMetric(float64(counts[enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED]), "signals")
-	b.ReportMetric(float64(counts[enums.EVENT_TYPE_WORKFLOW_TASK_FAILED]), "failed-tasks")
+	b.ReportMetric(float64(signals), "signals")
+	b.ReportMetric(float64(peak), "max-signals/s")
+	b.ReportMetric(float64(forced), "overrun-tasks")
 	if longest >= 10_000 {
-		b.Errorf("a history has %d events", longest)
+		b.Errorf("a history has %d events, with up to %d signals a second and %d overrun tasks", longest, peak, forced)
 	}
 }

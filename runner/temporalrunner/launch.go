@@ -13,6 +13,9 @@ const (
 	shardSlots  = 50  // hosts in flight in a shard, unless that would take too many shards
 	shardRounds = 4   // a shard has up to so many hosts for each slot
 	shardHosts  = 1000
+	// signalsPerSecond is how many signals a run's full shards may send together. Temporal
+	// fails a workflow task during which over 100 events arrive, and each fills the history.
+	signalsPerSecond = 50
 	// taskBytes is how much one workflow task sends. Temporal refuses 4 MB.
 	taskBytes = 1 << 20
 	// windDown is how long past the run's deadline Temporal lets it stop its jobs,
@@ -64,10 +67,22 @@ func (d *dispatcher) launch() {
 	}
 }
 
+// shardSize returns how many hosts a zone has in flight, and how many a full shard has.
+func (d *dispatcher) shardSize() (concurrency, width int) {
+	concurrency = min(d.Plan.Spec.Concurrency, len(d.entries))
+	return concurrency, min(max(shardSlots, 2*concurrency*len(d.zones)/maxShards), shardHosts)
+}
+
+// reportInterval returns the time between a shard's signals that keeps to signalsPerSecond.
+func (d *dispatcher) reportInterval() time.Duration {
+	concurrency, width := d.shardSize()
+	shards := len(d.zones) * ((concurrency + width - 1) / width)
+	return time.Duration(shards) * time.Second / signalsPerSecond
+}
+
 // launchHosts sends out a shard of z's queue, and reports whether it could.
 func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
-	concurrency := min(d.Plan.Spec.Concurrency, len(d.entries))
-	width := min(max(shardSlots, 2*concurrency*len(d.zones)/maxShards), shardHosts)
+	concurrency, width := d.shardSize()
 	free, queued := concurrency, z.queued()
 	for _, f := range d.flights {
 		if f.zone == z && f.mode != modeSweep {
@@ -121,7 +136,7 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 	d.number++
 	s := shard{
 		Key: d.Key, Number: d.number, Zone: z.name, Mode: m, Halt: d.Halt, Command: spec.Command,
-		Slots: slots, Tolerate: -1, LostAfter: spec.LostAfter,
+		Slots: slots, Tolerate: -1, LostAfter: spec.LostAfter, ReportEvery: d.reportInterval(),
 	}
 	if m == modeRun && spec.MaxFailures >= 0 {
 		s.Tolerate = spec.MaxFailures - d.progress.Failed

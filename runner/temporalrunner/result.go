@@ -35,7 +35,8 @@ type Result struct {
 	Brief bool `json:"brief,omitempty"`
 }
 
-// Progress says how far a run is. Workers report about once a second.
+// Progress says how far a run is. Workers report about once a second, and every
+// few seconds in a run with thousands of hosts in flight.
 type Progress struct {
 	Hosts int `json:"hosts"`
 	// A host that has its result is counted in one of these. Skipped is for

@@ -47,6 +47,8 @@ type shard struct {
 	Slots     int           `json:"slots"`
 	Tolerate  int           `json:"tolerate"` // further failures; negative for any
 	LostAfter time.Duration `json:"lost_after"`
+	// ReportEvery is the least time between two of the shard's signals.
+	ReportEvery time.Duration `json:"report_every,omitempty"`
 }
 
 // A mark is what a worker has to say of one host of its shard.
