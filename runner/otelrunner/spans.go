@@ -16,43 +16,45 @@ import (
 )
 
 const (
-	// maxNotes is how many of its latest events a span gets.
-	maxNotes = 32
-	// maxNoted bounds the operations with notes, whose results may have been dropped.
-	maxNoted = 1 << 16
+	// maxSpanEvents is how many of its latest events a span gets.
+	maxSpanEvents = 32
+	// maxPending bounds the operations in a pendingEvents. One whose result event was
+	// dropped would otherwise stay there for ever.
+	maxPending = 1 << 16
 )
 
-// A note is an event that waits for its operation's span.
-type note struct {
+// A spanEvent is an event that waits for its operation's span.
+type spanEvent struct {
 	name       string
 	time       time.Time
 	attributes []attribute.KeyValue
 }
 
-// A notebook holds notes by operation. One Client's hooks are called one at a time.
-type notebook map[uint64][]note
+// A pendingEvents holds span events by operation. It needs no lock, because one
+// Client's hooks are called one at a time.
+type pendingEvents map[uint64][]spanEvent
 
-func (b notebook) add(name string, e runner.Event) {
-	if len(b) >= maxNoted {
-		for _, id := range slices.Sorted(maps.Keys(b))[:maxNoted/2] {
-			delete(b, id)
+func (p pendingEvents) add(name string, e runner.Event) {
+	if len(p) >= maxPending {
+		for _, id := range slices.Sorted(maps.Keys(p))[:maxPending/2] {
+			delete(p, id)
 		}
 	}
-	n := note{name, e.Time, []attribute.KeyValue{phaseKey.String(string(e.Phase)), attribute.Int("inhaul.attempt", e.Attempt)}}
+	event := spanEvent{name, e.Time, []attribute.KeyValue{phaseKey.String(string(e.Phase)), attribute.Int("inhaul.attempt", e.Attempt)}}
 	if e.Err != nil {
-		n.attributes = append(n.attributes, attribute.String("inhaul.reason", e.Err.Error()))
+		event.attributes = append(event.attributes, attribute.String("inhaul.reason", e.Err.Error()))
 	}
-	notes := b[e.ID]
-	b[e.ID] = append(notes[max(0, len(notes)-maxNotes+1):], n)
+	events := p[e.ID]
+	p[e.ID] = append(events[max(0, len(events)-maxSpanEvents+1):], event)
 }
 
-func (b notebook) take(id uint64) []note {
-	defer delete(b, id)
-	return b[id]
+func (p pendingEvents) take(id uint64) []spanEvent {
+	defer delete(p, id)
+	return p[id]
 }
 
 // trace makes the spans of an operation that has ended, and returns its context.
-func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, notes []note) context.Context {
+func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, events []spanEvent) context.Context {
 	ctx, span := t.tracer.Start(contextOf(result), "inhaul "+result.Op,
 		trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(result.Time.Add(-result.Age)), trace.WithAttributes(labels...),
 		trace.WithAttributes(attribute.String("inhaul.host", result.Host), attribute.Int("inhaul.attempts", result.Attempt)))
@@ -67,8 +69,8 @@ func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, note
 		}
 		child.End(trace.WithTimestamp(end))
 	}
-	for _, n := range notes {
-		span.AddEvent(n.name, trace.WithTimestamp(n.time), trace.WithAttributes(n.attributes...))
+	for _, event := range events {
+		span.AddEvent(event.name, trace.WithTimestamp(event.time), trace.WithAttributes(event.attributes...))
 	}
 	if result.OutputOpen {
 		span.SetAttributes(attribute.Bool("inhaul.output_open", true))

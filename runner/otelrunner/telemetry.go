@@ -76,17 +76,17 @@ func New(opts ...Option) (*Telemetry, error) {
 
 // Hooks returns hooks for [runner.WithHooks]. Call it anew for each Client.
 func (t *Telemetry) Hooks() runner.Hooks {
-	notes := notebook{}
+	events := pendingEvents{}
 	return runner.Hooks{
 		Retry: func(e runner.Event) {
-			notes.add("retry", e)
+			events.add("retry", e)
 			t.retries.Add(contextOf(e), 1, metric.WithAttributes(opKey.String(e.Op), errorType(e.Err)))
 		},
-		Quiet: func(e runner.Event) { notes.add("quiet", e) },
-		Kill:  func(e runner.Event) { notes.add("kill", e) },
+		Quiet: func(e runner.Event) { events.add("quiet", e) },
+		Kill:  func(e runner.Event) { events.add("kill", e) },
 		Result: func(e runner.Event) {
 			labels := outcome(e)
-			ctx := t.trace(e, labels, notes.take(e.ID)) // so that exemplars lead to the span
+			ctx := t.trace(e, labels, events.take(e.ID)) // so that exemplars lead to the span
 			t.operations.Record(ctx, e.Age.Seconds(), metric.WithAttributes(labels...))
 			for p, end := range phases(e) {
 				t.phases.Record(ctx, end.Sub(p.Start).Seconds(), metric.WithAttributes(opKey.String(e.Op), phaseKey.String(string(p.Phase))))

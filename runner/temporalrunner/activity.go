@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	beatEvery = time.Second
-	// beginWithin is how long a shard goes on beginning hosts. It then hands the rest
-	// back, so that none waits behind a stuck one.
-	beginWithin = 5 * time.Second
-	// callWithin bounds a call of the user's resolver or sink.
-	callWithin = 30 * time.Second
+	heartbeatInterval = time.Second
+	// beginLimit is how long a shard goes on beginning hosts. It then returns the rest
+	// to the workflow, so that none waits behind a stuck one.
+	beginLimit = 5 * time.Second
+	// callLimit bounds a call of the user's resolver or sink.
+	callLimit = 30 * time.Second
 )
 
-// A shift is one worker's time with a shard.
-type shift struct {
+// A shardRun is the state of one shard's activity, on its worker.
+type shardRun struct {
 	*activities
 	shard
 	stop    context.CancelFunc
@@ -42,55 +42,57 @@ type shift struct {
 	confirmed time.Time // when Temporal last agreed that the shard is this worker's
 }
 
-// attend is the activity. However it is interrupted, it leaves the jobs running and
+// runShard is the activity. However it is interrupted, it leaves the jobs running and
 // reports where each host stands: what to do about that is the workflow's to decide.
-func (a *activities) attend(ctx context.Context, sh shard) (report, error) {
+func (a *activities) runShard(ctx context.Context, sh shard) (report, error) {
 	if len(sh.Stages) != len(sh.Hosts) || sh.Slots < 1 || sh.LostAfter < time.Second ||
-		!slices.Contains([]mode{modeRun, modeFinish, modeStop, modeSweep}, sh.Mode) {
+		!slices.Contains([]mode{modeRun, modeFinish, modeStop, modeCleanup}, sh.Mode) {
 		return report{}, fmt.Errorf("%s was given a shard that this worker does not understand", activityName)
 	}
 	work, stop := context.WithCancel(ctx)
-	s := &shift{
+	s := &shardRun{
 		activities: a, shard: sh, stop: stop, confirmed: time.Now(),
 		marks: slices.Repeat([]mark{waiting}, len(sh.Hosts)), claimed: make([]bool, len(sh.Hosts)),
 	}
 	s.storing.SetLimit(sh.Slots)
 
-	// Heartbeats go on while an interrupted shift winds down. Signals do not: its result follows.
-	talk, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	// Heartbeats go on while an interrupted activity winds down. Signals do not: its result follows.
+	heartbeats, stopHeartbeats := context.WithCancel(context.WithoutCancel(ctx))
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	defer hangUp()
+	defer stopHeartbeats()
 	defer stop()
-	helpers.Go(func() { s.beat(talk) })
-	helpers.Go(func() { s.tell(work) })
+	helpers.Go(func() { s.sendHeartbeats(heartbeats) })
+	helpers.Go(func() { s.sendSignals(work) })
 	helpers.Go(func() {
 		select {
 		case <-activity.GetWorkerStopChannel(ctx):
 			stop()
-		case <-talk.Done():
+		case <-heartbeats.Done():
 		}
 	})
-	if sh.Mode != modeSweep {
-		defer time.AfterFunc(beginWithin, s.returnUnclaimed).Stop()
+	if sh.Mode != modeCleanup {
+		defer time.AfterFunc(beginLimit, s.returnUnclaimed).Stop()
 	}
 
 	hosts, index := make([]inventory.Host, len(sh.Hosts)), make(map[string]int, len(sh.Hosts))
 	for k, name := range sh.Hosts {
 		hosts[k].Name, index[name] = name, k
 	}
-	visit := func(ctx context.Context, h inventory.Host) (res *Result, _ error) {
-		if k := index[h.Name]; s.claim(k) {
-			res = s.visit(ctx, k)
+	runHost := func(ctx context.Context, h inventory.Host) (res *Result, _ error) {
+		k := index[h.Name]
+		claimed := s.claim(k)
+		if claimed {
+			res = s.runHost(ctx, k)
 		}
 		if res != nil {
 			s.count(*res)
 		}
 		return res, nil
 	}
-	for o := range runner.Each(work, hosts, visit, runner.WithConcurrency(sh.Slots)) {
+	for o := range runner.Each(work, hosts, runHost, runner.WithConcurrency(sh.Slots)) {
 		if o.Err != nil {
-			s.unvisited(work, o.Index, o.Err)
+			s.hostAborted(work, o.Index, o.Err)
 		} else if o.Value != nil {
 			s.finish(work, o.Index, *o.Value)
 		}
@@ -99,25 +101,25 @@ func (a *activities) attend(ctx context.Context, sh shard) (report, error) {
 	return s.report(), nil
 }
 
-// claim reports whether host k may still begin.
-func (s *shift) claim(k int) bool {
-	current := s.current()
+// claim reserves host k, and reports whether it may still begin.
+func (s *shardRun) claim(k int) bool {
+	lost := s.stopIfLost()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !current && s.marks[k] == waiting {
+	if lost && s.marks[k] == waiting {
 		s.marks[k] = returned
 	}
 	s.claimed[k] = s.marks[k] == waiting
 	return s.claimed[k]
 }
 
-func (s *shift) returnUnclaimed() {
+func (s *shardRun) returnUnclaimed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.returnUnclaimedLocked()
 }
 
-func (s *shift) returnUnclaimedLocked() {
+func (s *shardRun) returnUnclaimedLocked() {
 	for k, claimed := range s.claimed {
 		if !claimed {
 			s.marks[k] = returned
@@ -125,18 +127,18 @@ func (s *shift) returnUnclaimedLocked() {
 	}
 }
 
-// unvisited deals with a host whose visit never began, panicked or was abandoned.
-func (s *shift) unvisited(ctx context.Context, k int, err error) {
+// hostAborted marks a host for which runHost was never called, panicked or did not return.
+func (s *shardRun) hostAborted(ctx context.Context, k int, err error) {
 	s.mu.Lock()
 	claimed := s.claimed[k]
 	s.mu.Unlock()
 	switch {
 	case !claimed:
-		s.mark(k, returned, verdict{})
-	case s.Mode == modeSweep:
-		s.mark(k, finished, verdict{})
+		s.mark(k, returned, outcome{})
+	case s.Mode == modeCleanup:
+		s.mark(k, finished, outcome{})
 	case ctx.Err() != nil:
-		s.mark(k, returnedInDoubt, verdict{})
+		s.mark(k, returnedInDoubt, outcome{})
 	default:
 		res := s.result(k, runner.Result{ExitCode: -1}, err)
 		s.count(res)
@@ -144,98 +146,102 @@ func (s *shift) unvisited(ctx context.Context, k int, err error) {
 	}
 }
 
-// mark records where host k stands, unless it has been let go.
-func (s *shift) mark(k int, m mark, v verdict) {
+// mark records where host k stands, unless its mark is final.
+func (s *shardRun) mark(k int, m mark, v outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.marks[k].final() {
 		return
 	}
-	if s.marks[k] = m; v == (verdict{}) {
+	s.marks[k] = m
+	if v == (outcome{}) {
 		return
 	}
-	at := slices.IndexFunc(s.failures, func(f failure) bool { return f.Verdict == v })
+	at := slices.IndexFunc(s.failures, func(f failure) bool { return f.Outcome == v })
 	if at < 0 {
-		at, s.failures = len(s.failures), append(s.failures, failure{Verdict: v})
+		at, s.failures = len(s.failures), append(s.failures, failure{Outcome: v})
 	}
 	s.failures[at].Hosts = append(s.failures[at].Hosts, k)
 }
 
-// count is called before a result's slot is free, so the next host cannot slip past
-// the threshold.
-func (s *shift) count(res Result) {
+// count counts a failure, and returns the hosts that have not begun once there are too
+// many. It runs before the failed host's slot is free, so that no other host begins first.
+func (s *shardRun) count(res Result) {
 	if res.Err == nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failed++; s.Tolerate >= 0 && s.failed > s.Tolerate {
+	s.failed++
+	if s.Tolerate >= 0 && s.failed > s.Tolerate {
 		s.returnUnclaimedLocked()
 	}
 }
 
-func (s *shift) report() report {
+func (s *shardRun) report() report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := report{Number: s.Number, Marks: string(s.marks), Failures: slices.Clone(s.failures)}
-	untold := s.failed
+	unreported := s.failed
 	for _, f := range s.failures {
-		untold -= len(f.Hosts)
+		unreported -= len(f.Hosts)
 	}
-	if untold > 0 && s.Tolerate >= 0 {
-		// Handed back ahead of a failure that is still being stored, they would begin elsewhere.
+	if unreported > 0 && s.Tolerate >= 0 {
+		// A failure is still being stored. If the workflow got the returned hosts before it
+		// knew of that, it would begin them in another shard.
 		r.Marks = strings.ReplaceAll(r.Marks, string(returned), string(waiting))
 	}
 	return r
 }
 
-// current reports whether Temporal may still hold the shard to be this worker's, and
-// ends the shift if not.
-func (s *shift) current() bool {
+// stopIfLost ends the activity, and reports true, if no heartbeat has been confirmed for so
+// long that Temporal may have given the shard's hosts to another worker.
+func (s *shardRun) stopIfLost() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.confirmed) > s.LostAfter {
 		s.stop()
-		return false
+		return true
 	}
-	return true
+	return false
 }
 
-// beat sends heartbeats until ctx ends. It goes through the client, because
+// sendHeartbeats sends heartbeats until ctx ends. It goes through the client, because
 // [activity.RecordHeartbeat] holds them back, which delays a cancel, and hides the answer.
-func (s *shift) beat(ctx context.Context) {
+func (s *shardRun) sendHeartbeats(ctx context.Context) {
 	c, token := activity.GetClient(ctx), activity.GetInfo(ctx).TaskToken
-	every(ctx, min(beatEvery, s.LostAfter/4), s.LostAfter/2, func(ctx context.Context) {
+	every(ctx, min(heartbeatInterval, s.LostAfter/4), s.LostAfter/2, func(ctx context.Context) {
 		sent := time.Now()
 		err := c.RecordActivityHeartbeat(ctx, token, s.report())
 		_, forgotten := errors.AsType[*serviceerror.NotFound](err)
-		recalled := temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
+		canceled := temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
 		s.mu.Lock()
-		if err == nil || recalled {
+		if err == nil || canceled {
 			s.confirmed = sent
 		} else if forgotten {
 			s.confirmed = time.Time{}
 		}
 		s.mu.Unlock()
-		if !s.current() || recalled {
+		s.stopIfLost()
+		if canceled {
 			s.stop()
 		}
 	})
 }
 
-// tell signals the workflow whenever there is news, until ctx ends. The first signal
+// sendSignals signals the workflow whenever a mark has changed, until ctx ends. The first signal
 // says that the zone has a worker.
-func (s *shift) tell(ctx context.Context) {
+func (s *shardRun) sendSignals(ctx context.Context) {
 	c, run := activity.GetClient(ctx), activity.GetInfo(ctx).WorkflowExecution
-	told, toldAt := "", time.Time{}
-	every(ctx, beatEvery, s.LostAfter/2, func(ctx context.Context) {
+	sent, sentAt := "", time.Time{}
+	every(ctx, heartbeatInterval, s.LostAfter/2, func(ctx context.Context) {
 		r := s.report()
-		if r.Marks == told || told != "" && s.Mode == modeSweep || time.Since(toldAt) < s.ReportEvery {
+		if r.Marks == sent || sent != "" && s.Mode == modeCleanup || time.Since(sentAt) < s.ReportEvery {
 			return
 		}
 		began := time.Now()
-		if c.SignalWorkflow(ctx, run.ID, run.RunID, signalPrefix+s.Key, r) == nil {
-			told, toldAt = r.Marks, began
+		if err := c.SignalWorkflow(ctx, run.ID, run.RunID, signalPrefix+s.Key, r); err == nil {
+			sent, sentAt = r.Marks, began
 		}
 	})
 }

@@ -13,45 +13,45 @@ import (
 )
 
 // A dispatcher is workflow code that hands a run's hosts to workers. Every host that
-// has no verdict is in a later wave, in its zone's queue, or held by one flight.
+// has no outcome is in a later wave, in its zone's queue, or held by one active shard.
 //
 // A change to the commands that it issues breaks runs under way: guard it with
 // [workflow.GetVersion]. The histories in testdata check that.
 type dispatcher struct {
-	*ledger
+	*hostTable
 	ctx     workflow.Context // outlives a cancel, so that jobs can be stopped
 	zones   []*zone
-	flights []*flight
+	active  []*activeShard
 	number  int  // of the last shard
-	changed bool // something has happened since run last looked
+	changed bool // something has happened since run's last pass
 
-	napping bool      // a timer will set changed
-	spentAt time.Time // the time of the workflow task in which spent bytes were sent
-	spent   int
+	wakePending bool      // a timer will set changed
+	sentAt      time.Time // the time of the workflow task that sentBytes counts for
+	sentBytes   int
 }
 
 func newDispatcher(ctx workflow.Context, s state) (*dispatcher, error) {
-	l, err := openLedger(s)
+	t, err := unpack(s)
 	if err != nil {
 		return nil, err
 	}
-	if l.Key == "" {
-		// A workflow's id comes free again, and a job's record may outlast that.
+	if t.Key == "" {
+		// A workflow's id can be used again, and a job's record may outlast that.
 		newKey := func(ctx workflow.Context) any {
 			return workflow.GetInfo(ctx).WorkflowExecution.ID + "@" + rand.Text()[:12]
 		}
-		if err := workflow.SideEffect(ctx, newKey).Get(&l.Key); err != nil {
+		if err := workflow.SideEffect(ctx, newKey).Get(&t.Key); err != nil {
 			return nil, err
 		}
-		l.Deadline = workflow.Now(ctx).Add(l.Plan.Spec.Timeout)
+		t.Deadline = workflow.Now(ctx).Add(t.Plan.Spec.Timeout)
 	}
-	d := &dispatcher{ledger: l}
-	for i, name := range l.Plan.Zones {
-		d.zones = append(d.zones, &zone{name: name, contact: &l.Contact[i]})
+	d := &dispatcher{hostTable: t}
+	for i, name := range t.Plan.Zones {
+		d.zones = append(d.zones, &zone{name: name, workerStatus: &t.Workers[i]})
 	}
-	for i, e := range l.entries {
-		if z := d.zone(i); e.flags&toSweep != 0 {
-			z.sweep = append(z.sweep, i)
+	for i, e := range t.entries {
+		if z := d.zone(i); e.flags&needsCleanup != 0 {
+			z.cleanup = append(z.cleanup, i)
 		}
 	}
 	return d, nil
@@ -60,7 +60,7 @@ func newDispatcher(ctx workflow.Context, s state) (*dispatcher, error) {
 func (d *dispatcher) zone(host int) *zone { return d.zones[d.zoneOf[host]] }
 
 // run returns true once the run has ended, or false once the history is full and no
-// shard is out. Jobs need no worker, so it need not wait for them to do that.
+// shard is active. Jobs run on without a worker, so it does not wait for them in that case.
 func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
 	var release workflow.CancelFunc
 	d.ctx, release = workflow.NewDisconnectedContext(caller)
@@ -84,15 +84,15 @@ func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
 		}
 		d.advance()
 		switch {
-		case len(d.flights) == 0 && d.allSettled() && !slices.ContainsFunc(d.zones, func(z *zone) bool { return len(z.sweep) > 0 }):
+		case len(d.active) == 0 && d.allSettled() && !slices.ContainsFunc(d.zones, func(z *zone) bool { return len(z.cleanup) > 0 }):
 			return true
 		case !full():
 			d.launch()
-		case len(d.flights) == 0:
+		case len(d.active) == 0:
 			return false
 		default:
-			for _, f := range d.flights {
-				f.recall()
+			for _, f := range d.active {
+				f.cancel()
 			}
 		}
 		_ = workflow.Await(d.ctx, func() bool { return d.changed || canceled() || stalled() }) // d.ctx ends only on return
@@ -101,7 +101,7 @@ func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
 
 func (d *dispatcher) allSettled() bool { return d.settledHosts() == len(d.entries) }
 
-// after calls f, and has run look again, once wait has passed.
+// after calls f, and wakes run, once wait has passed.
 func (d *dispatcher) after(wait time.Duration, f func()) {
 	workflow.Go(d.ctx, func(ctx workflow.Context) {
 		if workflow.Sleep(ctx, max(wait, 0)) == nil {
@@ -111,7 +111,7 @@ func (d *dispatcher) after(wait time.Duration, f func()) {
 	})
 }
 
-// listen takes in the reports that workers send while their shards run.
+// listen applies the reports that workers send while their shards run.
 func (d *dispatcher) listen(ctx workflow.Context) {
 	events := workflow.NewSelector(ctx).AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {})
 	events.AddReceive(workflow.GetSignalChannel(ctx, signalPrefix+d.Key), func(c workflow.ReceiveChannel, _ bool) {
@@ -119,10 +119,10 @@ func (d *dispatcher) listen(ctx workflow.Context) {
 		if !c.ReceiveAsync(&r) {
 			return
 		}
-		if i := slices.IndexFunc(d.flights, func(f *flight) bool { return f.number == r.Number }); i >= 0 {
-			d.flights[i].heard = true
-			*d.flights[i].zone.contact = contact{}
-			d.apply(d.flights[i], r)
+		if i := slices.IndexFunc(d.active, func(f *activeShard) bool { return f.number == r.Number }); i >= 0 {
+			d.active[i].reported = true
+			*d.active[i].zone.workerStatus = workerStatus{}
+			d.apply(d.active[i], r)
 			d.changed = true
 		}
 	})
@@ -131,13 +131,13 @@ func (d *dispatcher) listen(ctx workflow.Context) {
 	}
 }
 
-// advance settles the hosts that no worker need see, and opens the next wave once
+// advance settles the hosts that need no worker, and opens the next wave once
 // the last has ended.
 func (d *dispatcher) advance() {
 	for {
 		for _, z := range d.zones {
-			if z.Gone && z.flights == 0 {
-				d.giveUp(z)
+			if z.Missing && z.active == 0 {
+				d.failZone(z)
 			}
 		}
 		if err := waves.Exceeded(d.progress.Failed, d.Plan.Spec.MaxFailures); err != nil && d.Mode == modeRun {
@@ -156,22 +156,22 @@ func (d *dispatcher) advance() {
 	}
 }
 
-// halt lets no further host begin, and calls back the shards that do not know that.
-func (d *dispatcher) halt(m mode, v verdict) {
+// halt lets no further host begin, and cancels the shards that were sent in the earlier mode.
+func (d *dispatcher) halt(m mode, v outcome) {
 	d.Mode, d.Halt = m, v
 	for _, z := range d.zones {
 		for _, i := range z.take(z.queued()) {
 			d.enqueue(i)
 		}
 	}
-	for _, f := range d.flights {
-		if f.mode != modeSweep {
-			f.recall()
+	for _, f := range d.active {
+		if f.mode != modeCleanup {
+			f.cancel()
 		}
 	}
 }
 
-// enqueue has host i wait for a shard, unless it is never to begin.
+// enqueue queues host i for a shard. If the run has halted before i began, it settles i instead.
 func (d *dispatcher) enqueue(i int) {
 	switch z, stage := d.zone(i), d.entries[i].stage; {
 	case stage == begun:
@@ -187,8 +187,8 @@ func (d *dispatcher) enqueue(i int) {
 	}
 }
 
-// giveUp settles the waiting hosts of a zone that has no worker.
-func (d *dispatcher) giveUp(z *zone) {
+// failZone settles the waiting hosts of a zone that has no worker.
+func (d *dispatcher) failZone(z *zone) {
 	limit := d.Plan.Spec.Launch
 	reason := noWorker(TaskQueue(z.name), limit)
 	for _, i := range z.take(z.queued()) {
@@ -198,8 +198,8 @@ func (d *dispatcher) giveUp(z *zone) {
 			d.settle(i, abandoned("its worker has gone, and there was "+reason, limit, launchOption))
 		}
 	}
-	for _, i := range z.sweep {
-		d.entries[i].flags &^= toSweep
+	for _, i := range z.cleanup {
+		d.entries[i].flags &^= needsCleanup
 	}
-	z.sweep = nil
+	z.cleanup = nil
 }

@@ -101,9 +101,9 @@ func (h *Handle) Results(ctx context.Context, sink Sink) iter.Seq2[Result, error
 }
 
 // complete returns host i's result, with what the sink has to add.
-func complete(ctx context.Context, sink Sink, l *ledger, i int) (Result, error) {
+func complete(ctx context.Context, sink Sink, l *hostTable, i int) (Result, error) {
 	brief := l.result(i)
-	if v := l.Verdicts[l.entries[i].verdict]; v.Reason != "" && v.Effect == transport.NotStarted {
+	if v := l.Outcomes[l.entries[i].outcome]; v.Reason != "" && v.Effect == transport.NotStarted {
 		return brief, nil
 	}
 	whole, err := Result{}, ctx.Err()
@@ -115,14 +115,14 @@ func complete(ctx context.Context, sink Sink, l *ledger, i int) (Result, error) 
 		return brief, nil
 	case err != nil:
 		return brief, fmt.Errorf("reading the result of %s from the sink: %w", brief.Host, err)
-	case verdictOf(whole) != verdictOf(brief):
-		// It is from a worker that was taken for dead. The run went by its own verdict.
+	case outcomeOf(whole) != outcomeOf(brief):
+		// It is from a worker that was taken for dead. The history's outcome is the one that counted.
 		return brief, nil
 	}
 	return whole, nil
 }
 
-func (h *Handle) wait(ctx context.Context) (*ledger, error) {
+func (h *Handle) wait(ctx context.Context) (*hostTable, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -141,7 +141,7 @@ func (h *Handle) wait(ctx context.Context) (*ledger, error) {
 	if err != nil {
 		return nil, h.fail(ctx, "waiting for", err)
 	}
-	l, err := openLedger(s)
+	l, err := unpack(s)
 	if err == nil && l.settledHosts() != len(l.entries) {
 		err = errors.New("it ended with hosts that have no result")
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxShards   = 400 // out at once, over all zones; Temporal allows 2,000 activities
+	maxShards   = 400 // active at once, over all zones; Temporal allows 2,000 activities
 	shardSlots  = 50  // hosts in flight in a shard, unless that would take too many shards
 	shardRounds = 4   // a shard has up to so many hosts for each slot
 	shardHosts  = 1000
@@ -18,28 +18,28 @@ const (
 	signalsPerSecond = 50
 	// taskBytes is how much one workflow task sends. Temporal refuses 4 MB.
 	taskBytes = 1 << 20
-	// windDown is how long past the run's deadline Temporal lets it stop its jobs,
+	// stopAllowance is how long past the run's deadline Temporal lets it stop its jobs,
 	// besides the time to find workers.
-	windDown = 24 * time.Hour
+	stopAllowance = 24 * time.Hour
 )
 
-// A contact is what is known of a zone's workers. A word from one resets it.
-type contact struct {
-	Asked   time.Time `json:"asked,omitzero"`    // when the oldest shard without an answer went out
-	Excused bool      `json:"excused,omitempty"` // the launch limit has run out once during an outage
-	Gone    bool      `json:"gone,omitempty"`    // it has run out for good
+// A workerStatus is what is known of a zone's workers. A report from one resets it.
+type workerStatus struct {
+	WaitingSince  time.Time `json:"asked,omitzero"`    // when the oldest shard without an answer was sent
+	OutageExcused bool      `json:"excused,omitempty"` // the launch limit has run out once during an outage
+	Missing       bool      `json:"gone,omitempty"`    // it has run out for good
 }
 
 // A zone is the hosts that wait for the workers of one task queue.
 type zone struct {
-	*contact
+	*workerStatus
 	name string
 	// The queue, in this order: a job that may be running takes a slot, watched or not.
 	begun, inDoubt, returned, fresh []int
 
-	sweep    []int // settled hosts whose records are to be removed
-	flights  int
-	narrowAt time.Time // when a shard with few slots last went out
+	cleanup  []int     // settled hosts whose records are to be removed
+	active   int       // how many of its shards are
+	narrowAt time.Time // when a shard with few slots was last sent
 }
 
 func (z *zone) queued() int { return len(z.begun) + len(z.inDoubt) + len(z.returned) + len(z.fresh) }
@@ -57,12 +57,16 @@ func (z *zone) take(n int) []int {
 // launch sends out as many shards as there are free slots for.
 func (d *dispatcher) launch() {
 	now := workflow.Now(d.ctx)
-	if !now.Equal(d.spentAt) {
-		d.spentAt, d.spent = now, 0
+	if !now.Equal(d.sentAt) {
+		d.sentAt, d.sentBytes = now, 0
 	}
 	for _, z := range d.zones {
-		for !z.Gone && z.flights < maxShards/len(d.zones) && (d.launchHosts(z, now) || d.launchSweep(z)) {
-			z.flights++
+		for !z.Missing && z.active < maxShards/len(d.zones) {
+			launched := d.launchHosts(z, now) || d.launchCleanup(z)
+			if !launched {
+				break
+			}
+			z.active++
 		}
 	}
 }
@@ -84,8 +88,8 @@ func (d *dispatcher) reportInterval() time.Duration {
 func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
 	concurrency, width := d.shardSize()
 	free, queued := concurrency, z.queued()
-	for _, f := range d.flights {
-		if f.zone == z && f.mode != modeSweep {
+	for _, f := range d.active {
+		if f.zone == z && f.mode != modeCleanup {
 			free -= min(f.slots, f.held)
 		}
 	}
@@ -95,8 +99,8 @@ func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
 	}
 	// Slots that come free one by one are gathered, or every host would get a shard.
 	narrow := slots < min(queued, width/2, (concurrency+4)/5)
-	if d.spent >= taskBytes || narrow && now.Sub(z.narrowAt) < time.Second {
-		d.nap()
+	if d.sentBytes >= taskBytes || narrow && now.Sub(z.narrowAt) < time.Second {
+		d.wakeSoon()
 		return false
 	}
 	if narrow {
@@ -107,27 +111,28 @@ func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
 	return true
 }
 
-// launchSweep sends out a shard that removes records, once there are enough of them.
-func (d *dispatcher) launchSweep(z *zone) bool {
-	sweeping := slices.ContainsFunc(d.flights, func(f *flight) bool { return f.zone == z && f.mode == modeSweep })
-	idle := z.flights == 0 && z.queued() == 0 && d.progress.Wave == len(d.spans)
-	if sweeping || len(z.sweep) == 0 || len(z.sweep) < shardHosts && !idle {
+// launchCleanup sends out a shard that removes records, once there are enough of them.
+func (d *dispatcher) launchCleanup(z *zone) bool {
+	cleaning := slices.ContainsFunc(d.active, func(f *activeShard) bool { return f.zone == z && f.mode == modeCleanup })
+	idle := z.active == 0 && z.queued() == 0 && d.progress.Wave == len(d.spans)
+	if cleaning || len(z.cleanup) == 0 || len(z.cleanup) < shardHosts && !idle {
 		return false
 	}
-	if d.spent >= taskBytes {
-		d.nap()
+	if d.sentBytes >= taskBytes {
+		d.wakeSoon()
 		return false
 	}
-	n := min(len(z.sweep), shardHosts)
-	d.send(z, modeSweep, slices.Clone(z.sweep[:n]), min(d.Plan.Spec.Concurrency, n))
-	z.sweep = z.sweep[n:]
+	n := min(len(z.cleanup), shardHosts)
+	d.send(z, modeCleanup, slices.Clone(z.cleanup[:n]), min(d.Plan.Spec.Concurrency, n))
+	z.cleanup = z.cleanup[n:]
 	return true
 }
 
-func (d *dispatcher) nap() {
-	if !d.napping {
-		d.napping = true
-		d.after(time.Second, func() { d.napping = false })
+// wakeSoon wakes run in a second.
+func (d *dispatcher) wakeSoon() {
+	if !d.wakePending {
+		d.wakePending = true
+		d.after(time.Second, func() { d.wakePending = false })
 	}
 }
 
@@ -140,24 +145,24 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 	}
 	if m == modeRun && spec.MaxFailures >= 0 {
 		s.Tolerate = spec.MaxFailures - d.progress.Failed
-	} else if m == modeSweep {
+	} else if m == modeCleanup {
 		s.Command = command{User: spec.Command.User}
 	}
 	stages := make([]byte, len(hosts))
 	for k, i := range hosts {
 		s.Hosts, stages[k] = append(s.Hosts, d.names[i]), byte(d.entries[i].stage)
-		d.spent += len(d.names[i]) + 4
+		d.sentBytes += len(d.names[i]) + 4
 	}
 	s.Stages = string(stages)
-	d.spent += 2*len(s.Command.text()) + 1024
+	d.sentBytes += 2*len(s.Command.text()) + 1024
 
-	if z.Asked.IsZero() {
-		z.Asked = now
+	if z.WaitingSince.IsZero() {
+		z.WaitingSince = now
 	}
 	// The zone's limit runs from the first shard that went unanswered.
-	wait := max(z.Asked.Add(spec.Launch).Sub(now), min(spec.Launch, 5*time.Second))
-	work := max(d.Deadline.Sub(now), 0) + windDown
-	ctx, recall := workflow.WithCancel(workflow.WithActivityOptions(d.ctx, workflow.ActivityOptions{
+	wait := max(z.WaitingSince.Add(spec.Launch).Sub(now), min(spec.Launch, 5*time.Second))
+	work := max(d.Deadline.Sub(now), 0) + stopAllowance
+	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(d.ctx, workflow.ActivityOptions{
 		TaskQueue:              TaskQueue(z.name),
 		ScheduleToStartTimeout: wait,
 		StartToCloseTimeout:    work,
@@ -169,12 +174,12 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 		// Else the workflow's own worker would take every shard of its zone.
 		DisableEagerExecution: true,
 	}))
-	f := &flight{number: s.Number, zone: z, mode: m, hosts: hosts, held: len(hosts), slots: slots, sent: now, due: now.Add(wait), recall: recall}
-	d.flights = append(d.flights, f)
+	f := &activeShard{number: s.Number, zone: z, mode: m, hosts: hosts, held: len(hosts), slots: slots, sent: now, due: now.Add(wait), cancel: cancel}
+	d.active = append(d.active, f)
 	future := workflow.ExecuteActivity(ctx, activityFor(s.Command.format()), s)
 	workflow.Go(d.ctx, func(ctx workflow.Context) {
 		var r report
 		err := future.Get(ctx, &r)
-		d.land(f, r, err)
+		d.shardEnded(f, r, err)
 	})
 }

@@ -21,7 +21,7 @@ const (
 	maxNameBytes = 255
 	maxPlanBytes = 1 << 20 // half of what Temporal takes in one payload
 
-	// eventsPerHistory is when a run continues as new. Recalling maxShards shards
+	// eventsPerHistory is when a run continues as new. Canceling maxShards shards
 	// takes up to 4,000 events more.
 	eventsPerHistory = 4000
 	bytesPerHistory  = 16 << 20

@@ -27,11 +27,11 @@ type Result struct {
 	Stderr     []byte `json:"stderr,omitempty"`
 	Truncated  bool   `json:"truncated,omitempty"`
 	OutputOpen bool   `json:"output_open,omitempty"`
-	// Duration is how long the last worker attended to the host.
+	// Duration is how long the last worker spent on the host.
 	Duration time.Duration `json:"duration_ns,omitempty"`
 
 	// Brief says that this is only what the history holds, with no output and no
-	// words of the host's: no worker saw the host to its end, or the sink lacks it.
+	// message from the host: no worker saw the host to its end, or the sink lacks it.
 	Brief bool `json:"brief,omitempty"`
 }
 
@@ -56,38 +56,38 @@ type Progress struct {
 	Done bool `json:"done"`
 }
 
-// A verdict is the part of a result that enters the history. The zero value is success.
-type verdict struct {
+// An outcome is the part of a result that enters the history. The zero value is success.
+type outcome struct {
 	Kind     transport.Kind   `json:"kind,omitempty"`
 	Phase    transport.Phase  `json:"phase,omitempty"`
 	Effect   transport.Effect `json:"effect,omitempty"`
 	ExitCode int              `json:"exit_code,omitempty"`
 
-	// These are only ever the workflow's own words: a host's could hold a secret.
+	// Only the workflow sets these. Text from a host could hold a secret.
 	Reason string        `json:"reason,omitempty"`
 	Limit  time.Duration `json:"limit,omitempty"`
 	Option string        `json:"option,omitempty"`
 }
 
-func verdictOf(res Result) verdict {
+func outcomeOf(res Result) outcome {
 	if res.Err == nil {
-		return verdict{}
+		return outcome{}
 	}
-	return verdict{Kind: res.Err.Kind, Phase: res.Err.Phase, Effect: res.Err.Effect, ExitCode: res.ExitCode}
+	return outcome{Kind: res.Err.Kind, Phase: res.Err.Phase, Effect: res.Err.Effect, ExitCode: res.ExitCode}
 }
 
-// unstarted returns the verdict on a host whose turn never came.
-func unstarted(kind transport.Kind, reason string, limit time.Duration, option string) verdict {
-	return verdict{Kind: kind, Phase: transport.PhaseQueue, Effect: transport.NotStarted, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
+// unstarted returns the outcome of a host that never began.
+func unstarted(kind transport.Kind, reason string, limit time.Duration, option string) outcome {
+	return outcome{Kind: kind, Phase: transport.PhaseQueue, Effect: transport.NotStarted, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
 }
 
-// abandoned returns the verdict on a host whose job no worker saw to its end.
-func abandoned(reason string, limit time.Duration, option string) verdict {
-	return verdict{Kind: transport.ErrLost, Phase: transport.PhaseCommand, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
+// abandoned returns the outcome of a host whose job no worker saw to its end.
+func abandoned(reason string, limit time.Duration, option string) outcome {
+	return outcome{Kind: transport.ErrLost, Phase: transport.PhaseCommand, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
 }
 
 // error returns v as the named host's error, or nil for success.
-func (v verdict) error(host string) *transport.Error {
+func (v outcome) error(host string) *transport.Error {
 	if v.Kind == "" {
 		return nil
 	}

@@ -145,7 +145,7 @@ type slowSink struct {
 func (s slowSink) Put(ctx context.Context, res Result) error {
 	if res.Err != nil {
 		s.storing()
-		time.Sleep(3 * beatEvery)
+		time.Sleep(3 * heartbeatInterval)
 	}
 	return s.Sink.Put(ctx, res)
 }

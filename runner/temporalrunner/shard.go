@@ -28,10 +28,10 @@ func activityFor(format int) string {
 type mode string
 
 const (
-	modeRun    mode = ""       // start their jobs, or attach to them
-	modeFinish mode = "finish" // attach, but start nothing
-	modeStop   mode = "stop"   // stop the jobs, and start nothing
-	modeSweep  mode = "sweep"  // remove the records of jobs whose verdicts are in the history
+	modeRun     mode = ""       // start their jobs, or attach to them
+	modeFinish  mode = "finish" // attach, but start nothing
+	modeStop    mode = "stop"   // stop the jobs, and start nothing
+	modeCleanup mode = "sweep"  // remove the records of jobs whose outcomes are in the history
 )
 
 // A shard is the activity's input: some hosts of one zone.
@@ -40,7 +40,7 @@ type shard struct {
 	Number    int           `json:"number"`
 	Zone      string        `json:"zone,omitempty"`
 	Mode      mode          `json:"mode,omitempty"`
-	Halt      verdict       `json:"halt,omitzero"`
+	Halt      outcome       `json:"halt,omitzero"`
 	Command   command       `json:"command"`
 	Hosts     []string      `json:"hosts"`
 	Stages    string        `json:"stages"` // a stage for each host
@@ -51,7 +51,7 @@ type shard struct {
 	ReportEvery time.Duration `json:"report_every,omitempty"`
 }
 
-// A mark is what a worker has to say of one host of its shard.
+// A mark is a worker's status for one host of its shard.
 type mark byte
 
 const (
@@ -63,14 +63,14 @@ const (
 	returned        mark = '<' // it is as it was
 	returnedInDoubt mark = '?' // the job may have started
 	returnedBegun   mark = 'b' // the job has started
-	finished        mark = 'F' // it has its verdict, and the record may go
-	finishedKeep    mark = 'K' // it has its verdict, and no record that may go
-	finishedUnsaved mark = 'U' // it has its verdict, but the sink refused the result
+	finished        mark = 'F' // it has its outcome, and the record may go
+	finishedKeep    mark = 'K' // it has its outcome, and no record that may go
+	finishedUnsaved mark = 'U' // it has its outcome, but the sink refused the result
 )
 
 func (m mark) final() bool { return m != waiting && m != watching }
 
-// A report is all that a worker has to say of its shard so far. It is the activity's
+// A report is the status of all of a shard's hosts. It is the activity's
 // result, its heartbeat, and the signal that frees slots while it runs. Each repeats
 // the last, so any may be lost.
 type report struct {
@@ -79,8 +79,8 @@ type report struct {
 	Failures []failure `json:"failures,omitempty"`
 }
 
-// A failure is the hosts of a shard that have one verdict, other than success.
+// A failure is the hosts of a shard that have one outcome, other than success.
 type failure struct {
-	Verdict verdict `json:"verdict"`
+	Outcome outcome `json:"verdict"`
 	Hosts   []int   `json:"hosts"`
 }

@@ -97,7 +97,7 @@ func (d *dirSink) Put(_ context.Context, res Result) error {
 	return d.commit(dir)
 }
 
-// commit makes the names in dir last. Those who wait meanwhile share the next sync.
+// commit syncs dir, so that its new names survive a crash. Concurrent callers share a sync.
 func (d *dirSink) commit(dir string) error {
 	own := d.files.Add(1)
 	d.mu.Lock()

@@ -58,13 +58,13 @@ func Start(ctx context.Context, c client.Client, req Request) (*Handle, error) {
 		err = errors.New("the Temporal client is nil")
 	}
 	if err != nil {
-		return nil, refusal("start", err)
+		return nil, configError("start", err)
 	}
 	return start(ctx, c, cmp.Or(req.ID, "inhaul-"+rand.Text()), req.HomeZone, p)
 }
 
 func start(ctx context.Context, c client.Client, id, home string, p plan) (*Handle, error) {
-	limit := p.Spec.Timeout + maxLosses*(p.Spec.Launch+p.Spec.LostAfter) + windDown
+	limit := p.Spec.Timeout + maxLosses*(p.Spec.Launch+p.Spec.LostAfter) + stopAllowance
 	_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                       id,
 		TaskQueue:                TaskQueue(home),
@@ -83,7 +83,7 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 	}
 
 	h := Attach(c, id)
-	if h.takenUp(ctx, p.Spec.Launch) {
+	if h.awaitFirstTask(ctx, p.Spec.Launch) {
 		return h, nil
 	}
 	e := transport.Interrupted(ctx, transport.PhaseQueue, transport.Unknown)
@@ -103,9 +103,9 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 	return nil, e
 }
 
-// takenUp waits until a worker has run the workflow's first task. It looks once more
+// awaitFirstTask waits until a worker has run the workflow's first task. It looks once more
 // when limit has passed, so that it never misses a worker that came in time.
-func (h *Handle) takenUp(ctx context.Context, limit time.Duration) bool {
+func (h *Handle) awaitFirstTask(ctx context.Context, limit time.Duration) bool {
 	deadline := time.Now().Add(limit)
 	ctx, cancel := context.WithDeadline(ctx, deadline.Add(lastCallLimit))
 	defer cancel()

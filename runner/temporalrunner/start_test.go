@@ -95,7 +95,7 @@ func TestZonesComeFromAVariableOrFromGroups(t *testing.T) {
 		"db1=inhaul web1=inhaul web2=inhaul":       {},
 	} {
 		req.Inventory, req.Pattern, req.Work.Command = zonedInventory(t), "all", runner.Shell("true")
-		l := must(openLedger(state{Plan: must(req.plan())(t)}))(t)
+		l := must(unpack(state{Plan: must(req.plan())(t)}))(t)
 		var got []string
 		for i, name := range l.names {
 			got = append(got, name+"="+TaskQueue(l.Plan.Zones[l.zoneOf[i]]))
@@ -169,9 +169,9 @@ func TestWorkerThatComesJustInTimeIsSeen(t *testing.T) {
 	for after, want := range map[time.Duration]bool{limit - time.Millisecond: true, limit + time.Millisecond: false} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			got := Attach(lateClient{completes: began.Add(after)}, "run").takenUp(t.Context(), limit)
+			got := Attach(lateClient{completes: began.Add(after)}, "run").awaitFirstTask(t.Context(), limit)
 			if took := time.Since(began); got != want || took != limit {
-				t.Errorf("with a worker after %v, takenUp gave %v after %v", after, got, took)
+				t.Errorf("with a worker after %v, awaitFirstTask gave %v after %v", after, got, took)
 			}
 		})
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxCommandBytes = 32 << 10 // for it is repeated in every shard
+	maxCommandBytes = 32 << 10 // because it is repeated in every shard
 	maxLimit        = 366 * 24 * time.Hour
 
 	launchOption = "Work.LaunchTimeout"
@@ -108,7 +108,8 @@ func (w Work) spec() (spec, error) {
 		return s, fmt.Errorf("Work.Concurrency is negative (%d)", w.Concurrency)
 	}
 	if w.MaxFailures != nil {
-		if s.MaxFailures = *w.MaxFailures; s.MaxFailures < 0 {
+		s.MaxFailures = *w.MaxFailures
+		if s.MaxFailures < 0 {
 			return s, fmt.Errorf("Work.MaxFailures is negative (%d); nil means no threshold", s.MaxFailures)
 		}
 	}
@@ -150,7 +151,7 @@ func (w Work) command() (command, error) {
 	return c, transport.JobRequest{Verb: transport.JobStart, ID: "id", BecomeUser: cmd.BecomeUser, Command: cmd}.Validate()
 }
 
-// refusal returns err as the error of input that is wrong.
-func refusal(op string, err error) error {
+// configError returns err as an error of kind [transport.ErrConfig].
+func configError(op string, err error) error {
 	return &transport.Error{Op: op, Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 }

@@ -40,36 +40,36 @@ type Config struct {
 func Register(w worker.Registry, cfg Config) error {
 	switch {
 	case w == nil:
-		return refusal("register", errors.New("the worker is nil"))
+		return configError("register", errors.New("the worker is nil"))
 	case cfg.Runner == nil:
-		return refusal("register", errors.New("Config.Runner is nil"))
+		return configError("register", errors.New("Config.Runner is nil"))
 	case (cfg.Inventory == nil) == (cfg.Resolve == nil):
-		return refusal("register", errors.New("set one of Config.Inventory and Config.Resolve"))
+		return configError("register", errors.New("set one of Config.Inventory and Config.Resolve"))
 	}
 	if cfg.Sink == nil {
 		dir, err := defaultDir()
 		if err != nil {
-			return refusal("register", err)
+			return configError("register", err)
 		}
 		cfg.Sink = DirSink(dir)
 	}
 	cfg.JobOptions = slices.Clone(cfg.JobOptions)
-	a := &activities{Config: cfg, dog: watchdog.New()}
+	a := &activities{Config: cfg, watchdog: watchdog.New()}
 	w.RegisterWorkflowWithOptions(fleetWorkflow, workflow.RegisterOptions{Name: workflowName})
 	for format := 1; format <= latestFormat; format++ {
-		w.RegisterActivityWithOptions(a.attend, activity.RegisterOptions{Name: activityFor(format)})
+		w.RegisterActivityWithOptions(a.runShard, activity.RegisterOptions{Name: activityFor(format)})
 	}
 	return nil
 }
 
 type activities struct {
 	Config
-	dog watchdog.Watchdog
+	watchdog watchdog.Watchdog
 }
 
 func (a *activities) resolve(ctx context.Context, name string) (inventory.Host, error) {
 	if a.Resolve != nil {
-		return bounded(ctx, a.dog, "Config.Resolve", func(ctx context.Context) (inventory.Host, error) { return a.Resolve(ctx, name) })
+		return bounded(ctx, a.watchdog, "Config.Resolve", func(ctx context.Context) (inventory.Host, error) { return a.Resolve(ctx, name) })
 	}
 	// An unlisted localhost would be the worker's own machine, where the credentials are.
 	host, ok := a.Inventory.Host(name)
@@ -79,10 +79,10 @@ func (a *activities) resolve(ctx context.Context, name string) (inventory.Host, 
 	return host, nil
 }
 
-// bounded calls the user's own code, and comes back whatever that does.
-func bounded[T any](ctx context.Context, dog watchdog.Watchdog, name string, fn func(context.Context) (T, error)) (T, error) {
+// bounded calls the user's own code, and returns within callLimit even if that hangs or panics.
+func bounded[T any](ctx context.Context, w watchdog.Watchdog, name string, fn func(context.Context) (T, error)) (T, error) {
 	values := make(chan T, 1)
-	err := dog.Do(ctx, name, watchdog.Limits{Total: callWithin, Grace: beatEvery}, func(ctx context.Context, _ watchdog.Progress) error {
+	err := w.Do(ctx, name, watchdog.Limits{Total: callLimit, Grace: heartbeatInterval}, func(ctx context.Context, _ watchdog.Progress) error {
 		value, err := fn(ctx)
 		values <- value
 		return err

@@ -44,7 +44,7 @@ func fleetWorkflow(ctx workflow.Context, s state) (state, error) {
 func Execute(ctx workflow.Context, zone string, hosts []string, work Work) ([]Result, error) {
 	p, err := newPlan(work, hosts, slices.Repeat([]string{zone}, len(hosts)))
 	if err != nil {
-		return nil, refusal("execute", err)
+		return nil, configError("execute", err)
 	}
 	d, err := newDispatcher(ctx, state{Plan: p})
 	if err != nil {

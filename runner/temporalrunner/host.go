@@ -17,51 +17,53 @@ import (
 )
 
 const (
-	reconnectWithin = 10 * time.Minute
-	// stopWithin is how long a canceled run goes on trying a host that is out of reach.
-	stopWithin = 30 * time.Second
+	reconnectLimit = 10 * time.Minute
+	// stopLimit is how long a canceled run goes on trying a host that is out of reach.
+	stopLimit = 30 * time.Second
 )
 
-// visit does what the shard's mode says to host k. It returns a result that is yet to
+// runHost does what the shard's mode says to host k. It returns a result that is yet to
 // be stored, or else marks the host.
-func (s *shift) visit(ctx context.Context, k int) *Result {
-	if s.Mode == modeSweep {
-		s.sweep(ctx, k)
+func (s *shardRun) runHost(ctx context.Context, k int) *Result {
+	if s.Mode == modeCleanup {
+		s.cleanup(ctx, k)
 		return nil
 	}
-	g := &gate{Runner: s.Runner, mode: s.Mode, stage: stage(s.Stages[k]), confirm: func() { s.mark(k, watching, verdict{}) }}
+	g := &startGuard{Runner: s.Runner, mode: s.Mode, stage: stage(s.Stages[k]), confirm: func() { s.mark(k, watching, outcome{}) }}
 	if g.stage != fresh {
-		// An earlier worker may have stored the result, and had no time to say so.
-		res, err := bounded(ctx, s.dog, "Sink.Get", func(ctx context.Context) (Result, error) { return s.Sink.Get(ctx, s.Key, s.Hosts[k]) })
+		// An earlier worker may have stored the result, and had no time to report it.
+		res, err := bounded(ctx, s.watchdog, "Sink.Get", func(ctx context.Context) (Result, error) { return s.Sink.Get(ctx, s.Key, s.Hosts[k]) })
 		if err == nil {
 			s.count(res)
-			s.mark(k, finishedAs(res), verdictOf(res))
+			s.mark(k, finishedAs(res), outcomeOf(res))
 			return nil
 		}
 	}
 	res, err := s.runJob(ctx, k, g)
+	lost := s.stopIfLost()
 	switch {
 	case g.fenced:
 		s.mark(k, finishedKeep, s.Halt)
-	case ctx.Err() == nil && s.current():
+	case ctx.Err() == nil && !lost:
 		return new(s.result(k, res, err))
 	case g.stage == begun:
-		s.mark(k, returnedBegun, verdict{})
+		s.mark(k, returnedBegun, outcome{})
 	case g.stage == inDoubt:
-		s.mark(k, returnedInDoubt, verdict{})
+		s.mark(k, returnedInDoubt, outcome{})
 	default:
-		s.mark(k, returned, verdict{})
+		s.mark(k, returned, outcome{})
 	}
 	return nil
 }
 
-func (s *shift) runJob(ctx context.Context, k int, g *gate) (runner.Result, error) {
+func (s *shardRun) runJob(ctx context.Context, k int, g *startGuard) (runner.Result, error) {
 	c := s.Command
 	cmd := runner.Command{Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits, Drain: c.Drain}
 	host, err := s.resolve(ctx, s.Hosts[k])
 	if err == nil {
 		// A job that only has to be watched or stopped can do without its environment.
-		if cmd.Env, err = environment(host, c.EnvVars); g.stage == begun || s.Mode != modeRun {
+		cmd.Env, err = environment(host, c.EnvVars)
+		if g.stage == begun || s.Mode != modeRun {
 			err = nil
 		}
 	}
@@ -71,7 +73,7 @@ func (s *shift) runJob(ctx context.Context, k int, g *gate) (runner.Result, erro
 			e.Kind = transport.ErrConfig
 		}
 		e.Host, e.Op, e.Effect = s.Hosts[k], "resolve", transport.NotStarted
-		return runner.Result{ExitCode: -1}, g.qualify(e)
+		return runner.Result{ExitCode: -1}, g.withTrueEffect(e)
 	}
 	res, err := s.job(g, host, k).Run(ctx, cmd)
 	if s.Mode == modeStop && res.Status.State == transport.JobStopped && err != nil {
@@ -82,13 +84,13 @@ func (s *shift) runJob(ctx context.Context, k int, g *gate) (runner.Result, erro
 	return res.Result, err
 }
 
-func (s *shift) job(r runner.Runner, host inventory.Host, k int) *runner.JobHandle {
-	opts := append([]runner.JobOption{runner.WithJobReconnect(reconnectWithin)}, s.JobOptions...)
+func (s *shardRun) job(r runner.Runner, host inventory.Host, k int) *runner.JobHandle {
+	opts := append([]runner.JobOption{runner.WithJobReconnect(reconnectLimit)}, s.JobOptions...)
 	if s.Command.User != "" {
 		opts = append(opts, runner.WithJobUser(s.Command.User))
 	}
 	if s.Mode == modeStop {
-		opts = append(opts, runner.WithJobReconnect(stopWithin))
+		opts = append(opts, runner.WithJobReconnect(stopLimit))
 	}
 	return runner.Job(r, host, jobID(s.Key, s.Hosts[k]), opts...)
 }
@@ -113,7 +115,7 @@ func environment(host inventory.Host, vars map[string]string) (transport.Env, er
 	return env, nil
 }
 
-func (s *shift) result(k int, res runner.Result, err error) Result {
+func (s *shardRun) result(k int, res runner.Result, err error) Result {
 	return Result{
 		Run: s.Key, Host: s.Hosts[k], Zone: s.Zone, Job: jobID(s.Key, s.Hosts[k]), Err: transport.ErrorOf(err),
 		ExitCode: res.ExitCode, Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated, OutputOpen: res.OutputOpen,
@@ -122,7 +124,7 @@ func (s *shift) result(k int, res runner.Result, err error) Result {
 }
 
 // finish has host k's result stored while its slot goes to the next host.
-func (s *shift) finish(ctx context.Context, k int, res Result) {
+func (s *shardRun) finish(ctx context.Context, k int, res Result) {
 	s.storing.Go(func() error {
 		s.store(ctx, k, res)
 		return nil
@@ -131,9 +133,9 @@ func (s *shift) finish(ctx context.Context, k int, res Result) {
 
 // store puts host k's result in the sink, and marks it. An interruption does not cut
 // that short: the sink would be left with a result for a host that is then run afresh.
-func (s *shift) store(ctx context.Context, k int, res Result) {
-	m, v := finishedAs(res), verdictOf(res)
-	_, err := bounded(context.WithoutCancel(ctx), s.dog, "Sink.Put", func(ctx context.Context) (struct{}, error) {
+func (s *shardRun) store(ctx context.Context, k int, res Result) {
+	m, v := finishedAs(res), outcomeOf(res)
+	_, err := bounded(context.WithoutCancel(ctx), s.watchdog, "Sink.Put", func(ctx context.Context) (struct{}, error) {
 		err := s.Sink.Put(ctx, res)
 		for wait := 100 * time.Millisecond; err != nil && wait < 2*time.Second && ctx.Err() == nil; wait *= 4 {
 			time.Sleep(wait)
@@ -157,18 +159,18 @@ func finishedAs(res Result) mark {
 	return finishedKeep
 }
 
-// sweep removes host k's record if it can. One that stays does no harm.
-func (s *shift) sweep(ctx context.Context, k int) {
+// cleanup removes host k's record if it can. One that stays does no harm.
+func (s *shardRun) cleanup(ctx context.Context, k int) {
 	host, err := s.resolve(ctx, s.Hosts[k])
 	if err == nil {
 		err = s.job(s.Runner, host, k).Remove(ctx)
 	}
 	if err != nil && ctx.Err() != nil {
-		s.mark(k, returned, verdict{})
+		s.mark(k, returned, outcome{})
 		return
 	}
 	if err != nil {
 		activity.GetLogger(ctx).Warn("A job's record stays on its host.", "Host", s.Hosts[k], "Error", err)
 	}
-	s.mark(k, finished, verdict{})
+	s.mark(k, finished, outcome{})
 }

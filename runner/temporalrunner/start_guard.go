@@ -9,9 +9,9 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// A gate stands between one [runner.JobHandle.Run] and the Runner. It lets the job be
+// A startGuard wraps the Runner for one call of [runner.JobHandle.Run]. It lets the job be
 // started only if it may be, keeps its record, and notes how far it got.
-type gate struct {
+type startGuard struct {
 	runner.Runner
 	mode    mode
 	stage   stage
@@ -20,10 +20,10 @@ type gate struct {
 }
 
 // Job implements [runner.Runner].
-func (g *gate) Job(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
+func (g *startGuard) Job(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
 	switch req.Verb {
 	case transport.JobRemove:
-		// Until the verdict is in the history, the record is what keeps the job from running again.
+		// Until the outcome is in the history, the record is what keeps the job from running again.
 		return transport.JobReply{}, nil
 	case transport.JobStart:
 		reply, err := g.start(ctx, host, req)
@@ -33,29 +33,30 @@ func (g *gate) Job(ctx context.Context, host inventory.Host, req transport.JobRe
 		} else if g.stage == fresh && transport.ErrorOf(err).Effect != transport.NotStarted {
 			g.stage = inDoubt
 		}
-		return reply, g.qualify(err)
+		return reply, g.withTrueEffect(err)
 	default:
 		return g.Runner.Job(ctx, host, req)
 	}
 }
 
-func (g *gate) start(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
+func (g *startGuard) start(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
 	if g.stage != begun {
 		if g.mode == modeRun {
 			return g.Runner.Job(ctx, host, req)
 		}
-		// To look would not do: a worker that was taken for dead could start the job just
-		// after. Taking its id for a command that does nothing settles it either way.
+		// Reading the job's status is not enough: a worker that was taken for dead could start
+		// the job just after. Starting an empty command under its id prevents that, or finds the job.
 		req.Command = runner.Command{Shell: "true", Env: transport.Env{"INHAUL_FENCE": req.ID}}
 		_, err := g.Runner.Job(ctx, host, req)
-		if g.fenced = err == nil; g.fenced {
+		g.fenced = err == nil
+		if g.fenced {
 			return transport.JobReply{}, transport.ErrSkipped
 		} else if !errors.Is(err, transport.ErrConflict) {
 			return transport.JobReply{}, err
 		}
 		g.stage = begun
 	}
-	// It is never asked for again, even if somebody has removed its record.
+	// The job is never started again, even if somebody has removed its record.
 	ask := transport.JobRequest{Verb: transport.JobRead, ID: req.ID, Dir: req.Dir, BecomeUser: req.BecomeUser, Limits: req.Limits}
 	if g.mode == modeStop {
 		ask.Verb = transport.JobStop
@@ -63,8 +64,8 @@ func (g *gate) start(ctx context.Context, host inventory.Host, req transport.Job
 	return g.Runner.Job(ctx, host, ask)
 }
 
-// qualify keeps err from saying "not started" of a job that another worker may have started.
-func (g *gate) qualify(err error) error {
+// withTrueEffect keeps err from saying "not started" of a job that another worker may have started.
+func (g *startGuard) withTrueEffect(err error) error {
 	if err == nil || g.stage == fresh {
 		return err
 	}
