@@ -35,14 +35,14 @@ type activeShard struct {
 	cancel    workflow.CancelFunc // makes the worker return its hosts; it stops no job
 }
 
-func (f *activeShard) release(k int) {
-	f.hosts[k] = released
-	f.held--
+func (sh *activeShard) release(k int) {
+	sh.hosts[k] = released
+	sh.held--
 }
 
-// apply records what r says of f's hosts, and releases those that the worker is done with.
-func (d *dispatcher) apply(f *activeShard, r report) {
-	if len(r.Marks) != len(f.hosts) {
+// apply records what r says of sh's hosts, and releases those that the worker is done with.
+func (d *dispatcher) apply(sh *activeShard, r report) {
+	if len(r.Marks) != len(sh.hosts) {
 		return
 	}
 	outcomes := map[int]outcome{}
@@ -51,20 +51,20 @@ func (d *dispatcher) apply(f *activeShard, r report) {
 			outcomes[k] = failure.Outcome
 		}
 	}
-	for k, i := range f.hosts {
+	for k, i := range sh.hosts {
 		m := mark(r.Marks[k])
 		if i == released || m == waiting {
 			continue
 		}
 		e := &d.entries[i]
 		if m.final() {
-			f.release(k)
+			sh.release(k)
 		}
 		switch {
-		case f.mode == modeCleanup && m == finished:
+		case sh.mode == modeCleanup && m == finished:
 			e.flags &^= needsCleanup
-		case f.mode == modeCleanup:
-			d.retry(f, i)
+		case sh.mode == modeCleanup:
+			d.retry(sh, i)
 		case m == watching:
 			e.stage = begun
 		case m == returnedBegun:
@@ -74,7 +74,7 @@ func (d *dispatcher) apply(f *activeShard, r report) {
 			d.enqueue(i)
 		case m == finished && e.flags&keepRecord == 0:
 			e.flags |= needsCleanup
-			f.zone.cleanup = append(f.zone.cleanup, i)
+			sh.zone.cleanup = append(sh.zone.cleanup, i)
 			d.settle(i, outcomes[k])
 		case m == finishedUnsaved:
 			e.flags |= unstored
@@ -95,57 +95,57 @@ func (e *entry) markInDoubt() {
 	}
 }
 
-// retry puts host i back in the queue that f took it from.
-func (d *dispatcher) retry(f *activeShard, i int) {
-	if f.mode == modeCleanup {
-		f.zone.cleanup = append(f.zone.cleanup, i)
+// retry puts host i back in the queue that sh took it from.
+func (d *dispatcher) retry(sh *activeShard, i int) {
+	if sh.mode == modeCleanup {
+		sh.zone.cleanup = append(sh.zone.cleanup, i)
 	} else {
 		d.enqueue(i)
 	}
 }
 
-// shardEnded records the result of f's activity, and queues the hosts that it left.
-func (d *dispatcher) shardEnded(f *activeShard, r report, err error) {
-	d.active = slices.DeleteFunc(d.active, func(other *activeShard) bool { return other == f })
-	f.zone.active--
+// shardEnded records the result of sh's activity, and queues the hosts that it left.
+func (d *dispatcher) shardEnded(sh *activeShard, r report, err error) {
+	d.active = slices.DeleteFunc(d.active, func(other *activeShard) bool { return other == sh })
+	sh.zone.active--
 	d.changed = true
 
 	// The activity answers a cancel with a report, so only one that never began ends as canceled.
-	taken := f.reported || !temporal.IsCanceledError(err)
+	taken := sh.reported || !temporal.IsCanceledError(err)
 	timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 	switch {
 	case err == nil:
-		*f.zone.workerStatus = workerStatus{}
-		d.apply(f, r)
+		*sh.zone.workerStatus = workerStatus{}
+		d.apply(sh, r)
 	case timedOut && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START:
 		taken = false
-		d.shardNotTaken(f)
+		d.shardNotTaken(sh)
 	case timedOut && timeout.HasLastHeartbeatDetails() && timeout.LastHeartbeatDetails(&r) == nil:
-		d.apply(f, r)
+		d.apply(sh, r)
 	}
-	if taken && !f.zone.WaitingSince.After(f.sent) {
-		f.zone.WaitingSince = time.Time{}
+	if taken && !sh.zone.WaitingSince.After(sh.sent) {
+		sh.zone.WaitingSince = time.Time{}
 	}
-	for _, i := range f.hosts {
+	for _, i := range sh.hosts {
 		switch {
 		case i == released:
 		case taken:
-			d.hostLost(f, i, err)
+			d.hostLost(sh, i, err)
 		default:
-			d.retry(f, i)
+			d.retry(sh, i)
 		}
 	}
 }
 
 // shardNotTaken decides, for a shard that no worker took, whether the zone's workers are missing.
-func (d *dispatcher) shardNotTaken(f *activeShard) {
-	z := f.zone
+func (d *dispatcher) shardNotTaken(sh *activeShard) {
+	z := sh.zone
 	switch {
-	case z.WaitingSince.IsZero() || z.WaitingSince.After(f.sent):
-		// A worker has reported since f was sent.
+	case z.WaitingSince.IsZero() || z.WaitingSince.After(sh.sent):
+		// A worker has reported since sh was sent.
 	case slices.ContainsFunc(d.active, func(other *activeShard) bool { return other.zone == z && other.reported }):
 		z.WaitingSince = time.Time{} // its workers are busy
-	case !z.OutageExcused && workflow.Now(d.ctx).Sub(f.due) > outageDelay:
+	case !z.OutageExcused && workflow.Now(d.ctx).Sub(sh.due) > outageDelay:
 		z.WaitingSince, z.OutageExcused = time.Time{}, true
 	default:
 		z.Missing = true
@@ -153,14 +153,14 @@ func (d *dispatcher) shardNotTaken(f *activeShard) {
 }
 
 // hostLost retries a host whose worker never reported its end, up to maxLosses times.
-func (d *dispatcher) hostLost(f *activeShard, i int, err error) {
+func (d *dispatcher) hostLost(sh *activeShard, i int, err error) {
 	e := &d.entries[i]
 	e.markInDoubt()
 	e.losses++
 	switch {
 	case e.losses < maxLosses:
-		d.retry(f, i)
-	case f.mode == modeCleanup:
+		d.retry(sh, i)
+	case sh.mode == modeCleanup:
 		e.flags &^= needsCleanup
 	default:
 		why := "the worker's report left it out"

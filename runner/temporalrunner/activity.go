@@ -45,7 +45,10 @@ type shardRun struct {
 // runShard is the activity. However it is interrupted, it leaves the jobs running and
 // reports where each host stands: what to do about that is the workflow's to decide.
 func (a *activities) runShard(ctx context.Context, sh shard) (report, error) {
-	if len(sh.Stages) != len(sh.Hosts) || sh.Slots < 1 || sh.LostAfter < time.Second ||
+	if sh.Identities == nil {
+		sh.Identities = make([]string, len(sh.Hosts))
+	}
+	if len(sh.Stages) != len(sh.Hosts) || len(sh.Identities) != len(sh.Hosts) || sh.Slots < 1 || sh.LostAfter < time.Second ||
 		!slices.Contains([]mode{modeRun, modeFinish, modeStop, modeCleanup}, sh.Mode) {
 		return report{}, fmt.Errorf("%s was given a shard that this worker does not understand", activityName)
 	}
@@ -147,19 +150,19 @@ func (s *shardRun) hostAborted(ctx context.Context, k int, err error) {
 }
 
 // mark records where host k stands, unless its mark is final.
-func (s *shardRun) mark(k int, m mark, v outcome) {
+func (s *shardRun) mark(k int, m mark, o outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.marks[k].final() {
 		return
 	}
 	s.marks[k] = m
-	if v == (outcome{}) {
+	if o == (outcome{}) {
 		return
 	}
-	at := slices.IndexFunc(s.failures, func(f failure) bool { return f.Outcome == v })
+	at := slices.IndexFunc(s.failures, func(f failure) bool { return f.Outcome == o })
 	if at < 0 {
-		at, s.failures = len(s.failures), append(s.failures, failure{Outcome: v})
+		at, s.failures = len(s.failures), append(s.failures, failure{Outcome: o})
 	}
 	s.failures[at].Hosts = append(s.failures[at].Hosts, k)
 }

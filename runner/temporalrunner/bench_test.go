@@ -109,10 +109,10 @@ func twice(ctx context.Context, method string, request, reply any, conn *grpc.Cl
 	return invoke(ctx, method, request, reply, conn, opts...)
 }
 
-// BenchmarkManyShards has 400 senders, each with news in every second, signal one workflow.
-// Temporal fails a workflow
-// task during which over 100 events arrive. A run packs its hosts into 200 shards, and
-// only shards that are nearly done take it up to 400, so here each of 200 reports twice.
+// BenchmarkManyShards has 400 senders signal one workflow, each with a host that ends
+// in every second. Temporal fails a workflow task during which over 100 events arrive.
+// A run packs its hosts into 200 shards, and only shards that are nearly done take it
+// up to 400, so here each of 200 sends every signal twice.
 //
 // It fails if the run does not end within five minutes, if a host does not run exactly
 // once, or if a history has 10,000 events.

@@ -91,8 +91,8 @@ func (d *dispatcher) run(caller workflow.Context, full func() bool) bool {
 		case len(d.active) == 0:
 			return false
 		default:
-			for _, f := range d.active {
-				f.cancel()
+			for _, sh := range d.active {
+				sh.cancel()
 			}
 		}
 		_ = workflow.Await(d.ctx, func() bool { return d.changed || canceled() || stalled() }) // d.ctx ends only on return
@@ -119,7 +119,7 @@ func (d *dispatcher) listen(ctx workflow.Context) {
 		if !c.ReceiveAsync(&r) {
 			return
 		}
-		if i := slices.IndexFunc(d.active, func(f *activeShard) bool { return f.number == r.Number }); i >= 0 {
+		if i := slices.IndexFunc(d.active, func(sh *activeShard) bool { return sh.number == r.Number }); i >= 0 {
 			d.active[i].reported = true
 			*d.active[i].zone.workerStatus = workerStatus{}
 			d.apply(d.active[i], r)
@@ -157,16 +157,16 @@ func (d *dispatcher) advance() {
 }
 
 // halt lets no further host begin, and cancels the shards that were sent in the earlier mode.
-func (d *dispatcher) halt(m mode, v outcome) {
-	d.Mode, d.Halt = m, v
+func (d *dispatcher) halt(m mode, o outcome) {
+	d.Mode, d.Halt = m, o
 	for _, z := range d.zones {
 		for _, i := range z.take(z.queued()) {
 			d.enqueue(i)
 		}
 	}
-	for _, f := range d.active {
-		if f.mode != modeCleanup {
-			f.cancel()
+	for _, sh := range d.active {
+		if sh.mode != modeCleanup {
+			sh.cancel()
 		}
 	}
 }

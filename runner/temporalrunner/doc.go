@@ -19,6 +19,6 @@
 // host, so whichever worker takes a host over attaches to it. Stopping a worker
 // leaves its jobs running; [Handle.Cancel] stops them.
 //
-// Temporal's history holds the command, the hosts' names, and the kind, phase, effect
-// and exit code of each result. Output and error messages go to a [Sink].
+// Temporal's history holds the command, the hosts' names and identities, and the kind,
+// phase, effect and exit code of each result. Output and error messages go to a [Sink].
 package temporalrunner

@@ -55,3 +55,20 @@ func ExampleExecute() {
 	}
 	_ = release // for the worker's RegisterWorkflow
 }
+
+// A worker that serves several tenants finds each host in its tenant's own inventory.
+func ExampleIdentityOf() {
+	tenants := map[string]*inventory.Inventory{} // by identity
+	cfg := temporalrunner.Config{Resolve: func(ctx context.Context, name string) (inventory.Host, error) {
+		identity := temporalrunner.IdentityOf(ctx)
+		if inv, ok := tenants[identity]; ok {
+			if host, ok := inv.Host(name); ok && host.Groups() != nil { // An unlisted localhost has none.
+				return host, nil
+			}
+		}
+		return inventory.Host{}, fmt.Errorf("the tenant %q has no host %s", identity, name)
+	}}
+	_, err := cfg.Resolve(context.Background(), "web1") // Outside a run there is no identity.
+	fmt.Println(err)
+	// Output: the tenant "" has no host web1
+}

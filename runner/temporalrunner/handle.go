@@ -68,12 +68,12 @@ func (h *Handle) Cancel(ctx context.Context) error {
 // begins, and running jobs go on. Once the zone has a worker again, the run collects
 // their results and ends, and another Wait returns as usual.
 func (h *Handle) Wait(ctx context.Context) (Progress, error) {
-	l, err := h.wait(ctx)
+	t, err := h.wait(ctx)
 	if err != nil {
 		return Progress{}, err
 	}
-	l.progress.Wave, l.progress.Done = l.progress.Waves, true
-	return l.report(), nil
+	t.progress.Wave, t.progress.Done = t.progress.Waves, true
+	return t.report(), nil
 }
 
 // Results waits as [Handle.Wait] does, and yields one result for each host, in their
@@ -87,13 +87,13 @@ func (h *Handle) Results(ctx context.Context, sink Sink) iter.Seq2[Result, error
 		sink = DirSink("")
 	}
 	return func(yield func(Result, error) bool) {
-		l, err := h.wait(ctx)
+		t, err := h.wait(ctx)
 		if err != nil {
 			yield(Result{}, err)
 			return
 		}
-		for i := range l.entries {
-			if !yield(complete(ctx, sink, l, i)) {
+		for i := range t.entries {
+			if !yield(complete(ctx, sink, t, i)) {
 				return
 			}
 		}
@@ -101,9 +101,9 @@ func (h *Handle) Results(ctx context.Context, sink Sink) iter.Seq2[Result, error
 }
 
 // complete returns host i's result, with what the sink has to add.
-func complete(ctx context.Context, sink Sink, l *hostTable, i int) (Result, error) {
-	brief := l.result(i)
-	if v := l.Outcomes[l.entries[i].outcome]; v.Reason != "" && v.Effect == transport.NotStarted {
+func complete(ctx context.Context, sink Sink, t *hostTable, i int) (Result, error) {
+	brief := t.result(i)
+	if o := t.Outcomes[t.entries[i].outcome]; o.Reason != "" && o.Effect == transport.NotStarted {
 		return brief, nil
 	}
 	whole, err := Result{}, ctx.Err()
@@ -141,11 +141,11 @@ func (h *Handle) wait(ctx context.Context) (*hostTable, error) {
 	if err != nil {
 		return nil, h.fail(ctx, "waiting for", err)
 	}
-	l, err := unpack(s)
-	if err == nil && l.settledHosts() != len(l.entries) {
+	t, err := unpack(s)
+	if err == nil && t.settledHosts() != len(t.entries) {
 		err = errors.New("it ended with hosts that have no result")
 	}
-	return l, h.fail(ctx, "reading", err)
+	return t, h.fail(ctx, "reading", err)
 }
 
 // fail explains err, by ctx's cause if that has ended: gRPC's errors do not match it.

@@ -59,7 +59,7 @@ func (s *shardRun) runHost(ctx context.Context, k int) *Result {
 func (s *shardRun) runJob(ctx context.Context, k int, g *startGuard) (runner.Result, error) {
 	c := s.Command
 	cmd := runner.Command{Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits, Drain: c.Drain}
-	host, err := s.resolve(ctx, s.Hosts[k])
+	host, err := s.resolve(ctx, s.Hosts[k], s.Identities[k])
 	if err == nil {
 		// A job that only has to be watched or stopped can do without its environment.
 		cmd.Env, err = environment(host, c.EnvVars)
@@ -134,7 +134,7 @@ func (s *shardRun) finish(ctx context.Context, k int, res Result) {
 // store puts host k's result in the sink, and marks it. An interruption does not cut
 // that short: the sink would be left with a result for a host that is then run afresh.
 func (s *shardRun) store(ctx context.Context, k int, res Result) {
-	m, v := finishedAs(res), outcomeOf(res)
+	m, o := finishedAs(res), outcomeOf(res)
 	_, err := bounded(context.WithoutCancel(ctx), s.watchdog, "Sink.Put", func(ctx context.Context) (struct{}, error) {
 		err := s.Sink.Put(ctx, res)
 		for wait := 100 * time.Millisecond; err != nil && wait < 2*time.Second && ctx.Err() == nil; wait *= 4 {
@@ -147,7 +147,7 @@ func (s *shardRun) store(ctx context.Context, k int, res Result) {
 		activity.GetLogger(ctx).Error("The sink refused a result, so the job's record stays on its host.", "Host", res.Host, "Job", res.Job, "Error", err)
 		m = finishedUnsaved
 	}
-	s.mark(k, m, v)
+	s.mark(k, m, o)
 }
 
 // finishedAs returns the mark for a stored result. As in [runner.JobHandle.Run], the
@@ -161,7 +161,7 @@ func finishedAs(res Result) mark {
 
 // cleanup removes host k's record if it can. One that stays does no harm.
 func (s *shardRun) cleanup(ctx context.Context, k int) {
-	host, err := s.resolve(ctx, s.Hosts[k])
+	host, err := s.resolve(ctx, s.Hosts[k], s.Identities[k])
 	if err == nil {
 		err = s.job(s.Runner, host, k).Remove(ctx)
 	}

@@ -88,9 +88,9 @@ func (d *dispatcher) reportInterval() time.Duration {
 func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
 	concurrency, width := d.shardSize()
 	free, queued := concurrency, z.queued()
-	for _, f := range d.active {
-		if f.zone == z && f.mode != modeCleanup {
-			free -= min(f.slots, f.held)
+	for _, sh := range d.active {
+		if sh.zone == z && sh.mode != modeCleanup {
+			free -= min(sh.slots, sh.held)
 		}
 	}
 	slots := min(free, queued, width)
@@ -113,7 +113,7 @@ func (d *dispatcher) launchHosts(z *zone, now time.Time) bool {
 
 // launchCleanup sends out a shard that removes records, once there are enough of them.
 func (d *dispatcher) launchCleanup(z *zone) bool {
-	cleaning := slices.ContainsFunc(d.active, func(f *activeShard) bool { return f.zone == z && f.mode == modeCleanup })
+	cleaning := slices.ContainsFunc(d.active, func(sh *activeShard) bool { return sh.zone == z && sh.mode == modeCleanup })
 	idle := z.active == 0 && z.queued() == 0 && d.progress.Wave == len(d.spans)
 	if cleaning || len(z.cleanup) == 0 || len(z.cleanup) < shardHosts && !idle {
 		return false
@@ -152,6 +152,10 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 	for k, i := range hosts {
 		s.Hosts, stages[k] = append(s.Hosts, d.names[i]), byte(d.entries[i].stage)
 		d.sentBytes += len(d.names[i]) + 4
+		if d.identities != nil {
+			s.Identities = append(s.Identities, d.identities[i])
+			d.sentBytes += len(d.identities[i]) + 3
+		}
 	}
 	s.Stages = string(stages)
 	d.sentBytes += 2*len(s.Command.text()) + 1024
@@ -174,12 +178,12 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 		// Else the workflow's own worker would take every shard of its zone.
 		DisableEagerExecution: true,
 	}))
-	f := &activeShard{number: s.Number, zone: z, mode: m, hosts: hosts, held: len(hosts), slots: slots, sent: now, due: now.Add(wait), cancel: cancel}
-	d.active = append(d.active, f)
-	future := workflow.ExecuteActivity(ctx, activityFor(s.Command.format()), s)
+	sh := &activeShard{number: s.Number, zone: z, mode: m, hosts: hosts, held: len(hosts), slots: slots, sent: now, due: now.Add(wait), cancel: cancel}
+	d.active = append(d.active, sh)
+	future := workflow.ExecuteActivity(ctx, activityFor(d.Plan.Version), s)
 	workflow.Go(d.ctx, func(ctx workflow.Context) {
 		var r report
 		err := future.Get(ctx, &r)
-		d.shardEnded(f, r, err)
+		d.shardEnded(sh, r, err)
 	})
 }

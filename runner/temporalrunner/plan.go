@@ -2,6 +2,7 @@ package temporalrunner
 
 import (
 	"bytes"
+	"cmp"
 	"compress/flate"
 	"encoding/json"
 	"errors"
@@ -11,10 +12,12 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/inhaul/inhaul/transport"
 )
 
 const (
-	latestFormat = 2 // see command.format
+	latestFormat = 2 // see plan.Version
 
 	maxHosts     = 100_000
 	maxZones     = 100
@@ -39,46 +42,60 @@ func TaskQueue(zone string) string {
 // A plan is the part of a run that never changes. Its hosts are fixed at the start,
 // whatever becomes of the inventory.
 type plan struct {
+	// Version is the oldest format that can hold the run. A worker of an earlier release
+	// would drop a field that it does not know, so it has to refuse the run instead.
 	Version int      `json:"version"`
 	Spec    spec     `json:"spec"`
 	Events  int      `json:"events"` // after which the run continues as new
 	Zones   []string `json:"zones"`
 	Names   []byte   `json:"names"`   // deflated lines
 	ZoneOf  []byte   `json:"zone_of"` // deflated: an index into Zones for each host
+	// Identities is deflated lines, or nil if no host has one. It needs format 2.
+	Identities []byte `json:"identities,omitempty"`
 }
 
-// newPlan plans work on the named hosts, each of which is in the zone at its index.
-func newPlan(work Work, names, zones []string) (plan, error) {
+// A target is all that a run's starter says of one host.
+type target struct{ name, zone, identity string }
+
+// newPlan plans work on targets.
+func newPlan(work Work, targets []target) (plan, error) {
 	s, err := work.spec()
-	p := plan{Version: s.Command.format(), Spec: s, Events: eventsPerHistory}
+	p := plan{Version: 1, Spec: s, Events: eventsPerHistory}
 	switch {
 	case err != nil:
 		return p, err
-	case len(names) == 0:
+	case len(targets) == 0:
 		return p, errors.New("there are no hosts")
-	case len(names) > maxHosts:
-		return p, fmt.Errorf("the request is too large for Temporal: %d hosts, and the most is %d; split it into several runs", len(names), maxHosts)
+	case len(targets) > maxHosts:
+		return p, fmt.Errorf("the request is too large for Temporal: %d hosts, and the most is %d; split it into several runs", len(targets), maxHosts)
 	}
-	seen, zoneOf := make(map[string]bool, len(names)), make([]byte, len(names))
-	for i, name := range names {
-		if name == "" || seen[name] {
-			return p, fmt.Errorf("the host name %q is empty or repeated", name)
-		} else if err := checkName("host name", name); err != nil {
+	var hosts hostList
+	seen := make(map[string]bool, len(targets))
+	for _, t := range targets {
+		t.identity = cmp.Or(t.identity, work.Identity)
+		if t.name == "" || seen[t.name] {
+			return p, fmt.Errorf("the host name %q is empty or repeated", t.name)
+		}
+		if err := cmp.Or(checkName("host name", t.name), checkName("zone", t.zone), checkName("identity", t.identity)); err != nil {
 			return p, err
 		}
-		seen[name] = true
-		z := slices.Index(p.Zones, zones[i])
-		if z < 0 {
-			if err := checkName("zone", zones[i]); err != nil {
-				return p, err
-			} else if z = len(p.Zones); z == maxZones {
-				return p, fmt.Errorf("the request is too large for Temporal: it has over %d zones; split it into several runs", maxZones)
-			}
-			p.Zones = append(p.Zones, zones[i])
+		seen[t.name] = true
+		if !slices.Contains(p.Zones, t.zone) {
+			p.Zones = append(p.Zones, t.zone)
 		}
-		zoneOf[i] = byte(z)
+		if len(p.Zones) > maxZones {
+			return p, fmt.Errorf("the request is too large for Temporal: it has over %d zones; split it into several runs", maxZones)
+		}
+		hosts.names, hosts.identities = append(hosts.names, t.name), append(hosts.identities, t.identity)
+		hosts.zoneOf = append(hosts.zoneOf, byte(slices.Index(p.Zones, t.zone)))
 	}
-	p.Names, p.ZoneOf = deflate([]byte(strings.Join(names, "\n"))), deflate(zoneOf)
+	p.Names, p.ZoneOf = deflateLines(hosts.names), deflate(hosts.zoneOf)
+	if slices.Max(hosts.identities) != "" {
+		p.Identities = deflateLines(hosts.identities)
+	}
+	if p.Identities != nil || s.Command.Drain != transport.DrainBriefly {
+		p.Version = 2
+	}
 	encoded, err := json.Marshal(p)
 	if err == nil && len(encoded) > maxPlanBytes {
 		err = fmt.Errorf("the request is too large for Temporal: %d KiB when compressed, and the most is %d; split it into several runs", len(encoded)>>10, maxPlanBytes>>10)
@@ -96,20 +113,38 @@ func checkName(what, name string) error {
 	return nil
 }
 
-// hosts returns the names of the hosts, and the index of each one's zone.
-func (p plan) hosts() (names []string, zoneOf []byte, err error) {
+// A hostList is a plan's hosts, unpacked.
+type hostList struct {
+	names      []string
+	zoneOf     []byte   // an index into the plan's Zones for each host
+	identities []string // one for each host, or nil if no host has one
+}
+
+func (p plan) hosts() (hostList, error) {
 	if p.Version < 1 || p.Version > latestFormat {
-		return nil, nil, fmt.Errorf("the run has format %d, and this program knows formats up to %d", p.Version, latestFormat)
+		return hostList{}, fmt.Errorf("the run has format %d, and this program knows formats up to %d", p.Version, latestFormat)
 	}
-	lines, err := inflate(p.Names, maxHosts*(maxNameBytes+1))
-	if err != nil {
-		return nil, nil, err
+	names, namesErr := inflateLines(p.Names)
+	identities, identitiesErr := inflateLines(p.Identities)
+	zoneOf, zonesErr := inflate(p.ZoneOf, maxHosts)
+	if err := cmp.Or(namesErr, identitiesErr, zonesErr); err != nil {
+		return hostList{}, err
 	}
-	names = strings.Split(string(lines), "\n")
-	if zoneOf, err = inflate(p.ZoneOf, maxHosts); err == nil && (len(zoneOf) != len(names) || int(slices.Max(zoneOf)) >= len(p.Zones)) {
-		err = errors.New("the run's hosts and zones do not match")
+	if len(names) == 0 || len(zoneOf) != len(names) || int(slices.Max(zoneOf)) >= len(p.Zones) || identities != nil && len(identities) != len(names) {
+		return hostList{}, errors.New("the run's hosts, zones and identities do not match")
 	}
-	return names, zoneOf, err
+	return hostList{names, zoneOf, identities}, nil
+}
+
+func deflateLines(lines []string) []byte { return deflate([]byte(strings.Join(lines, "\n"))) }
+
+// inflateLines undoes deflateLines. It returns nil for nil.
+func inflateLines(packed []byte) ([]string, error) {
+	if packed == nil {
+		return nil, nil
+	}
+	text, err := inflate(packed, maxHosts*(maxNameBytes+1))
+	return strings.Split(string(text), "\n"), err
 }
 
 func deflate(data []byte) []byte {

@@ -86,19 +86,19 @@ func abandoned(reason string, limit time.Duration, option string) outcome {
 	return outcome{Kind: transport.ErrLost, Phase: transport.PhaseCommand, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
 }
 
-// error returns v as the named host's error, or nil for success.
-func (v outcome) error(host string) *transport.Error {
-	if v.Kind == "" {
+// error returns o as the named host's error, or nil for success.
+func (o outcome) error(host string) *transport.Error {
+	if o.Kind == "" {
 		return nil
 	}
-	e := &transport.Error{Host: host, Kind: v.Kind, Phase: v.Phase, Effect: v.Effect, Limit: v.Limit, Option: v.Option}
+	e := &transport.Error{Host: host, Kind: o.Kind, Phase: o.Phase, Effect: o.Effect, Limit: o.Limit, Option: o.Option}
 	switch {
-	case v.Reason != "":
-		e.Err = errors.New(v.Reason)
-	case v.Kind == transport.ErrExit:
-		e.ExitCode, e.Err = v.ExitCode, fmt.Errorf("exit status %d", v.ExitCode)
+	case o.Reason != "":
+		e.Err = errors.New(o.Reason)
+	case o.Kind == transport.ErrExit:
+		e.ExitCode, e.Err = o.ExitCode, fmt.Errorf("exit status %d", o.ExitCode)
 	default:
-		e.Err = fmt.Errorf("%s error, whose details went to the worker's sink", string(v.Kind))
+		e.Err = fmt.Errorf("%s error, whose details went to the worker's sink", string(o.Kind))
 	}
 	return e
 }

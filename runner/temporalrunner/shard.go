@@ -16,7 +16,7 @@ const (
 	launchMemo     = "inhaul.LaunchTimeout"
 )
 
-// activityFor returns the name of the activity that takes commands of a format.
+// activityFor returns the name of the activity that takes the shards of runs in a format.
 func activityFor(format int) string {
 	if format == 1 {
 		return activityName
@@ -47,6 +47,8 @@ type shard struct {
 	Slots     int           `json:"slots"`
 	Tolerate  int           `json:"tolerate"` // further failures; negative for any
 	LostAfter time.Duration `json:"lost_after"`
+	// Identities has one for each host, unless no host of the run has any.
+	Identities []string `json:"identities,omitempty"`
 	// ReportEvery is the least time between two of the shard's signals.
 	ReportEvery time.Duration `json:"report_every,omitempty"`
 }

@@ -29,8 +29,8 @@ type Request struct {
 	// default is random.
 	ID string
 
-	// Inventory and Pattern, as in [inventory.Inventory.Select], are required. Only
-	// the hosts' names and zones are sent, so the inventory needs no credentials.
+	// Inventory and Pattern, as in [inventory.Inventory.Select], are required. Only the
+	// hosts' names, zones and identities are sent, so the inventory needs no credentials.
 	Inventory *inventory.Inventory
 	Pattern   string
 
@@ -103,7 +103,7 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 	return nil, e
 }
 
-// awaitFirstTask waits until a worker has run the workflow's first task. It looks once more
+// awaitFirstTask waits until a worker has run the workflow's first task. It checks once more
 // when limit has passed, so that it never misses a worker that came in time.
 func (h *Handle) awaitFirstTask(ctx context.Context, limit time.Duration) bool {
 	deadline := time.Now().Add(limit)
@@ -138,17 +138,18 @@ func (req Request) plan() (plan, error) {
 	if err = cmp.Or(err, checkName("id", req.ID), checkName("home zone", req.HomeZone)); err != nil {
 		return plan{}, err
 	}
-	names, zones := make([]string, len(hosts)), make([]string, len(hosts))
+	targets := make([]target, len(hosts))
 	for i, host := range hosts {
-		names[i] = host.Name
-		if zones[i], err = req.zone(host); err != nil {
+		zone, err := req.zone(host)
+		if err != nil {
 			return plan{}, fmt.Errorf("the zone of %s: %w", host.Name, err)
 		}
+		targets[i] = target{name: host.Name, zone: zone, identity: host.Identity}
 	}
-	if req.ZoneVar != "" && slices.Max(zones) == "" {
+	if req.ZoneVar != "" && !slices.ContainsFunc(targets, func(t target) bool { return t.zone != "" }) {
 		return plan{}, fmt.Errorf("none of the hosts has the variable %q (Request.ZoneVar)", req.ZoneVar)
 	}
-	return newPlan(req.Work, names, zones)
+	return newPlan(req.Work, targets)
 }
 
 func (req Request) hosts() ([]inventory.Host, error) {

@@ -45,6 +45,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		`key is a secret`:                   func(r *Request) { r.ZoneVar = "key" },
 		`the zone of web1`:                  func(r *Request) { r.ZoneVar = "typo" },
 		`control character`:                 func(r *Request) { r.ID = "a\nb" },
+		`the identity "a\nb" has a control`: func(r *Request) { r.Work.Identity = "a\nb" },
 		`name host variables`:               func(r *Request) { r.Work.Command.Env = transport.Env{"KEY": "hunter2"} },
 		`cannot have Stdin`:                 func(r *Request) { r.Work.Command.Stdin = strings.NewReader("") },
 		`cannot have PTY`:                   func(r *Request) { r.Work.Command.PTY = true },
@@ -77,11 +78,15 @@ func TestRequestTooLargeForTemporalIsRefused(t *testing.T) {
 	}
 	numbered := func(i int) string { return fmt.Sprint("web", i) }
 	for says, c := range map[string]struct{ names, zones []string }{
-		"100001 hosts":        {make([]string, maxHosts+1), nil},
+		"100001 hosts":        {make([]string, maxHosts+1), make([]string, maxHosts+1)},
 		"over 100 zones":      {list(101, numbered), list(101, numbered)},
 		"KiB when compressed": {list(7000, func(int) string { return strings.Join(list(8, func(int) string { return rand.Text() }), "") }), make([]string, 7000)},
 	} {
-		_, err := newPlan(Work{Command: runner.Shell("true")}, c.names, c.zones)
+		targets := make([]target, len(c.names))
+		for i := range targets {
+			targets[i] = target{name: c.names[i], zone: c.zones[i]}
+		}
+		_, err := newPlan(Work{Command: runner.Shell("true")}, targets)
 		if err == nil || !strings.Contains(err.Error(), "too large for Temporal") || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want a refusal that says %s", err, says)
 		}
@@ -95,10 +100,10 @@ func TestZonesComeFromAVariableOrFromGroups(t *testing.T) {
 		"db1=inhaul web1=inhaul web2=inhaul":       {},
 	} {
 		req.Inventory, req.Pattern, req.Work.Command = zonedInventory(t), "all", runner.Shell("true")
-		l := must(unpack(state{Plan: must(req.plan())(t)}))(t)
+		table := must(unpack(state{Plan: must(req.plan())(t)}))(t)
 		var got []string
-		for i, name := range l.names {
-			got = append(got, name+"="+TaskQueue(l.Plan.Zones[l.zoneOf[i]]))
+		for i, name := range table.names {
+			got = append(got, name+"="+TaskQueue(table.Plan.Zones[table.zoneOf[i]]))
 		}
 		if slices.Sort(got); strings.Join(got, " ") != want {
 			t.Errorf("got %v, want %s", got, want)

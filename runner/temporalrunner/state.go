@@ -19,7 +19,7 @@ type state struct {
 	Deadline time.Time      `json:"deadline,omitzero"`
 	Entries  []byte         `json:"entries,omitempty"` // deflated
 	Outcomes []outcome      `json:"verdicts,omitempty"`
-	Workers  []workerStatus `json:"contact,omitempty"` // with each zone
+	Workers  []workerStatus `json:"contact,omitempty"` // one for each zone
 	Mode     mode           `json:"mode,omitempty"`
 	Halt     outcome        `json:"halt,omitzero"` // of hosts that the mode keeps from beginning
 }
@@ -55,8 +55,7 @@ const (
 // A hostTable is a state, unpacked.
 type hostTable struct {
 	state
-	names    []string
-	zoneOf   []byte
+	hostList
 	entries  []entry
 	spans    []waves.Span
 	index    map[outcome]uint32
@@ -64,24 +63,24 @@ type hostTable struct {
 }
 
 func unpack(s state) (*hostTable, error) {
-	names, zoneOf, err := s.Plan.hosts()
+	hosts, err := s.Plan.hosts()
 	if err != nil {
 		return nil, err
 	}
 	t := &hostTable{
-		state: s, names: names, zoneOf: zoneOf, entries: slices.Repeat([]entry{{stage: fresh}}, len(names)),
-		spans: waves.Split(len(names), s.Plan.Spec.Waves), index: map[outcome]uint32{},
+		state: s, hostList: hosts, entries: slices.Repeat([]entry{{stage: fresh}}, len(hosts.names)),
+		spans: waves.Split(len(hosts.names), s.Plan.Spec.Waves), index: map[outcome]uint32{},
 	}
-	t.progress = Progress{Hosts: len(names), Waves: len(t.spans)}
-	for i, v := range s.Outcomes {
-		t.index[v] = uint32(i)
+	t.progress = Progress{Hosts: len(t.names), Waves: len(t.spans)}
+	for i, o := range s.Outcomes {
+		t.index[o] = uint32(i)
 	}
 	if s.Entries == nil {
 		t.Workers = make([]workerStatus, len(s.Plan.Zones))
 		return t, nil
 	}
 	raw, err := inflate(s.Entries, maxHosts*entryBytes)
-	if err != nil || len(raw) != len(names)*entryBytes || len(s.Workers) != len(s.Plan.Zones) {
+	if err != nil || len(raw) != len(t.names)*entryBytes || len(s.Workers) != len(s.Plan.Zones) {
 		return nil, errors.Join(errors.New("the run's state does not match its plan"), err)
 	}
 	for i := range t.entries {
@@ -109,11 +108,11 @@ func (t *hostTable) pack() state {
 }
 
 // settle gives host i its one outcome.
-func (t *hostTable) settle(i int, v outcome) {
-	at, ok := t.index[v]
+func (t *hostTable) settle(i int, o outcome) {
+	at, ok := t.index[o]
 	if !ok {
 		at = uint32(len(t.Outcomes))
-		t.index[v], t.Outcomes = at, append(t.Outcomes, v)
+		t.index[o], t.Outcomes = at, append(t.Outcomes, o)
 	}
 	t.entries[i].stage, t.entries[i].outcome = settled, at
 	t.count(t.entries[i])
@@ -145,9 +144,9 @@ func (t *hostTable) settledHosts() int {
 
 // result returns what the history holds of host i, which is settled.
 func (t *hostTable) result(i int) Result {
-	name, v := t.names[i], t.Outcomes[t.entries[i].outcome]
+	name, o := t.names[i], t.Outcomes[t.entries[i].outcome]
 	return Result{
 		Run: t.Key, Host: name, Zone: t.Plan.Zones[t.zoneOf[i]], Job: jobID(t.Key, name),
-		Err: v.error(name), ExitCode: v.ExitCode, Brief: true,
+		Err: o.error(name), ExitCode: o.ExitCode, Brief: true,
 	}
 }

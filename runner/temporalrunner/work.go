@@ -31,6 +31,10 @@ type Work struct {
 	// EnvVars maps names in the command's environment to names of the host's variables.
 	// The worker looks the values up, so this is the way to pass a secret.
 	EnvVars map[string]string
+	// Identity is the [inventory.Host] Identity of every host that has none in
+	// [Request].Inventory. Identities are stored in Temporal's history. Each may
+	// be 255 bytes of UTF-8, with no control character.
+	Identity string
 
 	// Concurrency is how many hosts are in flight in each zone. The default is 64.
 	Concurrency int
@@ -75,16 +79,7 @@ type command struct {
 	User    string            `json:"user,omitempty"`
 	Limits  runner.Limits     `json:"limits,omitzero"`
 	EnvVars map[string]string `json:"env_vars,omitempty"`
-	Drain   transport.Drain   `json:"drain,omitempty"` // since format 2
-}
-
-// format returns the oldest format that can hold c. A worker of an earlier release
-// would drop a field that it does not know, so it has to refuse the run instead.
-func (c command) format() int {
-	if c.Drain != transport.DrainBriefly {
-		return 2
-	}
-	return 1
+	Drain   transport.Drain   `json:"drain,omitempty"` // needs format 2
 }
 
 // text returns all the text in c.

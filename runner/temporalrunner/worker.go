@@ -20,10 +20,12 @@ type Config struct {
 	// Runner is required. Close it once the worker has stopped.
 	Runner runner.Runner
 	// Inventory gives each host's settings and credentials. A host that it does not
-	// list, localhost too, fails as [transport.ErrConfig].
+	// list, localhost too, fails as [transport.ErrConfig]. So does one to which it gives
+	// another Identity than the run does.
 	Inventory *inventory.Inventory
 	// Resolve does so in its place, for hosts or credentials that change. Set one of
 	// the two. It is called concurrently, a few times for each host, and has 30 seconds.
+	// [IdentityOf] tells it on whose behalf.
 	Resolve func(ctx context.Context, name string) (inventory.Host, error)
 	// Sink receives the results. The default is [DirSink]("").
 	Sink Sink
@@ -67,7 +69,29 @@ type activities struct {
 	watchdog watchdog.Watchdog
 }
 
-func (a *activities) resolve(ctx context.Context, name string) (inventory.Host, error) {
+type identityKey struct{}
+
+// IdentityOf returns, within [Config].Resolve, the [inventory.Host] Identity that the
+// run's starter gave the host. It is empty if there was none.
+func IdentityOf(ctx context.Context) string {
+	identity, _ := ctx.Value(identityKey{}).(string)
+	return identity
+}
+
+// resolve returns the worker's settings for a host, under the identity that the run gives it, if any.
+func (a *activities) resolve(ctx context.Context, name, identity string) (inventory.Host, error) {
+	host, err := a.lookUp(context.WithValue(ctx, identityKey{}, identity), name)
+	if err != nil || identity == "" {
+		return host, err
+	}
+	if host.Identity != "" && host.Identity != identity {
+		return host, fmt.Errorf("the run is for the identity %q, and the worker has %s under another", identity, name)
+	}
+	host.Identity = identity
+	return host, nil
+}
+
+func (a *activities) lookUp(ctx context.Context, name string) (inventory.Host, error) {
 	if a.Resolve != nil {
 		return bounded(ctx, a.watchdog, "Config.Resolve", func(ctx context.Context) (inventory.Host, error) { return a.Resolve(ctx, name) })
 	}

@@ -1,8 +1,6 @@
 package temporalrunner
 
 import (
-	"slices"
-
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -42,7 +40,11 @@ func fleetWorkflow(ctx workflow.Context, s state) (state, error) {
 // Its events go in your workflow's history, up to about ten a host when commands end
 // at different times. For thousands of hosts, use [Start].
 func Execute(ctx workflow.Context, zone string, hosts []string, work Work) ([]Result, error) {
-	p, err := newPlan(work, hosts, slices.Repeat([]string{zone}, len(hosts)))
+	targets := make([]target, len(hosts))
+	for i, name := range hosts {
+		targets[i] = target{name: name, zone: zone}
+	}
+	p, err := newPlan(work, targets)
 	if err != nil {
 		return nil, configError("execute", err)
 	}
