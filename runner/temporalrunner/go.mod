@@ -4,7 +4,10 @@ go 1.26.0
 
 require github.com/inhaul/inhaul v0.0.0-20261227064856-ed992aee7a17
 
-require github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78 // indirect
+require (
+	github.com/creack/pty v1.1.24 // indirect
+	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78 // indirect
+)
 
 require (
 	github.com/davecgh/go-spew v1.1.1 // indirect
