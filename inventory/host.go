@@ -82,7 +82,8 @@ func (h Host) Bare() Host {
 }
 
 // Validate reports why h cannot be used: a setting that is out of range, or
-// one that its inventory could not resolve.
+// one that its inventory could not resolve. Which connections and become methods
+// exist is for the driver to say.
 func (h Host) Validate() error {
 	if h.details != nil && h.details.err != nil {
 		return h.details.err
@@ -93,14 +94,12 @@ func (h Host) Validate() error {
 	if h.Name == "" {
 		return errors.New("the host has no name")
 	}
-	if h.Connection != "" && h.Connection != SSH && h.Connection != Local {
-		return fmt.Errorf("connection type %q is not supported: use ssh or local", h.Connection)
-	}
 	if h.Port < 0 || h.Port > 65535 {
 		return fmt.Errorf("port %d is not between 1 and 65535", h.Port)
 	}
 	for _, f := range [...]struct{ name, value string }{
 		{"name", h.Name}, {"address", h.Address}, {"user", h.User}, {"key file", h.KeyFile}, {"become user", h.Become.User},
+		{"connection type", string(h.Connection)},
 	} {
 		if strings.ContainsFunc(f.value, unicode.IsControl) {
 			return fmt.Errorf("%s %q has a control character", f.name, f.value)

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/events"
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
@@ -17,27 +20,36 @@ import (
 
 // ErrClosed is matched by the error of an operation that [Client.Close] ended or
 // came before. Its kind is [transport.ErrCanceled].
-var ErrClosed = errors.New("the runner was closed")
+var ErrClosed = call.ErrClosed
 
 // A Client is a [Runner] with a pool of connections. It is safe for concurrent
 // use, and meant to be made once and shared.
 type Client struct {
-	limits Limits // as given: zero fields are filled in for each operation
-	pool   *pool
-	work   *tracker
-	events events
+	calls  call.Group
+	policy Multiplex
 	owned  io.Closer // the default transport, if that is in use
 
 	polling atomic.Int64 // reads of jobs that pause between two polls
 
-	closed    context.Context
-	markClose context.CancelCauseFunc
+	closing   atomic.Bool
+	closed    context.Context // ends when Close begins
+	markClose context.CancelFunc
 	closeDone chan struct{} // not a sync.Once, whose lock would stop fake time
 	closeErr  error
+}
 
-	mu         sync.Mutex
-	operations map[*operation]struct{}
-	lastID     uint64
+// Stats describes a [Client]'s pool at one moment.
+type Stats struct {
+	Conns   int // open connections
+	Idle    int // those of them that are unused
+	Dialing int // connections being made
+	Active  int // operations that have a session
+	Waiting int // operations that wait for one, or for a connection
+
+	Dials  int64 // attempts to connect so far
+	Reuses int64 // operations so far that were given a connection which was already open
+
+	DroppedEvents int64 // events so far that hooks were too slow for
 }
 
 // New returns a Client. It connects to nothing yet. A bad option gives an error of
@@ -48,9 +60,9 @@ func New(opts ...Option) (*Client, error) {
 		opt(&s)
 	}
 	if err := s.validate(); err != nil {
-		return nil, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+		return nil, call.Refuse("", "", err)
 	}
-	c := &Client{limits: s.limits, work: newTracker(s.watchdog), operations: map[*operation]struct{}{}}
+	c := &Client{policy: s.multiplex.withDefaults(), closeDone: make(chan struct{})}
 	if s.transport == nil {
 		t, err := newDefaultTransport(s.ssh, s.detectLocal)
 		if err != nil {
@@ -58,23 +70,33 @@ func New(opts ...Option) (*Client, error) {
 		}
 		s.transport, c.owned = t, t
 	}
-	c.pool = newPool(s.transport, s.multiplex.withDefaults(), c.work)
-	c.closed, c.markClose = context.WithCancelCause(context.Background())
-	c.events.start(s.hooks, s.quietAfter, c.work)
-	c.closeDone = make(chan struct{})
+	tracker := tasks.NewTracker(s.watchdog)
+	c.calls = call.Group{
+		Limits: s.limits, QuietAfter: s.quietAfter, Tasks: tracker,
+		Pool: pool.New(s.transport, c.policy.forPool(), tracker), Events: events.NewBus(s.hooks, tracker),
+	}
+	c.closed, c.markClose = context.WithCancel(context.Background())
 	return c, nil
 }
 
 // Reset retires the connections to the hosts with these names, or to every host
 // if none is given, so that the next operation logs in afresh: after a change of
 // groups, say. Operations under way finish on the old connections.
-func (c *Client) Reset(hosts ...inventory.Host) { c.pool.reset(hosts) }
+func (c *Client) Reset(hosts ...inventory.Host) {
+	names := make(map[string]bool, len(hosts))
+	for _, h := range hosts {
+		names[h.Name] = true
+	}
+	c.calls.Pool.Reset(func(h inventory.Host) bool { return len(hosts) == 0 || names[h.Name] })
+}
 
 // Stats returns the state of the pool, and counts of what has happened.
 func (c *Client) Stats() Stats {
-	s := c.pool.stats()
-	s.DroppedEvents = c.events.dropped.Load()
-	return s
+	s := c.calls.Pool.Stats()
+	return Stats{
+		Conns: s.Conns, Idle: s.Idle, Dialing: s.Dialing, Active: s.Active, Waiting: s.Waiting,
+		Dials: s.Dials, Reuses: s.Reuses, DroppedEvents: c.calls.Events.Dropped(),
+	}
 }
 
 // Close ends the operations under way as canceled, which ends their commands on
@@ -83,62 +105,33 @@ func (c *Client) Stats() Stats {
 // in the caller's own reader, writer, hook or transport, and a hook that has
 // panicked; nothing else is left. Further calls return the same.
 func (c *Client) Close() error {
-	c.mu.Lock()
-	first := c.closed.Err() == nil
-	c.markClose(ErrClosed)
-	var grace time.Duration
-	for op := range c.operations {
-		op.abort(ErrClosed)
-		if op.own.Validate() == nil {
-			grace = max(grace, op.limits.Grace)
-		}
-	}
-	c.mu.Unlock()
-	if first {
-		c.closeErr = c.close(grace)
+	if again := c.closing.Swap(true); !again {
+		c.closeErr = c.close()
 		close(c.closeDone)
 	}
 	<-c.closeDone
 	return c.closeErr
 }
 
-func (c *Client) close(grace time.Duration) error {
-	by := time.Now().Add(grace + closeWithin)
-	c.work.closeBy.Store(&by)
-	ctx, cancel := context.WithDeadline(context.Background(), by)
+func (c *Client) close() error {
+	tracker := c.calls.Tasks
+	deadline := time.Now().Add(c.calls.Close() + tasks.CloseWithin)
+	tracker.SetDeadline(deadline)
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	c.pool.close()
-	c.work.calls.awaitZero(ctx)
+	c.markClose()
+	c.calls.Pool.Close(ErrClosed)
+	tracker.Wait(ctx)
 	if c.owned != nil {
-		c.work.spawn(task{name: "close the transport"}, func() { _ = c.owned.Close() }, nil)
-		c.work.calls.awaitZero(ctx)
+		tracker.Cleanup(tasks.Name{Op: "close the transport"}, func() { _ = c.owned.Close() }, nil)
+		tracker.Wait(ctx)
 	}
-	err := c.events.close(ctx)
-	if stuck := c.work.stragglers(ctx); len(stuck) > 0 {
+	err := c.calls.Events.Close(ctx)
+	if stuck := tracker.Stuck(ctx); len(stuck) > 0 {
 		err = errors.Join(fmt.Errorf("%s: %w", strings.Join(stuck, ", "), watchdog.ErrAbandoned), err)
 	}
 	if err != nil {
 		return &transport.Error{Op: "close", Kind: transport.ErrLocal, Err: err}
 	}
 	return nil
-}
-
-// admit registers op, unless the Client is closed. The caller calls the function
-// that it returns once op is over.
-func (c *Client) admit(op *operation) (done func(), ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed.Err() != nil {
-		return nil, false
-	}
-	c.lastID++
-	op.id = c.lastID
-	c.operations[op] = struct{}{}
-	c.work.calls.add(1)
-	return func() {
-		c.mu.Lock()
-		delete(c.operations, op)
-		c.mu.Unlock()
-		c.work.calls.add(-1)
-	}, true
 }

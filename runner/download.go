@@ -1,30 +1,24 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"sync"
 
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
 // Download implements [Runner].
 func (c *Client) Download(ctx context.Context, host inventory.Host, down Download) (TransferResult, error) {
-	m := c.newMove("download", host, down.Limits, down.Progress)
-	_, err := supervisor.Become(host.Become, Command{BecomeUser: down.BecomeUser})
-	invalid := cmp.Or(down.Validate(), err)
-	down.Limits, down.Sharing, down.Progress = m.op.limits, m.sharing(), m.progress
+	t, invalid := c.newTransfer("download", host, down.Limits, down.Progress), down.Validate()
+	down.Limits, down.Sharing, down.Progress = t.op.Limits, t.sharing, t.progress
 	if down.Writer != nil {
-		w := m.op.guardWriter("Writer", down.Writer)
-		m.guards = append(m.guards, w.guard)
-		down.Writer = w
+		down.Writer = t.op.Streams.Writer("Writer", down.Writer)
 	}
-	return m.perform(ctx, invalid, func(ctx context.Context, t transport.Transferer) (TransferResult, error) {
-		return t.Download(ctx, down)
+	return t.do(ctx, invalid, func(ctx context.Context, driver transport.Transferer) (TransferResult, error) {
+		return driver.Download(ctx, down)
 	})
 }
 

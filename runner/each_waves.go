@@ -2,14 +2,11 @@ package runner
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"sync"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/fleet"
 	"github.com/inhaul/inhaul/internal/fleet/waves"
 	"github.com/inhaul/inhaul/inventory"
-	"github.com/inhaul/inhaul/transport"
-	"github.com/inhaul/inhaul/watchdog"
 )
 
 // A WaveSize is how many hosts a wave has. Set one of its fields.
@@ -24,7 +21,7 @@ type WaveSize struct {
 func ParseWaves(list string) ([]WaveSize, error) {
 	parsed, err := waves.Parse(list)
 	if err != nil {
-		return nil, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+		return nil, call.Refuse("", "", err)
 	}
 	var sizes []WaveSize
 	for _, size := range parsed {
@@ -38,10 +35,10 @@ func ParseWaves(list string) ([]WaveSize, error) {
 // concurrency still applies within it. The default is one wave.
 func WithWaves(sizes ...WaveSize) EachOption {
 	return func(s *eachSettings) {
-		s.waves = nil
+		s.Waves = nil
 		for _, size := range sizes {
 			s.reject(waves.Size(size).Validate())
-			s.waves = append(s.waves, waves.Size(size))
+			s.Waves = append(s.Waves, waves.Size(size))
 		}
 	}
 }
@@ -55,39 +52,16 @@ type Wave struct {
 	Failures int              // in the whole run so far
 }
 
-type waveHook = func(ctx context.Context, next Wave) error
-
 // WithBetweenWaves calls hook before each wave but the first, to check health,
 // pause or ask. If it returns an error or panics, the remaining hosts get
 // [transport.ErrSkipped], wrapping that. It is not called once the run has stopped,
 // nor for a wave that a [Journal] already holds. Its context ends with the run's,
 // and when the channel of [WithStop] is closed.
 func WithBetweenWaves(hook func(ctx context.Context, next Wave) error) EachOption {
-	return func(s *eachSettings) { s.betweenWaves = hook }
-}
-
-// pause calls the hook before wave i, if that has work to do.
-func (f *fanout[T]) pause(ctx context.Context, spans []waves.Span, i int) {
-	hosts := func(s waves.Span) []inventory.Host { return f.hosts[s.Start:s.End:s.End] }
-	pending := func(h inventory.Host) bool { _, begun := f.journal.lookup(h); return !begun }
-	if f.betweenWaves == nil || f.obstacle(ctx) != nil || !slices.ContainsFunc(hosts(spans[i]), pending) {
-		return
-	}
-	next := Wave{Number: i + 1, Total: len(spans), Hosts: hosts(spans[i]), Previous: hosts(spans[i-1]), Failures: int(f.failures.Load())}
-
-	hookCtx, cancel := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		select {
-		case <-f.stop:
-			cancel()
-		case <-hookCtx.Done():
+	return func(s *eachSettings) {
+		s.BetweenWaves = nil
+		if hook != nil {
+			s.BetweenWaves = func(ctx context.Context, next fleet.Wave) error { return hook(ctx, Wave(next)) }
 		}
-	})
-	err := newTurn(hookCtx, watchdog.Never).take(f.dog, "between waves", func(ctx context.Context) error { return f.betweenWaves(ctx, next) })
-	cancel()
-	watcher.Wait()
-	if err != nil && f.obstacle(ctx) == nil {
-		f.halt(fmt.Errorf("before wave %d: %w", next.Number, err), "")
 	}
 }

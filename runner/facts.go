@@ -1,24 +1,22 @@
 package runner
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/remote/shell"
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/remote/facts"
+	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
-)
-
-var (
-	//go:embed facts.sh
-	factsSource  string
-	factsProgram = shell.Script(factsSource)
 )
 
 // A Fact names one part of [Facts].
@@ -146,18 +144,20 @@ func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts ...Fac
 		opt(&s)
 	}
 	if err := s.validate(); err != nil {
-		return Facts{}, &transport.Error{Host: host.Name, Op: "facts", Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+		return Facts{}, call.Refuse(host.Name, "facts", err)
 	}
-	wanted := slices.DeleteFunc(allFacts(), func(f Fact) bool { return len(s.only) > 0 && !slices.Contains(s.only, f) })
+	var wanted []string
+	for _, f := range allFacts() {
+		if len(s.only) == 0 || slices.Contains(s.only, f) {
+			wanted = append(wanted, string(f))
+		}
+	}
 	cmd := Command{
-		Shell: loadProgram + "; gather_facts",
-		Env:   transport.Env{programVariable: factsProgram},
+		Shell: loadProgram + "; gather_facts " + strings.Join(wanted, " "),
+		Env:   transport.Env{programVariable: facts.Program}, PublicEnv: []string{programVariable},
 		// Each probe prints as it begins, so silence means that all that remain have
-		// had their time. They hold nothing that they would need grace to put away.
+		// had their time. They have nothing to clean up, so they need little grace.
 		Limits: Limits{Idle: cmp.Or(s.probeTimeout, 5*time.Second), Grace: 200 * time.Millisecond, Capture: 8 << 20},
-	}
-	for _, f := range wanted {
-		cmd.Shell += " " + string(f)
 	}
 	res, err := r.Run(ctx, host, cmd)
 
@@ -166,16 +166,16 @@ func GatherFacts(ctx context.Context, r Runner, host inventory.Host, opts ...Fac
 	if stuck != nil && (stuck.Kind != transport.ErrIdle || stuck.Effect != transport.Stopped && stuck.Effect != transport.Survivors) {
 		stuck = nil
 	}
-	facts, unreadable := readFacts(res, wanted, stuck)
+	found, unreadable := readFacts(res, wanted, stuck)
 	switch {
 	case err != nil && (stuck == nil || unreadable != nil):
-		return facts, err
+		return found, err
 	case unreadable != nil:
-		return facts, &transport.Error{
+		return found, &transport.Error{
 			Host: host.Name, Op: "facts", Kind: transport.ErrProtocol, Phase: transport.PhaseCommand, Effect: transport.Exited, Err: unreadable,
 		}
 	}
-	return facts, nil
+	return found, nil
 }
 
 func (s factsSettings) validate() error {
@@ -188,4 +188,38 @@ func (s factsSettings) validate() error {
 		return errors.New("the probe timeout is negative; zero means the default")
 	}
 	return nil
+}
+
+// readFacts reads the output of a real host, or a fake's JSON.
+func readFacts(res Result, wanted []string, stuck *transport.Error) (Facts, error) {
+	if res.Truncated {
+		return Facts{}, errors.New("the host's answer is too long to be its facts")
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(res.Stdout), []byte("{")) {
+		return decodeFacts(res.Stdout)
+	}
+	f, err := facts.Read(res.Stdout, wanted, stuck)
+	return Facts{
+		OS: OSFacts(f.OS), Kernel: KernelFacts(f.Kernel), CPU: CPUFacts(f.CPU), Memory: MemoryFacts(f.Memory), Uptime: f.Uptime,
+		Addresses: convertAll(f.Addresses, func(a facts.Address) AddressFact { return AddressFact(a) }),
+		Mounts:    convertAll(f.Mounts, func(m facts.Mount) MountFact { return MountFact(m) }),
+		Problems: convertAll(f.Problems, func(p facts.Problem) FactProblem {
+			return FactProblem{Fact: Fact(p.Fact), Mount: p.Mount, Stuck: p.Stuck, Survivors: p.Survivors, Message: p.Message}
+		}),
+	}, err
+}
+
+// decodeFacts reads a fake's answer. A real host could send the same, so it is
+// trusted no further.
+func decodeFacts(data []byte) (Facts, error) {
+	var found Facts
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&found); err != nil {
+		return Facts{}, fmt.Errorf("the host's answer is not its facts: %s", hosttext.Excerpt(err.Error(), maxLine))
+	}
+	for i, p := range found.Problems {
+		found.Problems[i].Message = hosttext.Line(p.Message)
+	}
+	return found, nil
 }

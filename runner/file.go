@@ -1,11 +1,14 @@
 package runner
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/streams"
 	"github.com/inhaul/inhaul/internal/transfer/shellstore"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -23,67 +26,51 @@ type Progress = transport.Progress
 // A TransferResult is what an [Upload] or a [Download] did.
 type TransferResult = transport.TransferResult
 
-// A move is the state of one call of Upload or Download.
-type move struct {
-	op       *operation
-	guards   []*guard
-	reporter *reporter // nil without a Progress function
+// lastReportWithin is how long a finished transfer waits for its Progress function.
+const lastReportWithin = time.Second
 
-	mu  sync.Mutex // for a driver that was abandoned may still return
-	res TransferResult
+// A transferCall is the state of one call of Upload or Download.
+type transferCall struct {
+	op       *call.Call
+	sharing  transport.Sharing
+	reporter *streams.Reporter // nil without a Progress function
 }
 
-func (c *Client) newMove(name string, host inventory.Host, limits Limits, progress func(Progress)) *move {
-	m := &move{op: c.newOperation(name, host, limits)}
-	m.op.phaseOfWork = transport.PhaseTransfer
-	if progress != nil {
-		m.reporter = newReporter(m.op, progress)
+func (c *Client) newTransfer(name string, host inventory.Host, limits Limits, progress func(Progress)) *transferCall {
+	t := &transferCall{
+		op:      c.calls.New(call.Transfer, name, host, limits),
+		sharing: transport.Sharing{KeepSession: c.policy.keepSession(), Channels: c.policy.TransferChannels},
 	}
-	return m
-}
-
-func (m *move) sharing() transport.Sharing {
-	policy := m.op.client.pool.policy
-	return transport.Sharing{KeepSession: policy.keepSession(), Channels: policy.TransferChannels}
+	if progress != nil {
+		t.reporter = t.op.Streams.Reporter(progress)
+	}
+	return t
 }
 
 // progress is the driver's Progress function.
-func (m *move) progress(p Progress) {
-	m.op.beat()
-	if m.reporter != nil {
-		m.reporter.note(p)
+func (t *transferCall) progress(p Progress) {
+	t.op.Beat()
+	if t.reporter != nil {
+		t.reporter.Update(p)
 	}
 }
 
-func (m *move) perform(ctx context.Context, invalid error, do func(context.Context, transport.Transferer) (TransferResult, error)) (TransferResult, error) {
-	err := m.op.perform(ctx, plan{invalid: invalid, settle: m.settle, work: func(ctx context.Context, conn transport.Conn) error {
-		t, ok := conn.(transport.Transferer)
+// do calls move with the connection's Transferer, or with one that uses the host's sh.
+func (t *transferCall) do(ctx context.Context, invalid error, move func(context.Context, transport.Transferer) (TransferResult, error)) (TransferResult, error) {
+	var latest atomic.Pointer[TransferResult] // a driver that was abandoned may still set it
+	err := t.op.Do(ctx, call.Plan{Invalid: invalid, Work: func(ctx context.Context, slot *pool.Slot) error {
+		transferer, ok := slot.Conn.(transport.Transferer)
 		if !ok {
-			t = shellstore.Transferer{Run: conn.Run}
+			transferer = shellstore.Transferer{Run: slot.Conn.Run}
 		}
-		if m.reporter != nil {
-			defer m.reporter.start(ctx)()
+		if t.reporter != nil {
+			defer t.reporter.Start(ctx, min(lastReportWithin, t.op.Limits.Stall/2))()
 		}
-		res, err := do(ctx, t)
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.res = res
+		res, err := move(ctx, transferer)
+		latest.Store(&res)
 		return err
 	}})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.res.Duration = time.Since(m.op.start)
-	return m.res, err
-}
-
-func (m *move) settle() (failed error) {
-	if m.reporter != nil {
-		m.guards = append(m.guards, m.reporter.guard)
-	}
-	for _, g := range m.guards {
-		if err := g.close(); err != nil && !errors.Is(err, errCutOff) {
-			failed = err
-		}
-	}
-	return failed
+	res := *cmp.Or(latest.Load(), &TransferResult{})
+	res.Duration = t.op.Age()
+	return res, err
 }

@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/call"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -95,7 +96,7 @@ func writeActivities(w io.Writer, all []Activity) {
 			phase += " via " + a.Via
 		}
 		if last == "" && a.LastError != nil {
-			last = hosttext.Line(reason(a.LastError))
+			last = hosttext.Line(call.Reason(a.LastError))
 		}
 		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%v\t%v\t%d\t%s\n", a.ID, a.Host, a.Op, phase,
 			a.Age.Round(100*time.Millisecond), a.Quiet.Round(100*time.Millisecond), a.Attempt, last)

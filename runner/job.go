@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/text/errtext"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -148,25 +150,22 @@ func (j *JobHandle) fail(e transport.Error) error {
 }
 
 // outcome returns the error that [Runner.Run] would for a command that ended as the
-// job has. said is its last line of stderr, if that is fit to repeat.
-func (j *JobHandle) outcome(st JobStatus, said string) error {
+// job has. stderr is the end of that stream, if it is safe to quote.
+func (j *JobHandle) outcome(st JobStatus, stderr string) error {
 	e := transport.Error{Effect: st.Effect, Survivors: st.Survivors, Diagnosis: st.Diagnosis, Limit: st.Limit}
 	switch {
 	case st.State == transport.JobAbsent:
-		e.Kind, e.Effect, e.Err = transport.ErrFile, transport.Unknown, &reworded{"the host has no such job", []error{fs.ErrNotExist}}
+		e.Kind, e.Effect, e.Err = transport.ErrFile, transport.Unknown, errtext.New("the host has no such job", fs.ErrNotExist)
 	case st.State == transport.JobTimedOut && st.Idle:
 		e.Kind, e.Option, e.Err = transport.ErrIdle, "Limits.Idle", fmt.Errorf("no output for %v", st.Limit)
 	case st.State == transport.JobTimedOut:
-		e.Kind, e.Option, e.Err = transport.ErrTimeout, "Limits.Command", errors.New(overdue(transport.PhaseCommand, st.Limit))
+		e.Kind, e.Option, e.Err = transport.ErrTimeout, "Limits.Command", errors.New(call.Overdue(transport.PhaseCommand, st.Limit))
 	case st.State == transport.JobStopped:
 		e.Kind, e.Err = transport.ErrCanceled, errors.New("stopped on request")
 	case st.State != transport.JobExited:
 		e.Kind, e.Err = transport.ErrLost, errors.New(cmp.Or(st.Reason, string(st.State)))
 	case st.ExitCode != 0:
-		e.Kind, e.ExitCode, e.Err = transport.ErrExit, st.ExitCode, fmt.Errorf("exit status %d", st.ExitCode)
-		if said != "" {
-			e.Err = fmt.Errorf("%w: %s", e.Err, said)
-		}
+		e.Kind, e.ExitCode, e.Err = transport.ErrExit, st.ExitCode, exitStatus(st.ExitCode, stderr)
 	case st.LogFailed:
 		e.Kind, e.Err = transport.ErrFile, errors.New("exit status 0")
 	default:

@@ -4,44 +4,47 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/pool"
 	"github.com/inhaul/inhaul/internal/remote/hostjob"
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
-// jobLostAfter is the most silence that an exchange about a job puts up with. It
-// costs nothing to repeat one, so a new connection beats waiting out a blip.
+// jobLostAfter is the lost-after limit of an exchange about a job. An exchange is
+// safe to repeat, so it gives up early and takes a new connection.
 const jobLostAfter = 20 * time.Second
 
 // Job implements [Runner].
 func (c *Client) Job(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
-	_, cannotBecome := supervisor.Become(host.Become, Command{BecomeUser: req.BecomeUser})
-	invalid := cmp.Or(req.Validate(), cannotBecome)
-
-	op := c.newOperation("job "+string(req.Verb), host, req.Limits)
-	inForce := op.limits
+	invalid := req.Validate()
+	op := c.calls.New(call.JobExchange, "job "+string(req.Verb), host, req.Limits)
+	inForce := op.Limits
 	if req.Verb == transport.JobStart {
-		req.Command.Limits.Command = cmp.Or(req.Command.Limits.Command, c.limits.Command, hostjob.DefaultLimit)
-		req.Command.Limits = req.Command.Limits.Or(c.limits)
-		op.command = &req.Command
+		req.Command.Limits.Command = cmp.Or(req.Command.Limits.Command, c.calls.Limits.Command, hostjob.DefaultLimit)
+		req.Command.Limits = req.Command.Limits.Or(c.calls.Limits)
+		op.Command = new(req.Command)
 	}
-	op.limits = exchangeLimits(req, inForce)
-	call := &jobCall{op: op, req: req, out: op.newOutput(req.Stdout, req.Stderr), stall: inForce.Stall}
-	op.output = nil // a snapshot could not hide the job's secrets in it, for they are not known here
+	op.Limits = exchangeLimits(req, inForce)
+	req.Limits, req.KeepSession, req.Command.PublicEnv = op.Limits, c.policy.keepSession(), nil
+	// The output is kept out of snapshots, since the job's secrets are not known here.
+	stdout, stderr := op.Streams.Output(req.Stdout, req.Stderr, op.Limits.Capture, op.Beat).Writers()
+	if req.Stdout != nil {
+		req.Stdout = stdout
+	}
+	if req.Stderr != nil {
+		req.Stderr = stderr
+	}
 
-	err := op.perform(ctx, plan{invalid: invalid, work: call.work, settle: call.settle, judge: call.judge})
-	var reply transport.JobReply
-	if got := call.reply.Load(); got != nil {
-		reply = *got
-	}
+	x := &jobExchange{op: op, req: req}
+	err := op.Do(ctx, call.Plan{Invalid: invalid, Work: x.work, Finish: x.finish})
+	reply := *cmp.Or(x.reply.Load(), &transport.JobReply{})
 	reply.Limits = inForce
-	if err == nil && call.polled.Load() && reply.Status.State == transport.JobRunning {
+	if err == nil && x.polled.Load() && reply.Status.State == transport.JobRunning {
 		c.pauseBetweenPolls(ctx, req.Hold)
 	}
 	return reply, err
@@ -77,69 +80,47 @@ func exchangeLimits(req transport.JobRequest, l Limits) Limits {
 	return l
 }
 
-// A jobCall is the state of one call of [Client.Job].
-type jobCall struct {
-	op     *operation
+// A jobExchange is the state of one call of [Client.Job].
+type jobExchange struct {
+	op     *call.Call
 	req    transport.JobRequest
-	out    *output
-	stall  time.Duration
 	polled atomic.Bool                        // the read was not held on the host
-	reply  atomic.Pointer[transport.JobReply] // for a driver that was abandoned may still return
+	reply  atomic.Pointer[transport.JobReply] // a driver that was abandoned may still set it
 }
 
-func (c *jobCall) work(ctx context.Context, conn transport.Conn) error {
-	req := c.req
-	if _, own := conn.(transport.JobKeeper); own && req.Verb == transport.JobStart {
-		if err := transport.Require(conn, req.Command.Needs()...); err != nil {
+// work makes one attempt.
+func (x *jobExchange) work(ctx context.Context, slot *pool.Slot) error {
+	req := x.req
+	if _, keeper := slot.Conn.(transport.JobKeeper); keeper { // any other driver sees only our script
+		if err := transport.Require(slot.Conn, req.Command.Needs()...); err != nil {
 			return err
 		}
 	}
 	if req.Verb == transport.JobRead && req.Hold > 0 {
-		c.op.mu.Lock()
-		slot := c.op.slot
-		c.op.mu.Unlock()
-		if !slot.tryPark() {
+		if parked := slot.TryPark(); !parked {
 			req.Hold = 0
 		}
-		c.polled.Store(req.Hold == 0)
+		x.polled.Store(req.Hold == 0)
 	}
-	req.Limits, req.KeepSession = c.op.limits, c.op.client.pool.policy.keepSession()
-	if req.Stdout != nil {
-		req.Stdout = outputStream{c.out, 0}
-	}
-	if req.Stderr != nil {
-		req.Stderr = outputStream{c.out, 1}
-	}
-	reply, err := hostjob.Ask(ctx, conn, req, c.op.beat)
-	c.reply.Store(&reply)
+	reply, err := hostjob.Ask(ctx, slot.Conn, req, x.op.Beat)
+	x.reply.Store(&reply)
 	return err
 }
 
-func (c *jobCall) settle() error {
-	if missed := c.out.close(); missed != nil {
-		return missed
-	}
-	return nil
-}
-
-// judge makes the error speak of the job, and not of the script that asked about it.
-func (c *jobCall) judge(err error) error {
+// finish makes the error describe the job, and not the script that asked about it.
+func (x *jobExchange) finish(err error) error {
 	e, ok := errors.AsType[*transport.Error](err)
-	if !ok {
+	if !ok || e.Kind == transport.ErrConfig {
 		return err
-	}
-	if e.Kind == transport.ErrIdle {
-		e.Limit, e.Option = c.stall, setting(c.op.own.Stall, "Stall", "WithStallTimeout")
-		e.Err = &reworded{fmt.Sprintf("no progress for %v", c.stall), []error{e.Err}}
 	}
 	// What the script waits for says nothing of the job, unless that is the records' disk.
 	if e.Diagnosis != nil && e.Diagnosis.Kind != transport.BlockedOnMount {
 		e.Diagnosis = nil
 	}
-	if e.Op == c.op.name && e.Kind != transport.ErrConfig && c.req.ID != "" {
-		e.Op += " " + c.req.ID
+	if e.Op != "connect" && x.req.ID != "" {
+		e.Op += " " + x.req.ID
 	}
-	if e.Kind != transport.ErrConfig && (c.req.Verb != transport.JobStart || e.Effect != transport.NotStarted) {
+	if x.req.Verb != transport.JobStart || e.Effect != transport.NotStarted {
 		e.Effect, e.Survivors = transport.Unknown, nil
 	}
 	return e

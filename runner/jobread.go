@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/inhaul/inhaul/internal/streams"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -54,7 +55,7 @@ func (s *deliveryStream) Write(p []byte) (n int, err error) {
 	s.unfinished = true
 	s.mu.Unlock()
 	if refuse {
-		return 0, errCutOff
+		return 0, streams.ErrCutOff
 	}
 	if n = len(p); s.w != nil {
 		n, err = s.w.Write(p)
@@ -65,21 +66,21 @@ func (s *deliveryStream) Write(p []byte) (n int, err error) {
 		s.offset[s.index] += int64(n)
 		s.unfinished = err != nil || n < len(p)
 		if s.kept != nil {
-			s.kept[s.index].write(p[:n])
+			s.kept[s.index].Add(p[:n])
 		}
 	}
 	return n, err
 }
 
 // A jobCapture keeps stdout and stderr for a [JobResult].
-type jobCapture [2]capture
+type jobCapture [2]streams.Capture
 
-func newJobCapture(limit int) *jobCapture { return &jobCapture{{limit: limit}, {limit: limit}} }
+func newJobCapture(limit int) *jobCapture { return &jobCapture{{Limit: limit}, {Limit: limit}} }
 
 // gap returns where the part that would not be kept begins and ends, in each stream
 // of the given size that has one. One byte of it stays, to mark the capture truncated.
 func (c *jobCapture) gap(size transport.JobOffset) (from, to transport.JobOffset) {
-	limit := int64(c[0].limit)
+	limit := int64(c[0].Limit)
 	if size.Stdout > limit {
 		from.Stdout, to.Stdout = limit/2+1, size.Stdout-(limit-limit/2)
 	}
@@ -90,6 +91,6 @@ func (c *jobCapture) gap(size transport.JobOffset) (from, to transport.JobOffset
 }
 
 func (c *jobCapture) fill(res *Result) {
-	res.Stdout, res.Stderr = c[0].bytes(), c[1].bytes()
-	res.Truncated = res.Truncated || c[0].truncated || c[1].truncated
+	res.Stdout, res.Stderr = c[0].Bytes(), c[1].Bytes()
+	res.Truncated = res.Truncated || c[0].Truncated || c[1].Truncated
 }

@@ -1,15 +1,14 @@
 package runner
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"io"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/call"
 	"github.com/inhaul/inhaul/internal/streams"
 	"github.com/inhaul/inhaul/transport"
-	"github.com/inhaul/inhaul/watchdog"
 )
 
 const (
@@ -49,7 +48,7 @@ func (j *JobHandle) Run(ctx context.Context, cmd Command) (res JobResult, err er
 	own.limits = callLimits(cmd.Limits, j.limits)
 
 	outage := own.newOutage()
-	reply, err := own.start(ctx, cmd, outage.rideOut)
+	reply, err := own.start(ctx, cmd, outage.retry)
 	if err != nil {
 		return newJobResult(reply.Status, nil), outage.explain(ctx, err)
 	}
@@ -61,10 +60,10 @@ func (j *JobHandle) Run(ctx context.Context, cmd Command) (res JobResult, err er
 	if st.Effect == transport.Exited || st.Effect == transport.Stopped {
 		own.cleanUp(ctx, st)
 	}
-	// Only here are the job's secrets known, so that its own words can be repeated.
-	op := &operation{host: j.host, command: &cmd}
-	res.Status.Diagnosis = op.finishDiagnosis(st.Diagnosis)
-	return res, j.outcome(res.Status, op.redactor().lastLines(res.Stderr))
+	// Only here are the job's secrets known, so that its stderr can be quoted.
+	secrets := streams.Secrets(j.host, &cmd)
+	res.Status.Diagnosis = call.CleanDiagnosis(st.Diagnosis, secrets, "")
+	return res, j.outcome(res.Status, secrets.Tail(res.Stderr))
 }
 
 // cleanUp removes the job if it can. A failure must not hide the job's outcome.
@@ -73,7 +72,7 @@ func (j *JobHandle) cleanUp(ctx context.Context, st JobStatus) {
 	defer cancel()
 	req := j.request(transport.JobRemove)
 	req.Instance = st.Instance
-	_, _ = j.insist(ctx, req)
+	_, _ = j.askUntilReached(ctx, req)
 }
 
 // start asks for the job. Once an attempt may have started it, it goes on asking
@@ -91,73 +90,32 @@ func (j *JobHandle) start(ctx context.Context, cmd Command, again func(context.C
 	}
 	for inDoubt := false; ; {
 		reply, err := j.ask(ctx, req)
-		inDoubt = inDoubt || effectOf(err) != transport.NotStarted
+		inDoubt = inDoubt || call.EffectOf(err) != transport.NotStarted
 		if err == nil || !inDoubt {
 			return reply, err
 		}
-		if ctx.Err() != nil || !passing(err) || !again(ctx, err) {
-			return reply, withEffect(err, transport.Unknown)
+		if ctx.Err() != nil || !transient(err) || !again(ctx, err) {
+			return reply, call.WithEffect(err, transport.Unknown)
 		}
 	}
 }
 
 // callLimits returns those of a command's limits that concern reaching its host.
 func callLimits(cmd, l Limits) Limits {
-	override := func(field *time.Duration, own time.Duration) {
-		if own != 0 {
-			*field = own
-		}
-	}
-	override(&l.Queue, cmd.Queue)
-	override(&l.Connect, cmd.Connect)
-	override(&l.WaitForHost, cmd.WaitForHost)
-	override(&l.Start, cmd.Start)
-	override(&l.Stall, cmd.Stall)
-	override(&l.LostAfter, cmd.LostAfter)
-	if cmd.Capture != 0 {
-		l.Capture = cmd.Capture
-	}
+	l.Queue, l.Connect, l.WaitForHost = cmp.Or(cmd.Queue, l.Queue), cmp.Or(cmd.Connect, l.Connect), cmp.Or(cmd.WaitForHost, l.WaitForHost)
+	l.Start, l.Stall, l.LostAfter = cmp.Or(cmd.Start, l.Start), cmp.Or(cmd.Stall, l.Stall), cmp.Or(cmd.LostAfter, l.LostAfter)
+	l.Capture = cmp.Or(cmd.Capture, l.Capture)
 	return l
 }
 
 // readInput returns what source holds, or just more than a job can be given.
 func (j *JobHandle) readInput(ctx context.Context, source io.Reader, stall time.Duration) ([]byte, error) {
-	var input bytes.Buffer
-	limits := watchdog.Limits{Total: watchdog.Never, Idle: stall, Grace: returnWithin}
-	if streams.Interruptible(source) {
-		limits.Grace = streams.InterruptWithin
-	}
-	err := watchdog.New().Do(ctx, "Stdin reader", limits, func(ctx context.Context, p watchdog.Progress) error {
-		buf := make([]byte, 32<<10)
-		for ctx.Err() == nil && input.Len() <= transport.MaxJobStdin {
-			n, err := streams.Read(ctx, source, buf)
-			if input.Write(buf[:n]); err == io.EOF {
-				return nil
-			} else if err != nil {
-				return err
-			} else if n > 0 {
-				p.Beat()
-			}
-		}
-		return ctx.Err()
-	})
+	input, err := streams.ReadStdin(ctx, source, transport.MaxJobStdin, stall)
 	switch {
 	case err == nil:
-		return input.Bytes(), nil
+		return input, nil
 	case ctx.Err() != nil:
 		return nil, j.fail(*transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted))
 	}
-	return nil, j.fail(transport.Error{
-		Kind: transport.ErrLocal, Phase: transport.PhaseQueue, Effect: transport.NotStarted, Err: &streamError{"Stdin reader", err},
-	})
-}
-
-func withEffect(err error, effect transport.Effect) error {
-	known, ok := errors.AsType[*transport.Error](err)
-	if !ok || known.Effect == effect {
-		return err
-	}
-	e := *known
-	e.Effect = effect
-	return &e
+	return nil, j.fail(transport.Error{Kind: transport.ErrLocal, Phase: transport.PhaseQueue, Effect: transport.NotStarted, Err: err})
 }

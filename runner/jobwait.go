@@ -68,7 +68,7 @@ func (j *JobHandle) Follow(ctx context.Context, out *JobOutput) (JobStatus, erro
 // only as much as the capture limit keeps.
 func (j *JobHandle) Wait(ctx context.Context) (res JobResult, err error) {
 	defer res.time(time.Now())
-	reply, err := j.insist(ctx, j.request(transport.JobRead))
+	reply, err := j.askUntilReached(ctx, j.request(transport.JobRead))
 	st := reply.Status
 	if err == nil && st.State == transport.JobRunning {
 		st, err = j.follow(ctx, st, nil, nil)
@@ -102,7 +102,7 @@ func (j *JobHandle) Notify(ctx context.Context, done func(JobStatus, error)) (st
 func (j *JobHandle) follow(ctx context.Context, st JobStatus, out *JobOutput, kept *jobCapture) (JobStatus, error) {
 	req := j.request(transport.JobRead)
 	req.Hold = jobHold
-	return j.readOn(ctx, st, req, out, kept)
+	return j.readUntilEnded(ctx, st, req, out, kept)
 }
 
 // fetch reads as much of an ended job's output as kept has room for.
@@ -113,7 +113,7 @@ func (j *JobHandle) fetch(ctx context.Context, st JobStatus, kept *jobCapture) e
 	req, out := j.request(transport.JobRead), new(JobOutput)
 	head, tail := kept.gap(st.Size)
 	for _, req.Until = range []transport.JobOffset{head, {}} {
-		if now, err := j.readOn(ctx, st, req, out, kept); err != nil {
+		if now, err := j.readUntilEnded(ctx, st, req, out, kept); err != nil {
 			return err
 		} else if now.State == transport.JobAbsent {
 			return j.outcome(now, "")
@@ -126,8 +126,8 @@ func (j *JobHandle) fetch(ctx context.Context, st JobStatus, kept *jobCapture) e
 	return nil
 }
 
-// readOn repeats req until it finds the job no longer running.
-func (j *JobHandle) readOn(ctx context.Context, st JobStatus, req transport.JobRequest, out *JobOutput, kept *jobCapture) (JobStatus, error) {
+// readUntilEnded repeats req until it finds the job no longer running.
+func (j *JobHandle) readUntilEnded(ctx context.Context, st JobStatus, req transport.JobRequest, out *JobOutput, kept *jobCapture) (JobStatus, error) {
 	if out == nil {
 		out = new(JobOutput)
 	}
@@ -147,7 +147,7 @@ func (j *JobHandle) readOn(ctx context.Context, st JobStatus, req transport.JobR
 		switch {
 		case err == nil && st.State != transport.JobRunning:
 			return st, nil
-		case err != nil && (stuck || !outage.rideOut(ctx, err)):
+		case err != nil && (stuck || !outage.retry(ctx, err)):
 			return st, outage.explain(ctx, err)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/events"
+	"github.com/inhaul/inhaul/internal/pool"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
 	"github.com/inhaul/inhaul/watchdog"
@@ -22,7 +24,7 @@ type settings struct {
 	watchdog    watchdog.Watchdog
 	ssh         []sshtransport.Option
 	detectLocal bool
-	hooks       []Hooks
+	hooks       []events.Hooks
 	quietAfter  time.Duration
 }
 
@@ -104,7 +106,7 @@ func WithWatchdog(w watchdog.Watchdog) Option { return func(s *settings) { s.wat
 
 // WithHooks has h told of all that the Client does. It may be given more than
 // once; each set has a queue of its own.
-func WithHooks(h Hooks) Option { return func(s *settings) { s.hooks = append(s.hooks, h) } }
+func WithHooks(h Hooks) Option { return func(s *settings) { s.hooks = append(s.hooks, h.forBus()) } }
 
 // WithQuietAfter calls [Hooks.Quiet] for an operation that has printed nothing,
 // moved nothing and changed no phase for d, and again after each further d. It
@@ -130,7 +132,7 @@ type Multiplex struct {
 	MaxConns int
 	// FreshSessions gives each command a login shell of its own. By default a
 	// command may follow another in its session, which saves two round trips but
-	// does not read the login scripts, or ask sudo, again.
+	// does not read the login scripts, or become the user, again.
 	FreshSessions bool
 	// TransferChannels is the most channels that carry one large file to or from a
 	// distant host, since each carries only 2 MiB a round trip. The extra ones are
@@ -151,11 +153,18 @@ func (m Multiplex) withDefaults() Multiplex {
 	m.ConnsPerHost = cmp.Or(m.ConnsPerHost, 4)
 	m.KeepIdle = cmp.Or(m.KeepIdle, time.Minute)
 	m.MaxIdle = cmp.Or(m.MaxIdle, 512)
-	m.MaxConns = cmp.Or(m.MaxConns, hostsThatFit(descriptorsPerConn))
+	m.MaxConns = cmp.Or(m.MaxConns, pool.RoomFor(4)) // a ProxyCommand takes four descriptors
 	if m.NoReuse {
 		m.SessionsPerConn = 1
 	}
 	return m
+}
+
+func (m Multiplex) forPool() pool.Policy {
+	return pool.Policy{
+		NoReuse: m.NoReuse, SessionsPerConn: m.SessionsPerConn, ConnsPerHost: m.ConnsPerHost,
+		KeepIdle: m.KeepIdle, MaxIdle: m.MaxIdle, MaxConns: m.MaxConns,
+	}
 }
 
 // keepSession is how long a driver may hold a session between commands.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/backoff"
+	"github.com/inhaul/inhaul/internal/call"
 	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -48,14 +50,14 @@ func Reboot(ctx context.Context, r Runner, host inventory.Host, opts ...RebootOp
 	}
 	b.limit = cmp.Or(b.limit, 10*time.Minute)
 	if err := b.validate(); err != nil {
-		return 0, b.refuse(err)
+		return 0, call.Refuse(host.Name, "reboot", err)
 	}
 	old, err := b.bootID(ctx)
 	if err != nil {
-		return 0, withEffect(err, transport.NotStarted)
+		return 0, call.WithEffect(err, transport.NotStarted)
 	}
 	if old == hostjob.OwnBootID() {
-		return 0, b.refuse(hostjob.ErrOwnMachine)
+		return 0, call.Refuse(host.Name, "reboot", hostjob.ErrOwnMachine)
 	}
 
 	start := time.Now()
@@ -70,7 +72,7 @@ func Reboot(ctx context.Context, r Runner, host inventory.Host, opts ...RebootOp
 		if ctx.Err() == nil {
 			e.Limit, e.Option, e.Err = b.limit, "WithRebootTimeout", fmt.Errorf("not back within %v", b.limit)
 		}
-		e.Host, e.Op, e.Err = host.Name, "reboot", fmt.Errorf("%w; last attempt: %s", e.Err, reason(err))
+		e.Host, e.Op, e.Err = host.Name, "reboot", fmt.Errorf("%w; last attempt: %s", e.Err, call.Reason(err))
 		err = e
 	}
 	return time.Since(start), err
@@ -86,10 +88,6 @@ func (b *reboot) validate() error {
 		return cmp.Or(b.command.Validate(), b.check.Validate())
 	}
 	return b.command.Validate()
-}
-
-func (b *reboot) refuse(err error) error {
-	return &transport.Error{Host: b.host.Name, Op: "reboot", Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 }
 
 func (b *reboot) bootID(ctx context.Context) (string, error) {
@@ -108,7 +106,7 @@ func (b *reboot) ask(ctx context.Context) error {
 	cmd.Limits.LostAfter = cmp.Or(cmd.Limits.LostAfter, jobLostAfter)
 	res, err := b.runner.Run(context.WithValue(ctx, noDrainKey{}, true), b.host, cmd)
 	signaled := res.ExitCode > 128 && res.ExitCode <= 128+64
-	if effectOf(err) == transport.NotStarted || errors.Is(err, transport.ErrExit) && !signaled {
+	if call.EffectOf(err) == transport.NotStarted || errors.Is(err, transport.ErrExit) && !signaled {
 		return err
 	}
 	return nil
@@ -117,14 +115,14 @@ func (b *reboot) ask(ctx context.Context) error {
 // await returns nil once the new system works, or else what was last in the way.
 func (b *reboot) await(ctx context.Context, old string) error {
 	last := errors.New("none was made")
-	for waiting := (backoff{}); waiting.sleep(ctx, 250*time.Millisecond, 10*time.Second); {
+	for pause := (backoff.Backoff{}); pause.Sleep(ctx, 250*time.Millisecond, 10*time.Second) == nil; {
 		err := b.probe(ctx, old)
 		switch {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 		case errors.Is(err, transport.ErrHostKey), errors.Is(err, transport.ErrConfig), errors.Is(err, transport.ErrCanceled):
-			return withEffect(err, transport.Unknown)
+			return call.WithEffect(err, transport.Unknown)
 		default:
 			last = err
 		}

@@ -10,6 +10,7 @@ import (
 	"os/user"
 	"strings"
 
+	"github.com/inhaul/inhaul/internal/pool"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/localtransport"
@@ -47,7 +48,7 @@ func (t *defaultTransport) Dial(ctx context.Context, h inventory.Host) (transpor
 }
 
 func (t *defaultTransport) Endpoint(ctx context.Context, h inventory.Host) (string, error) {
-	return endpointOf(ctx, t.route(h), h)
+	return pool.Endpoint(ctx, t.route(h), h)
 }
 
 func (t *defaultTransport) Close() error { return errors.Join(t.ssh.Close(), t.local.Close()) }

@@ -1,63 +1,62 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"sync/atomic"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/streams"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
 // Run implements [Runner].
 func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error) {
-	op := c.newOperation("run", host, cmd.Limits)
-	op.command = &cmd
-	r := &run{op: op, out: op.newOutput(cmd.Stdout, cmd.Stderr), res: Result{ExitCode: -1}}
+	op := c.calls.New(call.Command, "run", host, cmd.Limits)
+	op.Command, op.Output = &cmd, op.Streams.Output(cmd.Stdout, cmd.Stderr, op.Limits.Capture, op.Beat)
+	r := &run{op: op, host: host, keepSession: c.policy.keepSession()}
 	r.status.Store(-1)
+	plan := call.Plan{Invalid: cmd.Validate(), Work: r.work, Finish: r.finish}
 	if cmd.Stdin != nil {
-		r.in = op.guardReader("Stdin reader", cmd.Stdin)
-		op.repeatable = func() bool { return r.lent == nil || r.lent.recall() }
+		r.stdin = op.Streams.Stdin(cmd.Stdin)
+		plan.Repeatable = r.stdin.Recall
 	}
-	_, err := supervisor.Become(host.Become, cmd)
-	err = op.perform(ctx, plan{invalid: cmp.Or(cmd.Validate(), err), work: r.work, settle: r.settle, judge: r.judge})
-	r.res.Duration = time.Since(op.start)
-	return r.res, err
+	err := op.Do(ctx, plan)
+	r.result.Duration = op.Age()
+	return r.result, err
 }
 
 // A run is the state of one call of Run.
 type run struct {
-	op     *operation
-	in     *guardedReader // nil without Stdin
-	lent   *lentReader    // to the latest attempt
-	out    *output
-	status atomic.Int64 // for a driver that was abandoned may still return
-	res    Result
+	op          *call.Call
+	host        inventory.Host
+	keepSession time.Duration
+	stdin       *streams.Stdin // nil without input
+	status      atomic.Int64   // a driver that was abandoned may still set it
+	result      Result
 }
 
-func (r *run) work(ctx context.Context, conn transport.Conn) error {
-	cmd := *r.op.command
+// work makes one attempt.
+func (r *run) work(ctx context.Context, slot *pool.Slot) error {
+	cmd, conn := *r.op.Command, slot.Conn
 	if err := transport.Require(conn, cmd.Needs()...); err != nil {
 		return err
 	}
 	if ctx.Value(noDrainKey{}) != nil && cmd.Drain == transport.DrainBriefly && transport.Can(conn, transport.CanDrain) {
 		cmd.Drain = transport.DrainNone
 	}
-	cmd.Limits, cmd.KeepSession = r.op.limits, r.op.client.pool.policy.keepSession()
-	cmd.Stdout, cmd.Stderr = outputStream{r.out, 0}, outputStream{r.out, 1}
-	if r.in != nil {
-		r.lent = &lentReader{r: r.in}
-		cmd.Stdin = r.lent
+	cmd.Limits, cmd.KeepSession, cmd.PublicEnv = r.op.Limits, r.keepSession, nil
+	cmd.Stdout, cmd.Stderr = r.op.Output.Writers()
+	if r.stdin != nil {
+		cmd.Stdin = r.stdin.Lend()
 	}
 	run := conn.Run
 	if len(cmd.Prompts) > 0 {
 		run = func(ctx context.Context, cmd Command) (int, error) {
-			return converse(ctx, conn, cmd, &r.op.effectOfSuccess)
+			return streams.RunWithPrompts(ctx, conn, cmd, r.op.Killed)
 		}
 	}
 	status, err := run(ctx, cmd)
@@ -67,62 +66,26 @@ func (r *run) work(ctx context.Context, conn transport.Conn) error {
 	return err
 }
 
-func (r *run) settle() error {
-	var failed error
-	if r.in != nil {
-		if err := r.in.close(); !errors.Is(err, errCutOff) {
-			failed = err
-		}
-	}
-	if missed := r.out.close(); missed != nil {
-		failed = missed
-	}
-	r.out.fill(&r.res)
-	r.res.ExitCode = int(r.status.Load())
-	r.op.mu.Lock()
-	defer r.op.mu.Unlock()
-	r.res.OutputOpen = r.op.outputOpen
-	return failed
-}
-
-func (r *run) judge(err error) error {
-	if err != nil || r.res.ExitCode == 0 {
+// finish fills in the result, and makes an error of an exit status other than zero.
+func (r *run) finish(err error) error {
+	res := &r.result
+	res.ExitCode, res.OutputOpen = int(r.status.Load()), r.op.Exit().OutputOpen
+	res.Stdout, res.Stderr, res.Truncated = r.op.Output.Take()
+	if err != nil || res.ExitCode == 0 {
 		return err
 	}
-	message := fmt.Sprintf("exit status %d", r.res.ExitCode)
-	if said := r.op.redactor().lastLines(r.res.Stderr); said != "" {
-		message += ": " + said
-	}
 	return &transport.Error{
-		Host: r.op.host.Name, Op: r.op.name, Kind: transport.ErrExit, Phase: transport.PhaseCommand, Effect: transport.Exited,
-		ExitCode: r.res.ExitCode, Err: errors.New(message),
+		Host: r.host.Name, Op: "run", Kind: transport.ErrExit, Phase: transport.PhaseCommand, Effect: transport.Exited,
+		ExitCode: res.ExitCode, Err: exitStatus(res.ExitCode, streams.Secrets(r.host, r.op.Command).Tail(res.Stderr)),
 	}
 }
 
-// A lentReader is Stdin for one attempt. A driver may leave a goroutine about to
-// read it, which must not take bytes from the next attempt.
-type lentReader struct {
-	r     io.Reader
-	state atomic.Int32
-}
-
-const (
-	stdinUnread int32 = iota
-	stdinRead
-	stdinRecalled
-)
-
-func (l *lentReader) Read(p []byte) (int, error) {
-	if l.state.CompareAndSwap(stdinUnread, stdinRead); l.state.Load() == stdinRecalled {
-		return 0, errCutOff
+// exitStatus returns the cause of an [transport.ErrExit]. stderr may be empty.
+func exitStatus(code int, stderr string) error {
+	if stderr == "" {
+		return fmt.Errorf("exit status %d", code)
 	}
-	return l.r.Read(p)
-}
-
-// recall takes the reader back, unless it has been read.
-func (l *lentReader) recall() bool {
-	l.state.CompareAndSwap(stdinUnread, stdinRecalled)
-	return l.state.Load() == stdinRecalled
+	return fmt.Errorf("exit status %d: %s", code, stderr)
 }
 
 // noDrainKey marks the context of a command whose output nobody needs. It asks for

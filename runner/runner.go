@@ -82,3 +82,15 @@ func Ping(ctx context.Context, r Runner, host inventory.Host) (time.Duration, er
 	res, err := r.Run(ctx, host, Shell("true"))
 	return res.Duration, err
 }
+
+// convertAll turns an internal package's values into this package's. Nil stays nil.
+func convertAll[From, To any](from []From, convert func(From) To) []To {
+	if from == nil {
+		return nil
+	}
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = convert(v)
+	}
+	return to
+}

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 
+	"github.com/inhaul/inhaul/internal/call"
 	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -45,6 +47,7 @@ type Script struct {
 
 	// The rest are as in a [Command].
 	Env            transport.Env
+	PublicEnv      []string `json:",omitempty"`
 	Dir            string
 	Stdin          io.Reader `json:"-"`
 	Stdout, Stderr io.Writer `json:"-"`
@@ -62,7 +65,7 @@ type Script struct {
 func RunScript(ctx context.Context, r Runner, host inventory.Host, script Script) (Result, error) {
 	cmd, err := script.command()
 	if err != nil {
-		return Result{ExitCode: -1}, &transport.Error{Host: host.Name, Op: "script", Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+		return Result{ExitCode: -1}, call.Refuse(host.Name, "script", err)
 	}
 	return r.Run(ctx, host, cmd)
 }
@@ -87,10 +90,17 @@ func (s Script) command() (Command, error) {
 		n := min(len(rest), maxScriptPart)
 		env[fmt.Sprint(sourceVariable, part)], rest = rest[:n], rest[n:]
 	}
-	call := shell.Join(append([]string{"run_script", s.Name}, s.Args...))
+	public := slices.Clone(s.PublicEnv)
+	for name := range env {
+		if carriesScript(name) {
+			public = append(public, name)
+		}
+	}
+	invocation := shell.Join(append([]string{"run_script", s.Name}, s.Args...))
 	return Command{
-		Shell: fmt.Sprintf(`%s; interpret() { exec %s "$@"; }; %s`, loadProgram, shell.Join(s.Interpreter), call),
-		Env:   env, Dir: s.Dir, Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr, BecomeUser: s.BecomeUser, PTY: s.PTY, Limits: s.Limits,
+		Shell: fmt.Sprintf(`%s; interpret() { exec %s "$@"; }; %s`, loadProgram, shell.Join(s.Interpreter), invocation),
+		Env:   env, PublicEnv: public,
+		Dir: s.Dir, Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr, BecomeUser: s.BecomeUser, PTY: s.PTY, Limits: s.Limits,
 	}, nil
 }
 

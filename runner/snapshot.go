@@ -1,12 +1,10 @@
 package runner
 
 import (
-	"cmp"
-	"maps"
-	"slices"
+	"context"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/internal/call"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -34,51 +32,14 @@ type Activity struct {
 
 // Snapshot lists everything in flight, oldest first.
 func (c *Client) Snapshot() []Activity {
-	c.mu.Lock()
-	ops := slices.AppendSeq(make([]*operation, 0, len(c.operations)), maps.Keys(c.operations))
-	c.mu.Unlock()
-
-	now := time.Now()
-	all := make([]Activity, 0, len(ops))
-	for _, op := range ops {
-		if a, ok := op.activity(now); ok {
-			all = append(all, a)
-		}
-	}
-	for _, k := range c.work.abandoned() {
-		age := now.Sub(k.start)
-		all = append(all, Activity{Host: hosttext.Line(k.host), Op: k.name, Age: age, Quiet: age, Abandoned: true})
-	}
-	slices.SortFunc(all, func(a, b Activity) int { return cmp.Or(cmp.Compare(b.Age, a.Age), cmp.Compare(a.ID, b.ID)) })
-	return all
+	return convertAll(c.calls.Snapshot(), func(a call.Activity) Activity { return Activity(a) })
 }
 
-// activity describes the operation, unless it is over.
-func (op *operation) activity(now time.Time) (Activity, bool) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	if op.over {
-		return Activity{}, false
-	}
-	a := Activity{
-		ID: op.id, Host: hosttext.Line(op.host.Name), Op: op.name,
-		Phase: cmp.Or(op.shownPhase(), transport.PhaseQueue), Via: hosttext.Line(op.via),
-		Age: now.Sub(op.start), Quiet: op.quiet(now), LastLine: op.lastLine(),
-		Attempt: op.attempt, LastError: op.attemptError(op.lastError),
-	}
-	if op.command != nil {
-		a.Command = op.redactor().command(*op.command)
-	}
-	return a, true
-}
-
-func (op *operation) quiet(now time.Time) time.Duration {
-	return max(0, now.Sub(op.start)-time.Duration(op.moved.Load()))
-}
-
-func (op *operation) lastLine() string {
-	if op.output == nil {
-		return ""
-	}
-	return op.output.lastLine(op.redactor())
+// Diagnose looks at the command of the [Activity] with this ID, without disturbing
+// it, and says what it is waiting for. It gives the host 10 seconds to answer.
+//
+// The error is of kind [transport.ErrConflict] if there is no command to look at:
+// it has not started, has ended or is Raw, or the driver cannot look.
+func (c *Client) Diagnose(ctx context.Context, id uint64) (*transport.Diagnosis, error) {
+	return c.calls.Diagnose(ctx, id)
 }

@@ -1,14 +1,11 @@
 package runner
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
-	"unicode"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/fleet"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -43,7 +40,11 @@ type Cause struct {
 // OK reports whether every host succeeded.
 func (s Summary) OK() bool { return s.Failed+s.Skipped == 0 }
 
-const maxCausesShown = 50
+const (
+	maxCausesShown = 50
+	// maxLine is the most of a host list, or of a host's text, that a message quotes.
+	maxLine = 200
+)
 
 // String returns the counts on one line, and each of the first 50 causes on two. It
 // is safe to print.
@@ -59,8 +60,8 @@ func (s Summary) String() string {
 	shown := s.Causes[:min(len(s.Causes), maxCausesShown)]
 	for _, c := range shown {
 		message := c.Err.Error()
-		if fromFunction(c.Err) { // which concerns no command, so it has no effect to state
-			message = hosttext.Line(c.Err.Host + ": " + reason(c.Err))
+		if fleet.FromFunction(c.Err) { // which concerns no command, so it has no effect to state
+			message = hosttext.Line(c.Err.Host + ": " + call.Reason(c.Err))
 		}
 		fmt.Fprintf(&b, "\n  %d %s: %s\n    %s", len(c.Hosts), string(c.Err.Kind), abridge(inventory.FoldNames(c.Hosts)), message)
 	}
@@ -78,118 +79,10 @@ func abridge(list string) string {
 	return hosttext.Line(list)
 }
 
-// A tally builds a Summary from outcomes in any order. It keeps one error for each
-// cause, and a few bytes for each host.
-type tally struct {
-	hosts []inventory.Host
-
-	mu        sync.Mutex
-	counts    Summary
-	causes    map[causeKey]*causeTally
-	untouched []int
-}
-
-type causeKey struct {
-	kind                transport.Kind
-	phase               transport.Phase
-	effect              transport.Effect
-	via, option, target string
-	message             string // of an error that no operation made
-	exitCode            int
-	blocker             transport.Blocker
-}
-
-type causeTally struct {
-	hosts []int
-	first int
-	err   *transport.Error // that of host number first
-}
-
-func newTally(hosts []inventory.Host) *tally {
-	return &tally{hosts: hosts, causes: map[causeKey]*causeTally{}}
-}
-
-// add counts the outcome of host number i. A nil tally counts nothing.
-func (t *tally) add(i int, err error, untouched, resumed bool) {
-	if t == nil {
-		return
+func newSummary(t *fleet.Tally) Summary {
+	s := t.Summary()
+	return Summary{
+		Succeeded: s.Succeeded, Failed: s.Failed, Skipped: s.Skipped, Resumed: s.Resumed, Retry: s.Retry, Untouched: s.Untouched,
+		Causes: convertAll(s.Causes, func(c fleet.Cause) Cause { return Cause(c) }),
 	}
-	e := transport.ErrorOf(err)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if resumed {
-		t.counts.Resumed++
-	}
-	switch {
-	case e == nil:
-		t.counts.Succeeded++
-		return
-	case e.Kind == transport.ErrSkipped:
-		t.counts.Skipped++
-	default:
-		t.counts.Failed++
-	}
-	if untouched {
-		t.untouched = append(t.untouched, i)
-	}
-	key := causeKey{kind: e.Kind, phase: e.Phase, effect: e.Effect, via: e.Via, option: e.Option, exitCode: e.ExitCode}
-	if d := e.Diagnosis; d != nil {
-		key.blocker, key.target = d.Kind, d.Target
-	}
-	if fromFunction(e) {
-		key.message = withoutHost(reason(e), t.hosts[i])
-	}
-	c := t.causes[key]
-	if c == nil {
-		c = &causeTally{first: i}
-		t.causes[key] = c
-	}
-	if c.hosts = append(c.hosts, i); i <= c.first {
-		e.Host = cmp.Or(e.Host, t.hosts[i].Name)
-		c.first, c.err = i, e
-	}
-}
-
-func (t *tally) summary() Summary {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.counts
-	var retry []int
-	for _, c := range slices.SortedFunc(maps.Values(t.causes), func(a, b *causeTally) int {
-		return cmp.Or(len(b.hosts)-len(a.hosts), a.first-b.first)
-	}) {
-		slices.Sort(c.hosts)
-		names := make([]string, len(c.hosts))
-		for n, i := range c.hosts {
-			names[n] = t.hosts[i].Name
-		}
-		s.Causes = append(s.Causes, Cause{Hosts: names, Err: c.err})
-		retry = append(retry, c.hosts...)
-	}
-	s.Retry, s.Untouched = t.pick(retry), t.pick(t.untouched)
-	return s
-}
-
-func (t *tally) pick(indexes []int) []inventory.Host {
-	slices.Sort(indexes)
-	hosts := slices.Grow([]inventory.Host(nil), len(indexes))
-	for _, i := range indexes {
-		hosts = append(hosts, t.hosts[i])
-	}
-	return hosts
-}
-
-// fromFunction reports whether e is the error of the caller's function itself, and
-// not that of an operation.
-func fromFunction(e *transport.Error) bool {
-	return e.Op == "" && e.Phase == "" && e.Option == "" && e.Effect == transport.Unknown
-}
-
-// withoutHost returns message without the words that are host's name or address.
-func withoutHost(message string, host inventory.Host) string {
-	words := strings.FieldsFunc(message, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`:,;/@="'()[]`, r) })
-	return strings.Join(slices.DeleteFunc(words, func(word string) bool {
-		word = strings.TrimSuffix(word, ".")
-		return word == host.Name || word == host.Address
-	}), " ")
 }

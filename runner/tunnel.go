@@ -7,25 +7,27 @@ import (
 	"net"
 	"sync"
 
+	"github.com/inhaul/inhaul/internal/call"
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
 // Tunnel implements [Runner].
 func (c *Client) Tunnel(ctx context.Context, host inventory.Host, network, address string) (net.Conn, error) {
-	op := c.newOperation("tunnel", host, Limits{})
-	op.phaseOfWork = transport.PhaseSession
 	opened := make(chan net.Conn, 1)
-	err := op.perform(ctx, plan{invalid: validateTunnel(network, address), work: func(ctx context.Context, conn transport.Conn) error {
-		t, ok := conn.(transport.Tunneler)
+	op := c.calls.New(call.Forward, "tunnel", host, Limits{})
+	err := op.Do(ctx, call.Plan{Invalid: validateTunnel(network, address), Work: func(ctx context.Context, slot *pool.Slot) error {
+		t, ok := slot.Conn.(transport.Tunneler)
 		if !ok {
-			return op.refuse(errors.New("the transport cannot dial through a host"))
+			return call.Refuse("", "", errors.New("the transport cannot dial through a host"))
 		}
 		nc, err := t.Tunnel(ctx, network, address)
 		if err != nil {
 			return err
 		}
-		nc = c.hold(op, nc)
+		nc = c.hold(host, slot, nc)
 		if ctx.Err() != nil {
 			_ = nc.Close()
 			return transport.Interrupted(ctx, transport.PhaseSession, transport.NotStarted)
@@ -59,14 +61,12 @@ type tunnel struct {
 	release func()
 }
 
-func (c *Client) hold(op *operation, nc net.Conn) net.Conn {
-	op.mu.Lock()
-	unpin := op.slot.pin()
-	op.mu.Unlock()
-	c.work.calls.add(1) // so that Close waits for the connection to go
-	release := sync.OnceFunc(func() { unpin(); c.work.calls.add(-1) })
+func (c *Client) hold(host inventory.Host, slot *pool.Slot, nc net.Conn) net.Conn {
+	unpin := slot.Pin()
+	c.calls.Tasks.Add(1) // so that Close waits for the connection to go
+	release := sync.OnceFunc(func() { unpin(); c.calls.Tasks.Add(-1) })
 	stop := context.AfterFunc(c.closed, func() {
-		c.work.spawn(task{host: op.host.Name, name: "close the tunnel"}, func() { _ = nc.Close() }, nil)
+		c.calls.Tasks.Cleanup(tasks.Name{Host: host.Name, Op: "close the tunnel"}, func() { _ = nc.Close() }, nil)
 		release()
 	})
 	return &tunnel{Conn: nc, release: func() { stop(); release() }}

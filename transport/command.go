@@ -27,6 +27,9 @@ type Command struct {
 	Args []string
 	// Env is added to the login's environment.
 	Env Env
+	// PublicEnv names those of Env whose values are no secret, such as STAGE=production.
+	// Errors and snapshots hide every other value wherever the command prints it.
+	PublicEnv []string `json:",omitempty"`
 	// Dir is the working directory. Zero means the login's, usually the home
 	// directory, from which a relative Dir starts.
 	Dir string
@@ -105,6 +108,11 @@ func (c Command) Validate() error {
 		return fmt.Errorf("the command's Drain is %d, which is none of DrainBriefly, DrainFully and DrainNone", c.Drain)
 	case c.PTY && c.LeaveRunning:
 		return errors.New("a PTY command cannot have LeaveRunning: its terminal ends with the link")
+	}
+	for _, name := range c.PublicEnv {
+		if _, ok := c.Env[name]; !ok {
+			return fmt.Errorf("PublicEnv names %q, which is not in Env", upToEquals(name))
+		}
 	}
 	return cmp.Or(c.Env.validate(), c.validatePrompts(), c.Limits.Validate())
 }

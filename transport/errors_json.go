@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/inhaul/inhaul/internal/text/errtext"
 )
 
 // ErrorOf returns any error as a new [*Error], or nil for nil. If err wraps an
@@ -33,19 +35,10 @@ func ErrorOf(err error) *Error {
 	e := *inner
 	if err != error(inner) { //nolint:errorlint // asks whether anything wraps it
 		whole := inner.Error()
-		e.Err = &retold{strings.Replace(err.Error(), whole, inner.causeIn(whole), 1), []error{err}}
+		e.Err = errtext.New(strings.Replace(err.Error(), whole, inner.causeIn(whole), 1), err)
 	}
 	return &e
 }
-
-// A retold error has a message of its own, and matches its causes.
-type retold struct {
-	message string
-	causes  []error
-}
-
-func (e *retold) Error() string   { return e.message }
-func (e *retold) Unwrap() []error { return e.causes }
 
 // causeIn returns message without what e's other fields put around its cause.
 func (e *Error) causeIn(message string) string {
@@ -116,14 +109,14 @@ func (e *Error) UnmarshalJSON(data []byte) error {
 		Kind: j.Kind, Phase: j.Phase, Effect: j.Effect, Survivors: j.Survivors, Diagnosis: j.Diagnosis,
 		Host: j.Host, Op: j.Op, Via: j.Via, Limit: time.Duration(j.LimitMS) * time.Millisecond, Option: j.Option, ExitCode: j.ExitCode,
 	}
-	cause := &retold{message: e.causeIn(j.Message)}
+	var causes []error
 	for _, s := range sentinels() {
 		if slices.Contains(j.Is, s.name) {
-			cause.causes = append(cause.causes, s.err)
+			causes = append(causes, s.err)
 		}
 	}
-	if j.Message != "" || len(cause.causes) > 0 {
-		e.Err = cause
+	if j.Message != "" || len(causes) > 0 {
+		e.Err = errtext.New(e.causeIn(j.Message), causes...)
 	}
 	return nil
 }

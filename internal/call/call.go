@@ -1,4 +1,4 @@
-package runner
+package call
 
 import (
 	"cmp"
@@ -8,190 +8,195 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/events"
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/streams"
+	"github.com/inhaul/inhaul/internal/tasks"
+	"github.com/inhaul/inhaul/internal/text/errtext"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
-// An operation is one call on one host, from the queue to its result.
-type operation struct {
-	client *Client
+// A Kind is a sort of work. It selects the idle limit, and the phase of the work itself.
+type Kind int
+
+// The kinds.
+const (
+	Command     Kind = iota // the caller's own, which can be killed and diagnosed
+	Transfer                // an upload or a download
+	JobExchange             // a question to the host about its jobs
+	Forward                 // opening a tunnel
+)
+
+func (k Kind) phase() transport.Phase {
+	switch k {
+	case Transfer:
+		return transport.PhaseTransfer
+	case Forward:
+		return transport.PhaseSession
+	default:
+		return transport.PhaseCommand
+	}
+}
+
+// A Call is one operation on one host. Its exported fields may be set until [Call.Do].
+type Call struct {
+	Limits  transport.Limits // those in force
+	Streams streams.Set      // wraps the caller's readers and writers
+	// Command and Output are shown in snapshots, without secrets. Either may be nil.
+	Command *transport.Command
+	Output  *streams.Output
+
+	group *Group
+	kind  Kind
+	op    string // "run" and so on
+	host  inventory.Host
+	own   transport.Limits // as the caller gave them
+	start time.Time
+
+	// Do sets these before other goroutines see the call.
 	id     uint64
-	name   string // "run" and so on
-	host   inventory.Host
-	own    Limits // the command's overrides
-	limits Limits // those in force
-	start  time.Time
+	caller context.Context
+	cancel context.CancelCauseFunc
 
-	// phaseOfWork is the phase that a driver is taken to be in if it reports none.
-	phaseOfWork transport.Phase
-	// repeatable reports whether work that never started may be tried again.
-	repeatable func() bool
+	lastActive atomic.Int64 // the call's age at its last output, bytes moved or change of phase
 
-	// effectOfSuccess is what became of work that returned nil.
-	effectOfSuccess transport.Effect
-
-	// command and output are what a snapshot shows; either may be nil.
-	command *Command
-	output  *output
-
-	caller   context.Context
-	share    *share       // in its host's turn, within Each
-	moved    atomic.Int64 // the age at the last progress
-	abort    context.CancelCauseFunc
-	ctx      context.Context // ends when a limit fires; set before any work
-	progress watchdog.Progress
-
-	mu         sync.Mutex
-	phase      transport.Phase
-	via        string
-	since      time.Time // when the phase began
-	spent      [budgets]time.Duration
-	slot       *slot // while the driver has the work
-	result     error // the last attempt's, once that has returned
-	lastError  error // why the attempt before this one failed
-	attempt    int   // counted from 1
-	look       transport.Look
-	story      *story // only if there are hooks
-	assumed    bool   // the driver has reported no phase yet
-	guards     []*guard
-	outputOpen bool                 // the driver said so, with the exit status
-	mayHaveRun bool                 // a driver has had the work, and has not said that it never started
-	fired      *watchdog.LimitError // the limit that ended it, once it is concluded
-	over       bool                 // the call has returned, and its command is the caller's again
+	mu      sync.Mutex
+	clock   clock
+	attempt attempt
+	log     *eventLog // nil without hooks, and once the call is over
+	member  *member   // nil outside a [Scope]
+	over    bool      // Do has returned, and Command is the caller's again
 }
 
-// work is what an operation does with a connection.
-type work func(ctx context.Context, conn transport.Conn) error
-
-func (c *Client) newOperation(name string, host inventory.Host, own Limits) *operation {
-	return &operation{
-		client: c, name: name, host: host, own: own, limits: own.Or(c.limits), start: time.Now(), attempt: 1,
-		phaseOfWork: transport.PhaseCommand, effectOfSuccess: transport.Exited, repeatable: func() bool { return true },
+// New returns a call named op. own overrides the group's limits.
+func (g *Group) New(kind Kind, op string, host inventory.Host, own transport.Limits) *Call {
+	return &Call{
+		Limits: own.Or(g.Limits), Streams: streams.Set{Tasks: g.Tasks, Name: tasks.Name{Host: host.Name, Op: op}},
+		group: g, kind: kind, op: op, host: host, own: own, start: time.Now(), attempt: attempt{number: 1},
 	}
 }
 
-// refuse returns the error for input that is wrong.
-func (op *operation) refuse(err error) error {
-	return &transport.Error{Host: op.host.Name, Op: op.name, Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
+// Work is what a call does with a connection.
+type Work func(ctx context.Context, slot *pool.Slot) error
+
+// A Plan is the steps of a call. Only Work is required.
+type Plan struct {
+	// Invalid says what is wrong with the input. Nothing is then tried.
+	Invalid error
+	// Work is called for each attempt. It may be abandoned, and so outlast Do.
+	Work Work
+	// Repeatable is asked before work that did not start is tried again. Nil means yes.
+	Repeatable func() bool
+	// Finish runs last, once the streams are closed, and returns the call's error.
+	Finish func(error) error
 }
 
-// A plan is the steps of one sort of operation. Only work is required.
-type plan struct {
-	// invalid says what is wrong with the input. Nothing is then tried.
-	invalid error
-	// work is done on a connection, more than once if it did not start.
-	work work
-	// settle is called once the work is over or abandoned. It closes the caller's
-	// streams, and returns an error to report even if the work succeeded.
-	settle func() error
-	// judge has the last word on the operation's error.
-	judge func(error) error
+// Do carries out p under the call's limits. Its error is a [*transport.Error].
+func (c *Call) Do(ctx context.Context, p Plan) (err error) {
+	if p.Finish == nil {
+		p.Finish = func(err error) error { return err }
+	}
+	c.caller = ctx
+	ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil)
+	if refusal := c.group.add(c); refusal != nil {
+		return p.Finish(facts{host: c.host, op: c.op, cause: refusal, effect: transport.NotStarted}.decide())
+	}
+	defer c.group.remove(c)
+	c.begin()
+	defer func() { c.end(err) }()
+	if err := cmp.Or(p.Invalid, c.host.Validate(), c.own.Validate()); err != nil {
+		return p.Finish(Refuse(c.host.Name, c.op, err))
+	}
+	c.member = join(ctx, c.Limits.Grace) // end leaves it
+
+	err = c.watch(ctx, p)
+	if streamErr := c.Streams.Close(); err != nil || streamErr != nil {
+		err = c.fail(ctx, err, streamErr)
+	}
+	return p.Finish(err)
 }
 
-func (p plan) judged(err error) error {
-	if p.judge == nil {
-		return err
-	}
-	return p.judge(err)
-}
-
-// perform carries out p under the operation's limits.
-func (op *operation) perform(ctx context.Context, p plan) (err error) {
-	op.caller = ctx
-	ctx, op.abort = context.WithCancelCause(ctx)
-	defer op.abort(nil)
-	done, ok := op.client.admit(op)
-	if !ok {
-		return p.judged(op.explain(ErrClosed, nil))
-	}
-	defer done()
-	op.announceStart()
-	defer func() { op.announceResult(err) }()
-	if err := cmp.Or(p.invalid, op.host.Validate(), op.own.Validate()); err != nil {
-		return op.refuse(err)
-	}
-	op.share = joinTurn(ctx, op.limits.Grace)
-	defer op.share.leave(&err)
-
-	err = op.watch(ctx, p.work)
-	var unsettled error
-	if p.settle != nil {
-		unsettled = p.settle()
-	}
-	if err != nil || unsettled != nil {
-		err = op.conclude(ctx, err, unsettled)
-	}
-	return p.judged(err)
-}
-
-// watch gets a connection and does w on it, under the watchdog.
-func (op *operation) watch(ctx context.Context, w work) error {
-	work := op.client.work
-	limits := watchdog.Limits{Total: watchdog.Never, Grace: op.limits.Grace + abandonAfter}
-	return work.do(ctx, work.watchdog, task{host: op.host.Name, name: op.name}, limits, func(ctx context.Context, p watchdog.Progress) error {
-		op.mu.Lock()
-		op.ctx, op.progress = ctx, p
-		op.mu.Unlock()
-		if op.client.events.wantKills {
-			announce := func() { op.announceKill(context.Cause(ctx)) }
-			stop := context.AfterFunc(ctx, announce)
-			defer func() {
-				if stop(); ctx.Err() != nil {
-					announce() // here too, lest the result overtake it
-				}
-			}()
+// watch makes the attempts under the watchdog, which returns on time even if they do not.
+func (c *Call) watch(ctx context.Context, p Plan) error {
+	limits := watchdog.Limits{Total: watchdog.Never, Grace: c.Limits.Grace + tasks.AbandonAfter}
+	return c.group.Tasks.Watch(ctx, c.Streams.Name, limits, func(ctx context.Context, progress watchdog.Progress) error {
+		c.Streams.Begin(ctx, c.cancel)
+		c.locked(func() { c.clock = clock{ctx: ctx, progress: progress, limits: c.limitSet()} })
+		if c.group.Events.Wants(events.Kill) {
+			defer c.logKillOnCancel(ctx)()
 		}
-		err := op.attempts(ctx, w)
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		op.result = err
+		err := c.retry(ctx, p)
+		c.locked(func() { c.attempt.err = err })
 		return err
 	})
 }
 
-// beat records output, or bytes moved.
-func (op *operation) beat() {
-	op.progress.Beat()
-	op.moved.Store(int64(time.Since(op.start)))
-}
+// fail collects the facts of a call that has failed, and returns its error.
+func (c *Call) fail(ctx context.Context, watchdogErr, streamErr error) error {
+	c.mu.Lock()
+	f := facts{
+		host: c.host, op: c.op, limits: c.limitSet(), via: c.clock.via,
+		caller: c.caller, fired: tasks.FiredLimit(ctx, c.clock.ctx),
+		watchdogErr: watchdogErr, attemptErr: c.attempt.err, previousErr: c.attempt.previousErr, streamErr: streamErr,
+		effect: c.attempt.effect(watchdogErr == nil), delays: c.Streams.Delays(),
+	}
+	f.phase = c.clock.stop(f.fired)
+	abandoned := c.attempt.slot
+	c.mu.Unlock()
 
-// conclude returns the error of an operation whose watchdog returned err.
-func (op *operation) conclude(ctx context.Context, err, unsettled error) error {
-	op.mu.Lock()
-	op.fired = firedLimit(ctx, op.ctx)
-	slot, result, mayHaveRun, fired := op.slot, op.result, op.mayHaveRun, op.fired
-	op.mu.Unlock()
-	var cause error
-	if fired != nil {
-		cause = fired
+	if f.fired != nil {
+		f.cause = f.fired
 	} else if ctx.Err() != nil {
-		cause = causeOf(ctx)
+		f.cause = causeOf(ctx)
 	}
-	switch {
-	case err == nil:
-		result = &transport.Error{Kind: transport.ErrLocal, Effect: op.effectOfSuccess, Err: unsettled}
-	case result != nil:
-	case mayHaveRun: // the driver panicked, or did not return in time
-		result = &transport.Error{Effect: transport.Unknown, Err: unwrapWatchdog(err)}
-	default:
-		result = &transport.Error{Effect: transport.NotStarted, Err: unwrapWatchdog(err)}
+	if abandoned != nil {
+		abandoned.Release(pool.Broken)
 	}
-	if slot != nil {
-		slot.release(broken)
-	}
-	return op.explain(cause, result)
+	e := f.decide()
+	e.Diagnosis = CleanDiagnosis(e.Diagnosis, c.secrets(), c.lastLine())
+	return e
 }
 
-// firedLimit returns the limit with which a watchdog ended watched, a child of
-// outer. One that came down from outer is another operation's.
-func firedLimit(outer, watched context.Context) *watchdog.LimitError {
-	if watched == nil {
-		return nil
+// causeOf returns why ctx ended. After a deadline that also matches [context.DeadlineExceeded].
+func causeOf(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if err := ctx.Err(); errors.Is(err, context.DeadlineExceeded) && !errors.Is(cause, err) {
+		return errtext.New(cause.Error(), cause, err)
 	}
-	limit, ok := errors.AsType[*watchdog.LimitError](context.Cause(watched))
-	if !ok || errors.Is(context.Cause(outer), limit) {
-		return nil
-	}
-	return limit
+	return cause
+}
+
+// Beat restarts the idle limit. The work calls it for output, or for bytes moved.
+func (c *Call) Beat() {
+	c.clock.progress.Beat()
+	c.lastActive.Store(int64(time.Since(c.start)))
+}
+
+// Age returns the time since [Group.New].
+func (c *Call) Age() time.Duration { return time.Since(c.start) }
+
+// An Exit is what is known of a command that came to its end, beyond its status.
+type Exit struct {
+	OutputOpen bool // as in runner.Result
+	// Killed is set if the work itself ended the command, as a final prompt does.
+	Killed *transport.Effect
+}
+
+// Exit returns what has been reported of the command's end.
+func (c *Call) Exit() Exit {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.attempt.exit
+}
+
+// Killed records that the work ended the command on purpose, with this effect.
+func (c *Call) Killed(effect transport.Effect) { c.locked(func() { c.attempt.exit.Killed = &effect }) }
+
+func (c *Call) locked(fn func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fn()
 }

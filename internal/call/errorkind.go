@@ -1,219 +1,236 @@
-package runner
+package call
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
-	"time"
 
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/streams"
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
-// A reworded error has a message of its own, and matches all of its causes.
-type reworded struct {
-	message string
-	causes  []error
+// facts is all that is known of a call that has failed.
+type facts struct {
+	host   inventory.Host
+	op     string
+	limits limitSet
+	phase  transport.Phase
+	via    string
+
+	caller context.Context
+	cause  error                // why the call's context ended, if it has
+	fired  *watchdog.LimitError // that cause, if it is a limit of this call's
+
+	watchdogErr error            // nil if the work succeeded
+	attemptErr  error            // the last attempt's; nil if it succeeded or did not return
+	previousErr error            // that of the attempt before
+	streamErr   error            // a stream of the caller's failed, or missed output
+	effect      transport.Effect // for when there is no attemptErr
+	delays      []streams.Delay
 }
 
-func (e *reworded) Error() string   { return e.message }
-func (e *reworded) Unwrap() []error { return e.causes }
+// An ending is why a call ended.
+type ending int
 
-// causeOf returns why ctx ended, matching both its cause and, for a deadline, its error.
-func causeOf(ctx context.Context) error {
-	cause := context.Cause(ctx)
-	if err := ctx.Err(); errors.Is(err, context.DeadlineExceeded) && !errors.Is(cause, err) {
-		return &reworded{cause.Error(), []error{cause, err}}
-	}
-	return cause
-}
+const (
+	ownFailure  ending = iota // the attempt or a stream failed, and that error stands
+	idleLimit                 // the call's limit on silence
+	phaseLimit                // the call's limit on its current phase
+	callersCode               // a reader, writer or hook failed during the work
+	otherCall                 // the context's cause is another call's error, as under errgroup
+	deadline                  // the context's
+	canceled                  // by the caller, or by Close
+)
 
-// explain builds an operation's error from why its context ended, if it did, and
-// from the result of its last attempt, if there was one.
-func (op *operation) explain(cause, result error) *transport.Error {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	if op.fired != nil && op.fired.Phase != "" {
-		op.phase = transport.Phase(op.fired.Phase) // the next may have begun just as it fired
-	} else if op.assumed {
-		op.phase = op.phaseOfWork
+// decide returns the call's error. Every kind, limit and option that the runner
+// gives a call is chosen here.
+func (f facts) decide() *transport.Error {
+	e := f.failure()
+	why := f.ending(e)
+	if why != ownFailure {
+		e.Phase, e.Via, e.Limit, e.Option = f.phase, cmp.Or(f.via, e.Via), 0, ""
 	}
-	e := transport.Error{Effect: transport.NotStarted}
-	if known, ok := errors.AsType[*transport.Error](result); ok {
-		e = *known
-	} else if result != nil {
-		e = transport.Error{Err: result}
-		if cause == nil && !exhausted(result) {
-			e.Kind = transport.ErrProtocol
+	switch why {
+	case ownFailure:
+		e.Kind, e.Phase = cmp.Or(e.Kind, transport.ErrLocal), cmp.Or(e.Phase, f.phase)
+		e.Option = cmp.Or(e.Option, f.optionOf(e))
+	case idleLimit:
+		e.Kind = transport.ErrIdle
+		e.Limit, e.Option = f.limits.idle()
+	case phaseLimit:
+		e.Kind = transport.ErrTimeout
+		e.Limit, e.Option = f.limits.of(budgetOf(f.phase))
+		if f.phase == transport.PhaseQueue && pool.OutOfDescriptors(f.previousErr) {
+			e.Kind = transport.ErrLocal
 		}
+	case callersCode:
+		e.Kind = transport.ErrLocal
+	case otherCall:
+		interrupted := transport.Interrupted(f.caller, "", e.Effect)
+		e.Kind, e.Err = interrupted.Kind, interrupted.Err
+	case deadline:
+		e.Kind = transport.ErrTimeout
+	case canceled:
+		e.Kind = transport.ErrCanceled
 	}
-	// A failure of the driver's own, just as the context ended, is the better news.
-	interrupted := e.Kind == "" || errors.Is(result, cause) || errors.Is(result, errCutOff) ||
-		errors.Is(result, context.Canceled) || errors.Is(result, context.DeadlineExceeded)
-	if cause != nil && interrupted {
-		op.blame(&e, cause)
-	}
-
-	e.Host, e.Op = op.host.Name, op.name
-	e.Kind, e.Phase = cmp.Or(e.Kind, transport.ErrLocal), cmp.Or(e.Phase, op.phase)
 	if e.Kind == transport.ErrConfig {
 		e.Phase = ""
-	} else if e.Phase != "" && budgetOf(e.Phase) == connectBudget {
-		e.Op = "connect"
 	}
-	if e.Limit > 0 && e.Option == "" {
-		switch e.Kind {
-		case transport.ErrLost:
-			e.Option = setting(op.own.LostAfter, "LostAfter", "WithLostAfter")
-		case transport.ErrTimeout:
-			if limit, option := op.limit(budgetOf(e.Phase)); limit == e.Limit {
-				e.Option = option
-			}
-		default:
-		}
+	e.Host, e.Op = f.host.Name, opIn(e.Phase, f.op)
+	e.Err = f.message(why, e)
+	return e
+}
+
+// failure returns what went wrong with the work, leaving aside that its context may
+// have ended. The kind is empty if nothing says what it is.
+func (f facts) failure() *transport.Error {
+	if known, ok := errors.AsType[*transport.Error](f.attemptErr); ok {
+		return new(*known)
 	}
-	if e.Limit > 0 && budgetOf(e.Phase) == workBudget && (e.Kind == transport.ErrIdle || e.Kind == transport.ErrTimeout) {
-		op.blameStreams(&e)
+	switch {
+	case f.attemptErr != nil && f.cause == nil && !pool.OutOfDescriptors(f.attemptErr):
+		return &transport.Error{Kind: transport.ErrProtocol, Err: f.attemptErr}
+	case f.attemptErr != nil:
+		return &transport.Error{Err: f.attemptErr}
+	case f.watchdogErr == nil && f.streamErr != nil:
+		return &transport.Error{Kind: transport.ErrLocal, Effect: f.effect, Err: f.streamErr}
 	}
-	e.Diagnosis = op.finishDiagnosis(e.Diagnosis)
+	return &transport.Error{Effect: f.effect, Err: whyNoReturn(f.watchdogErr, f.cause)}
+}
+
+// ending returns why the call ended. A failure of the work's own wins over a context
+// that ended at the same moment, because it says more.
+func (f facts) ending(failure *transport.Error) ending {
+	err := cmp.Or(f.attemptErr, error(failure))
+	interrupted := failure.Kind == "" || errors.Is(err, f.cause) || errors.Is(err, streams.ErrCutOff) ||
+		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	_, stream := f.cause.(*streams.Error) //nolint:errorlint // a wrapped one is part of another call's error
+	_, other := errors.AsType[*transport.Error](f.cause)
+	switch {
+	case f.cause == nil || !interrupted:
+		return ownFailure
+	case f.fired != nil && f.fired.Limit == watchdog.IdleLimit:
+		return idleLimit
+	case f.fired != nil:
+		return phaseLimit
+	case stream:
+		return callersCode
+	case other:
+		return otherCall
+	case errors.Is(f.cause, context.DeadlineExceeded):
+		return deadline
+	}
+	return canceled
+}
+
+// optionOf names the setting behind a limit that the driver or the host enforced.
+func (f facts) optionOf(e *transport.Error) string {
+	limit, option := f.limits.of(budgetOf(e.Phase))
+	switch {
+	case e.Limit > 0 && e.Kind == transport.ErrLost:
+		return setting(f.limits.own.LostAfter, "LostAfter", "WithLostAfter")
+	case e.Limit == limit && e.Kind == transport.ErrTimeout:
+		return option
+	}
+	return ""
+}
+
+// whyNoReturn returns what a watchdog's error says of a function that did not return:
+// that it panicked, was abandoned or was refused. It is nil if the error is only the
+// context's cause.
+func whyNoReturn(watchdogErr, cause error) error {
+	if p, ok := errors.AsType[*watchdog.PanicError](watchdogErr); ok {
+		return p
+	}
+	switch {
+	case errors.Is(watchdogErr, watchdog.ErrAbandoned):
+		return watchdog.ErrAbandoned
+	case errors.Is(watchdogErr, cause):
+		return nil
+	}
+	return watchdogErr
+}
+
+// dialError returns the facts of a failed dial as an attempt's error, and any other
+// error as it is.
+func dialError(err error) error {
+	d, ok := err.(*pool.DialError) //nolint:errorlint // the pool does not wrap it
+	if !ok {
+		return err
+	}
+	var e transport.Error
+	switch known, ok := errors.AsType[*transport.Error](d.Driver); {
+	case ok && !belongsToCause(known, d.Canceled):
+		e = *known
+	case d.Canceled != nil && errors.Is(d.Watchdog, watchdog.ErrAbandoned): // decide gives these two a kind
+		e.Err = watchdog.ErrAbandoned
+	case d.Canceled != nil:
+		e.Err = cmp.Or(d.Driver, d.Canceled)
+	case d.Driver == nil || pool.OutOfDescriptors(d.Driver):
+		e.Kind, e.Err = transport.ErrLocal, cmp.Or(d.Driver, whyNoReturn(d.Watchdog, nil))
+	default:
+		e.Kind, e.Err = transport.ErrUnreachable, d.Driver
+	}
+	e.Effect = transport.NotStarted
+	if d.Fired != nil {
+		e.Kind, e.Phase, e.Err = transport.ErrTimeout, transport.Phase(d.Fired.Phase), dialOverdue(d, e.Err)
+	}
 	return &e
 }
 
-// blame makes e say that cause ended the operation, keeping what the driver added.
-func (op *operation) blame(e *transport.Error, cause error) {
-	message := cause.Error()
-	e.Phase, e.Via = op.phase, cmp.Or(op.via, e.Via)
-	// Only the cause itself counts: what it wraps may be another operation's story.
-	_, failed := cause.(*streamError) //nolint:errorlint // see above
-	_, foreign := errors.AsType[*transport.Error](cause)
-	e.Limit, e.Option = 0, ""
-	switch {
-	case op.fired != nil && op.fired.Limit == watchdog.IdleLimit:
-		e.Kind = transport.ErrIdle
-		e.Limit, e.Option = op.idleLimit()
-		message = fmt.Sprintf("no output for %v", e.Limit)
-		if op.phaseOfWork == transport.PhaseTransfer {
-			message = fmt.Sprintf("no bytes moved for %v", e.Limit)
-		}
-	case op.fired != nil:
-		e.Kind = transport.ErrTimeout
-		e.Limit, e.Option = op.limit(budgetOf(op.phase))
-		message = overdue(op.phase, e.Limit)
-		if op.limits.WaitForHost > 0 && budgetOf(op.phase) == connectBudget {
-			message = fmt.Sprintf("not reached within %v", e.Limit)
-		}
-		if op.phase == transport.PhaseQueue && exhausted(op.lastError) {
-			e.Kind = transport.ErrLocal
-		}
-	case failed:
-		e.Kind = transport.ErrLocal
-	case foreign:
-		stopped := transport.Interrupted(op.caller, "", e.Effect)
-		e.Kind, e.Err = stopped.Kind, stopped.Err
-		return
-	case errors.Is(cause, context.DeadlineExceeded):
-		e.Kind = transport.ErrTimeout
-	default:
-		e.Kind = transport.ErrCanceled
-	}
-
-	causes := []error{cause}
-	if e.Err != nil && !failed {
-		causes = append(causes, e.Err)
-		switch detail := e.Err.Error(); {
-		case op.fired == nil && strings.HasPrefix(detail, task{host: op.host.Name, name: op.name}.String()+": ") && errors.Is(e.Err, cause):
-			// The watchdog's own words, as the work was never begun. A limit's begin
-			// alike, but there the driver may have added to them.
-		case strings.Contains(detail, cause.Error()):
-			message = strings.Replace(detail, cause.Error(), message, 1)
-		case errors.Is(e.Err, watchdog.ErrAbandoned):
-			message += "; the transport did not return, and was abandoned"
-		}
-	}
-	if op.fired == nil && !failed && !errors.Is(cause, ErrClosed) && op.phase == transport.PhaseQueue {
-		message += ", in the queue for a free session or connection"
-	}
-	if op.lastError != nil && budgetOf(op.phase) != workBudget {
-		message += "; last attempt: " + reason(op.lastError)
-		if under := errors.Unwrap(op.lastError); under != nil {
-			causes = append(causes, under)
-		}
-	}
-	e.Err = &reworded{message, causes}
+// belongsToCause reports whether a driver's err is only its context's cause, and that
+// is another call's error. Its kind and effect then say nothing of this call.
+func belongsToCause(err, cause error) bool {
+	e, ok := errors.AsType[*transport.Error](err)
+	return ok && errors.Is(cause, e)
 }
 
-// blameStreams adds to e, about a limit on the work, that a good part of the time
-// went in the caller's own code. The caller holds mu.
-func (op *operation) blameStreams(e *transport.Error) {
-	for _, g := range op.guards {
-		held := time.Duration(g.heldInAll.Load())
-		if e.Kind == transport.ErrIdle {
-			held = time.Duration(g.heldAtEnd.Load())
-		}
-		if held = min(held, e.Limit); held > 0 && held >= e.Limit/10 {
-			message := fmt.Sprintf("%s; the caller's %s was blocked for %v", reason(e), g.name, held.Round(time.Millisecond))
-			e.Err = &reworded{message, []error{cmp.Or(e.Err, error(e.Kind))}}
-		}
-	}
+func lostBeforeStart(effect transport.Effect, cause error) error {
+	return &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: effect, Err: cause}
 }
 
-// overdue says what had not happened when a phase's limit ran out.
-func overdue(phase transport.Phase, limit time.Duration) string {
-	what := "still running after"
-	switch phase {
-	case transport.PhaseQueue:
-		what = "no free session or connection within"
-	case transport.PhaseDial:
-		what = "no connection within"
-	case transport.PhaseBanner:
-		what = "no SSH banner within"
-	case transport.PhaseHandshake:
-		what = "key exchange not finished within"
-	case transport.PhaseAuth:
-		what = "no answer to the login within"
-	case transport.PhaseSession:
-		what = "no session within"
-	case transport.PhaseShell:
-		what = "the login shell did not start within"
-	case transport.PhaseTransfer:
-		what = "not finished within"
-	case transport.PhaseBecome:
-		what = "sudo did not finish within"
-	default:
+// opIn returns the operation that an error in phase names.
+func opIn(phase transport.Phase, op string) string {
+	if budgetOf(phase) == connectBudget {
+		return "connect"
 	}
-	return fmt.Sprint(what, " ", limit)
+	return op
 }
 
-// reason returns err's message without the host, the operation and the outcome.
-func reason(err error) string {
-	if e, ok := errors.AsType[*transport.Error](err); ok {
-		return cmp.Or(e.Err, error(e.Kind)).Error()
-	}
-	return err.Error()
-}
-
-// unwrapWatchdog returns the part of a watchdog's error that is about the function.
-func unwrapWatchdog(err error) error {
-	if p, ok := errors.AsType[*watchdog.PanicError](err); ok {
-		return p
-	}
-	if errors.Is(err, watchdog.ErrAbandoned) {
-		return watchdog.ErrAbandoned
-	}
-	return err
-}
-
-// attemptError returns a driver's error as one of the operation's.
-func (op *operation) attemptError(err error) error {
+// named returns an attempt's error with the call's host and operation.
+func (c *Call) named(err error) error {
 	known, ok := errors.AsType[*transport.Error](err)
 	if !ok {
 		return err
 	}
 	e := *known
-	if e.Host, e.Op = op.host.Name, op.name; e.Phase != "" && budgetOf(e.Phase) == connectBudget {
-		e.Op = "connect"
+	e.Host, e.Op = c.host.Name, opIn(e.Phase, c.op)
+	return &e
+}
+
+// Refuse returns the error for input that is wrong. host and op may be empty.
+func Refuse(host, op string, why error) error {
+	return &transport.Error{Host: host, Op: op, Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: why}
+}
+
+// EffectOf returns the effect of err, which is Unknown unless it is a [*transport.Error].
+func EffectOf(err error) transport.Effect {
+	if e, ok := errors.AsType[*transport.Error](err); ok {
+		return e.Effect
 	}
+	return transport.Unknown
+}
+
+// WithEffect returns a copy of a [*transport.Error] with another effect, and any other error as it is.
+func WithEffect(err error, effect transport.Effect) error {
+	known, ok := errors.AsType[*transport.Error](err)
+	if !ok || known.Effect == effect {
+		return err
+	}
+	e := *known
+	e.Effect = effect
 	return &e
 }

@@ -1,7 +1,8 @@
-package runner
+package call
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/inhaul/inhaul/transport"
@@ -32,131 +33,140 @@ func budgetOf(phase transport.Phase) budget {
 	}
 }
 
-// enter begins a phase, with what is left of its budget.
-func (op *operation) enter(phase transport.Phase, via string) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.enterLocked(phase, via)
+// A limitSet knows each limit of a call, and the setting that changes it.
+type limitSet struct {
+	kind         Kind
+	inForce, own transport.Limits
 }
 
-func (op *operation) enterLocked(phase transport.Phase, via string) {
-	if op.ctx.Err() != nil {
-		return // keep the phase in which it ended
-	}
-	now := time.Now()
-	op.assumed = false
-	op.charge(now)
-	if phase != op.phase || via != op.via {
-		op.phase, op.via = phase, via
-		op.moved.Store(int64(now.Sub(op.start)))
-		op.announcePhase(now)
-		op.share.enter(phase)
-	}
-	op.arm(phase)
-}
+func (c *Call) limitSet() limitSet { return limitSet{c.kind, c.Limits, c.own} }
 
-// charge books the time in the current phase to its budget. The caller holds mu.
-func (op *operation) charge(now time.Time) {
-	if op.phase != "" {
-		op.spent[budgetOf(op.phase)] += now.Sub(op.since)
-	}
-	op.since = now
-}
-
-// handOver begins the driver's part. It is timed as the work itself until the
-// driver reports a phase, for one that reports none must not be cut short. It
-// reports false if the operation has ended instead.
-func (op *operation) handOver(s *slot) bool {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	if op.enterLocked(transport.PhaseSession, ""); op.ctx.Err() != nil {
-		return false
-	}
-	op.slot, op.assumed, op.mayHaveRun = s, true, true
-	op.arm(op.phaseOfWork)
-	return true
-}
-
-// arm sets the watchdog's limits for a phase. The caller holds mu.
-func (op *operation) arm(phase transport.Phase) {
-	b := budgetOf(phase)
-	limit, _ := op.limit(b)
-	limits := watchdog.Limits{Total: cmp.Or(limit-op.spent[b], -1)} // zero would mean no limit
-	if b == workBudget {
-		limits.Idle, _ = op.idleLimit()
-	}
-	op.progress.Enter(string(phase), limits)
-}
-
-// passedOver accounts for a dial that took so long, and whose connection went to
-// others. That was time in the queue, unlike the wait for the host before it.
-func (op *operation) passedOver(took time.Duration) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.charge(time.Now())
-	queued := op.spent[connectBudget]
-	if op.limits.WaitForHost > 0 {
-		queued = min(queued, took)
-	}
-	op.spent[connectBudget] -= queued
-	op.spent[queueBudget] += queued
-	op.lastError = nil
-	if op.spent[queueBudget] >= op.limits.Queue {
-		op.enterLocked(transport.PhaseQueue, "")
-	}
-}
-
-// connected records that the host has answered: earlier failures are no news.
-func (op *operation) connected() {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.lastError = nil
-}
-
-// crowdedOut refills the connect budget of an operation whose connection was good,
-// but full.
-func (op *operation) crowdedOut() {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.spent[connectBudget] = 0
-}
-
-// failedAttempt records why the operation is about to try again.
-func (op *operation) failedAttempt(err error) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.lastError = err
-	op.announceRetry(err)
-	op.attempt++
-}
-
-// limit returns a budget's size, and the setting that changes it.
-func (op *operation) limit(b budget) (time.Duration, string) {
+func (l limitSet) of(b budget) (limit time.Duration, option string) {
 	switch {
 	case b == queueBudget:
-		return op.limits.Queue, setting(op.own.Queue, "Queue", "WithQueueTimeout")
-	case b == connectBudget && op.limits.WaitForHost > 0:
-		return op.limits.WaitForHost, setting(op.own.WaitForHost, "WaitForHost", "WithWaitForHost")
+		return l.inForce.Queue, setting(l.own.Queue, "Queue", "WithQueueTimeout")
+	case b == connectBudget && l.inForce.WaitForHost > 0:
+		return l.inForce.WaitForHost, setting(l.own.WaitForHost, "WaitForHost", "WithWaitForHost")
 	case b == connectBudget:
-		return op.limits.Connect, setting(op.own.Connect, "Connect", "WithConnectTimeout")
+		return l.inForce.Connect, setting(l.own.Connect, "Connect", "WithConnectTimeout")
 	case b == startBudget:
-		return op.limits.Start, setting(op.own.Start, "Start", "WithStartTimeout")
+		return l.inForce.Start, setting(l.own.Start, "Start", "WithStartTimeout")
 	default:
-		return op.limits.Command, setting(op.own.Command, "Command", "WithCommandTimeout")
+		return l.inForce.Command, setting(l.own.Command, "Command", "WithCommandTimeout")
 	}
 }
 
-func (op *operation) idleLimit() (time.Duration, string) {
-	if op.phaseOfWork == transport.PhaseTransfer {
-		return op.limits.Stall, setting(op.own.Stall, "Stall", "WithStallTimeout")
+// idle returns the limit on silence, as the caller set it. A job exchange is allowed
+// its Idle limit, which is this plus the time that the host was asked to wait.
+func (l limitSet) idle() (limit time.Duration, option string) {
+	if l.kind == Transfer || l.kind == JobExchange {
+		return l.inForce.Stall, setting(l.own.Stall, "Stall", "WithStallTimeout")
 	}
-	return op.limits.Idle, setting(op.own.Idle, "Idle", "WithIdleTimeout")
+	return l.inForce.Idle, setting(l.own.Idle, "Idle", "WithIdleTimeout")
 }
 
-// setting names where a limit came from: the command's field, or the option.
+// setting names where a limit came from: the call's own field, or the Client's option.
 func setting(own time.Duration, field, option string) string {
 	if own != 0 {
 		return "Limits." + field
 	}
 	return option
+}
+
+// A clock follows a call through its phases, and gives the watchdog the limit of each.
+// It is zero until the watchdog has started the call.
+type clock struct {
+	ctx      context.Context // the watchdog's, which ends when a limit fires
+	progress watchdog.Progress
+	limits   limitSet
+
+	phase  transport.Phase
+	via    string
+	silent bool      // the driver has the work, and has reported no phase
+	since  time.Time // when time was last added to spent
+	spent  [budgets]time.Duration
+}
+
+// enter begins a phase with what is left of its budget, and reports whether that is a change.
+func (k *clock) enter(phase transport.Phase, via string) (changed bool) {
+	k.charge()
+	changed = phase != k.phase || via != k.via
+	k.phase, k.via, k.silent = phase, via, false
+	k.arm(phase)
+	return changed
+}
+
+// assumeWork applies the limits of the work itself until the driver reports a phase.
+// A driver that reports none would otherwise be cut short by the start limit.
+func (k *clock) assumeWork() {
+	k.silent = true
+	k.arm(k.current())
+}
+
+// current returns the phase that the call is taken to be in.
+func (k *clock) current() transport.Phase {
+	if k.silent {
+		return k.limits.kind.phase()
+	}
+	return k.phase
+}
+
+// stop returns the phase in which the call ended.
+func (k *clock) stop(fired *watchdog.LimitError) transport.Phase {
+	if fired != nil && fired.Phase != "" && !k.silent {
+		k.phase = transport.Phase(fired.Phase) // the next one may have begun just as it fired
+	}
+	return k.current()
+}
+
+func (k *clock) charge() {
+	now := time.Now()
+	if k.phase != "" {
+		k.spent[budgetOf(k.phase)] += now.Sub(k.since)
+	}
+	k.since = now
+}
+
+func (k *clock) arm(phase transport.Phase) {
+	b := budgetOf(phase)
+	limit, _ := k.limits.of(b)
+	limits := watchdog.Limits{Total: cmp.Or(limit-k.spent[b], -1)} // zero would mean no limit
+	if b == workBudget && k.limits.kind == Transfer {
+		limits.Idle = k.limits.inForce.Stall
+	} else if b == workBudget {
+		limits.Idle = k.limits.inForce.Idle
+	}
+	k.progress.Enter(string(phase), limits)
+}
+
+// countAsQueue moves a dial's time from the connect budget to the queue's, because its
+// connection went to other calls. It reports whether the queue's budget is now spent.
+func (k *clock) countAsQueue(dialTime time.Duration) (spent bool) {
+	k.charge()
+	queued := k.spent[connectBudget]
+	if k.limits.inForce.WaitForHost > 0 { // the wait for the host, before that dial, stays
+		queued = min(queued, dialTime)
+	}
+	k.spent[connectBudget] -= queued
+	k.spent[queueBudget] += queued
+	return k.spent[queueBudget] >= k.limits.inForce.Queue
+}
+
+// enter begins a phase. Once the call's context has ended, the call stays in the
+// phase in which that happened.
+func (c *Call) enter(phase transport.Phase, via string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enterLocked(phase, via)
+}
+
+func (c *Call) enterLocked(phase transport.Phase, via string) {
+	if c.clock.ctx.Err() != nil {
+		return
+	}
+	if changed := c.clock.enter(phase, via); changed {
+		c.lastActive.Store(int64(c.clock.since.Sub(c.start)))
+		c.logPhase()
+		c.member.setQueued(phase == transport.PhaseQueue)
+	}
 }

@@ -1,187 +1,220 @@
-package runner
+package call
 
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/backoff"
+	"github.com/inhaul/inhaul/internal/events"
+	"github.com/inhaul/inhaul/internal/pool"
+	"github.com/inhaul/inhaul/internal/text/errtext"
 	"github.com/inhaul/inhaul/transport"
 )
 
 const (
-	// freshTries is how many new connections may fail before the work starts.
-	freshTries = 3
-	// staleAfter is the least time that a pooled connection gets to open a session
+	// maxFailures is how many new connections may fail before the work starts.
+	maxFailures = 3
+	// staleAfter is the least time that a reused connection gets to open a session
 	// before it is taken to have died unnoticed.
 	staleAfter = 3 * time.Second
 )
 
 var errStale = errors.New("a pooled connection did not answer")
 
-// attempts does w, and again for as long as it has certainly not started and
-// another try could help. The budgets bound the whole.
-func (op *operation) attempts(ctx context.Context, w work) error {
-	var waiting backoff
+// An attempt is the state of a call's latest try.
+type attempt struct {
+	number      int            // counted from 1
+	previousErr error          // why the one before failed, until the host answers
+	slot        *pool.Slot     // while the driver has the work
+	look        transport.Look // while a command runs, if the driver can diagnose it
+	mayHaveRun  bool           // a driver got the work, and has not said that it never started
+	exit        Exit
+	err         error // of the last attempt, once that has returned
+}
+
+// effect returns what became of the work, where no error from the driver says so.
+func (a *attempt) effect(succeeded bool) transport.Effect {
+	switch {
+	case succeeded && a.exit.Killed != nil:
+		return *a.exit.Killed
+	case succeeded:
+		return transport.Exited
+	case a.mayHaveRun:
+		return transport.Unknown
+	}
+	return transport.NotStarted
+}
+
+// retry does the work, and does it again for as long as it has certainly not started
+// and another attempt could help. The call's limits bound the whole.
+func (c *Call) retry(ctx context.Context, p Plan) error {
+	request := pool.Request{Host: c.host, ConnectLimit: c.Limits.Connect, FailWithDial: c.Limits.WaitForHost > 0, Observer: (*poolObserver)(c)}
+	var pause backoff.Backoff
 	for failures := 0; ; {
-		slot, err := op.client.pool.acquire(ctx, op)
+		slot, err := c.group.Pool.Acquire(ctx, request)
 		if err != nil {
-			if ctx.Err() != nil || !op.awaitsHost(err) {
+			err = dialError(err)
+			if ctx.Err() != nil || !c.waitsForHost(err) {
 				return err
 			}
-			op.failedAttempt(err)
-			op.enter(transport.PhaseDial, "")
-			if !waiting.sleep(ctx, 500*time.Millisecond, 10*time.Second) {
+			c.nextAttempt(err)
+			c.enter(transport.PhaseDial, "")
+			if pause.Sleep(ctx, 500*time.Millisecond, 10*time.Second) != nil {
 				return transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
 			}
 			continue
 		}
 
-		err = op.try(ctx, slot, w)
-		verdict := verdictOn(err)
-		relieved := exhausted(err) && op.client.pool.evictIdle()
-		crowded := slot.release(verdict)
-		if verdict == healthy && !relieved || ctx.Err() != nil || effectOf(err) != transport.NotStarted || !op.repeatable() {
+		err = c.try(ctx, slot, p.Work)
+		health := healthAfter(err)
+		freedDescriptors := pool.OutOfDescriptors(err) && c.group.Pool.CloseIdle()
+		crowded := slot.Release(health)
+		couldHelp := health != pool.Healthy || freedDescriptors
+		if !couldHelp || ctx.Err() != nil || EffectOf(err) != transport.NotStarted || p.Repeatable != nil && !p.Repeatable() {
 			return err
 		}
-		// A connection that was full, or had died in the pool, says nothing of the host.
-		counts := !relieved && !slot.reused && !crowded
-		if counts {
-			if failures++; failures >= freshTries && !op.awaitsHost(err) {
+		// A connection that was full, or had died in the pool, says nothing about the host.
+		hostFailed := !freedDescriptors && !slot.Reused && !crowded
+		if hostFailed {
+			failures++
+			if failures >= maxFailures && !c.waitsForHost(err) {
 				return err
 			}
 		}
-		op.failedAttempt(err)
-		if crowded {
-			op.crowdedOut()
-		} else if counts || relieved {
-			op.enter(op.phaseOfWaiting(err), "")
-			waiting.sleep(ctx, 50*time.Millisecond, 10*time.Second)
+		c.nextAttempt(err)
+		switch {
+		case crowded: // the connection was good, so the next one gets a whole connect limit
+			c.locked(func() { c.clock.spent[connectBudget] = 0 })
+		case hostFailed || freedDescriptors:
+			c.enter(c.pausePhase(err), "")
+			_ = pause.Sleep(ctx, 50*time.Millisecond, 10*time.Second) // Acquire reports an ended ctx
 		}
 	}
 }
 
-// phaseOfWaiting returns the phase that pays for the pause after a session's failure.
-func (op *operation) phaseOfWaiting(err error) transport.Phase {
-	if op.awaitsHost(err) {
+// waitsForHost reports whether err is one that the WaitForHost limit retries.
+func (c *Call) waitsForHost(err error) bool {
+	return c.Limits.WaitForHost > 0 &&
+		(errors.Is(err, transport.ErrUnreachable) || errors.Is(err, transport.ErrTimeout) || errors.Is(err, transport.ErrLost))
+}
+
+// pausePhase returns the phase whose limit covers the pause after a session failed with err.
+func (c *Call) pausePhase(err error) transport.Phase {
+	if c.waitsForHost(err) {
 		return transport.PhaseDial
 	}
 	return transport.PhaseSession
 }
 
-// awaitsHost reports whether err is one that the wait for a host rides out.
-func (op *operation) awaitsHost(err error) bool {
-	return op.limits.WaitForHost > 0 &&
-		(errors.Is(err, transport.ErrUnreachable) || errors.Is(err, transport.ErrTimeout) || errors.Is(err, transport.ErrLost))
+// nextAttempt records why the call is about to try again.
+func (c *Call) nextAttempt(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempt.previousErr = err
+	c.logEvent(events.Retry, &events.Detail{Err: c.named(err)})
+	c.attempt.number++
 }
 
-// try does w once, on slot's connection.
-func (op *operation) try(ctx context.Context, slot *slot, w work) error {
+// healthAfter returns what an attempt's error shows about its connection.
+func healthAfter(err error) pool.Health {
+	e, ok := errors.AsType[*transport.Error](err)
+	switch {
+	case err == nil:
+		return pool.Healthy
+	case !ok:
+		return pool.Broken
+	case e.Effect == transport.NotStarted && errors.Is(err, transport.ErrBusy):
+		return pool.Full
+	case e.Kind == transport.ErrLost:
+		return pool.Dead
+	case e.Effect == transport.Unknown, e.Kind == transport.ErrTimeout && e.Phase == transport.PhaseSession:
+		return pool.Broken
+	}
+	return pool.Healthy
+}
+
+// try does the work once, on slot's connection.
+func (c *Call) try(ctx context.Context, slot *pool.Slot, work Work) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if !op.handOver(slot) {
+	if began := c.beginAttempt(slot); !began {
 		return transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
 	}
-	if slot.reused {
-		defer op.watchForStale(slot, cancel).Stop()
+	if slot.Reused {
+		defer c.cancelIfStale(slot, cancel).Stop()
 	}
-	err := slot.conn.Err()
+	err := slot.Conn.Err()
 	if err != nil {
-		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: transport.NotStarted, Err: &reworded{reason(err), []error{err}}}
+		err = lostBeforeStart(transport.NotStarted, errtext.New(Reason(err), err))
 	} else {
-		err = driversError(ctx, w(transport.WithTrace(ctx, op.trace()), slot.conn.Conn))
+		err = work(transport.WithTrace(ctx, c.trace()), slot)
 	}
-	if err != nil && errors.Is(context.Cause(ctx), errStale) {
-		err = &transport.Error{Kind: transport.ErrLost, Phase: transport.PhaseSession, Effect: effectOf(err), Err: errStale}
+	switch cause := context.Cause(ctx); {
+	case err != nil && errors.Is(cause, errStale):
+		err = lostBeforeStart(EffectOf(err), errStale)
+	case belongsToCause(err, cause):
+		err = transport.Interrupted(ctx, "", transport.Unknown)
 	}
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.slot, op.look, op.mayHaveRun = nil, nil, effectOf(err) != transport.NotStarted
+	c.locked(func() {
+		c.attempt.slot, c.attempt.look, c.attempt.mayHaveRun = nil, nil, EffectOf(err) != transport.NotStarted
+	})
 	return err
 }
 
-// driversError returns err, which a driver returned under ctx. The cause of ctx may
-// be another operation's error, as under errgroup; what that says of its own
-// command must not be taken for news of this one.
-func driversError(ctx context.Context, err error) error {
-	if e, ok := errors.AsType[*transport.Error](err); ok && errors.Is(context.Cause(ctx), e) {
-		return transport.Interrupted(ctx, "", transport.Unknown)
+// beginAttempt records that the driver gets the work, unless the call has ended.
+func (c *Call) beginAttempt(slot *pool.Slot) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enterLocked(transport.PhaseSession, "")
+	if c.clock.ctx.Err() != nil {
+		return false
 	}
-	return err
+	c.attempt.slot, c.attempt.mayHaveRun = slot, true
+	c.clock.assumeWork()
+	return true
 }
 
-func (op *operation) trace() *transport.Trace {
-	return &transport.Trace{Phase: op.enter, Running: func(look transport.Look) {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		if op.name == "run" { // any other command is a script of ours, such as asks about a job
-			op.look = look
-		}
-	}, OutputOpen: func() {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		op.outputOpen = op.name == "run"
-	}}
-}
-
-// watchForStale gives up on a pooled connection that opens no session in good
-// time. Under the lock, so that it cannot cross with the command's start.
-func (op *operation) watchForStale(slot *slot, cancel context.CancelCauseFunc) *time.Timer {
-	return time.AfterFunc(min(max(staleAfter, 3*slot.dialTime), op.limits.Start/2), func() {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		if op.slot == slot && !op.assumed && op.phase == transport.PhaseSession {
+// cancelIfStale ends an attempt whose reused connection is slow to open a session.
+// It decides under the lock, so that it cannot cross with the command's start.
+func (c *Call) cancelIfStale(slot *pool.Slot, cancel context.CancelCauseFunc) *time.Timer {
+	return time.AfterFunc(min(max(staleAfter, 3*slot.DialTime), c.Limits.Start/2), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.attempt.slot == slot && !c.clock.silent && c.clock.phase == transport.PhaseSession {
 			cancel(errStale)
 		}
 	})
 }
 
-// A verdict is what an attempt showed about its connection.
-type verdict int
-
-const (
-	healthy verdict = iota
-	full            // the server had no session to spare
-	broken          // not to be used again
-	dead            // and the host's other connections are suspect too
-)
-
-func verdictOn(err error) verdict {
-	e, ok := errors.AsType[*transport.Error](err)
-	switch {
-	case err == nil:
-		return healthy
-	case !ok:
-		return broken
-	case e.Effect == transport.NotStarted && errors.Is(err, transport.ErrBusy):
-		return full
-	case e.Kind == transport.ErrLost:
-		return dead
-	case e.Effect == transport.Unknown, e.Kind == transport.ErrTimeout && e.Phase == transport.PhaseSession:
-		return broken
+// trace returns the hooks for the driver. Other kinds of call run commands too, but
+// those are the library's own scripts, of which the caller is told nothing.
+func (c *Call) trace() *transport.Trace {
+	t := &transport.Trace{Phase: c.enter}
+	if c.kind == Command {
+		t.Running = func(look transport.Look) { c.locked(func() { c.attempt.look = look }) }
+		t.OutputOpen = func() { c.locked(func() { c.attempt.exit.OutputOpen = true }) }
 	}
-	return healthy
+	return t
 }
 
-func effectOf(err error) transport.Effect {
-	if e, ok := errors.AsType[*transport.Error](err); ok {
-		return e.Effect
+// A poolObserver makes a call follow the phases of the dial that it waits for, so that
+// its own limits apply.
+type poolObserver Call
+
+func (o *poolObserver) Enter(phase transport.Phase, via string) { (*Call)(o).enter(phase, via) }
+
+func (o *poolObserver) Retrying(err error) { (*Call)(o).nextAttempt(dialError(err)) }
+
+func (o *poolObserver) Connected(dialTime time.Duration, granted bool) {
+	c := (*Call)(o)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempt.previousErr = nil
+	if granted {
+		return
 	}
-	return transport.Unknown
-}
-
-// A backoff sleeps for longer each time, with jitter.
-type backoff struct{ last time.Duration }
-
-// sleep reports whether ctx outlasted it.
-func (b *backoff) sleep(ctx context.Context, first, longest time.Duration) bool {
-	b.last = min(max(2*b.last, first), longest)
-	t := time.NewTimer(b.last/2 + rand.N(b.last/2+1))
-	defer t.Stop()
-	select {
-	case <-t.C:
-		return true
-	case <-ctx.Done():
-		return false
+	if spent := c.clock.countAsQueue(dialTime); spent {
+		c.enterLocked(transport.PhaseQueue, "")
 	}
 }

@@ -1,118 +1,153 @@
-package runner
+// Package events carries events from calls to hooks. Each set of hooks has a bounded
+// queue and a goroutine of its own, so a slow hook never stalls a call.
+//
+// A queue's lock is held with no other lock of this package, and never during a hook.
+package events
 
 import (
 	"context"
 	"errors"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/internal/streams"
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
 const (
-	// maxWaitingEvents is for starts and phases, which a result repeats. The other
-	// events have twice the room.
-	maxWaitingEvents = 16 << 10
+	// maxQueued is the room for Start and Phase events, which a Result repeats. The
+	// other kinds have twice as much.
+	maxQueued = 16 << 10
 	// flushWithin is how long Close lets hooks catch up.
 	flushWithin = time.Second
 	// batchFor lets events gather, so that a busy client wakes its hooks seldom.
 	batchFor = time.Millisecond
 )
 
-// events carries notices from operations to each set of hooks.
-type events struct {
-	queues     []*queue
-	quietAfter time.Duration
-	wantKills  bool
-	wantQuiet  bool
-	dropped    atomic.Int64
-	panicked   atomic.Pointer[streamError] // the first
+// A Kind is one of the hooks of runner.Hooks.
+type Kind uint8
+
+// The kinds.
+const (
+	Start Kind = iota
+	Result
+	Phase
+	Retry
+	Kill
+	Quiet
+	kinds
+)
+
+// Hooks holds a function, or nil, for each kind.
+type Hooks [kinds]func(Event)
+
+// An Event is a runner.Event in the small form in which it is queued.
+type Event struct {
+	Source  *Source
+	Kind    Kind
+	Attempt int32
+	Age     time.Duration
+	Phase   transport.Phase
+	Via     string
+	Detail  *Detail // nil for Start and Phase
 }
 
-// A notice is an event in the small form in which it waits.
-type notice struct {
-	story   *story
-	hook    hookName
-	attempt int32
-	age     time.Duration
-	phase   transport.Phase
-	via     string
-	remark  *remark
+// A Source is what all the events of one call share. It must not point to the call,
+// or a slow hook would keep the call's output in memory.
+type Source struct {
+	ID       uint64
+	Host, Op string
+	Start    time.Time
+	Context  context.Context
+	Cancel   context.CancelCauseFunc // ends the call if a hook panics
 }
 
-// A remark is what only the rarer events carry.
-type remark struct {
-	err        error
-	quiet      time.Duration
-	lastLine   string
-	phases     []PhaseTime
-	outputOpen bool
+// A Detail is what only the rarer kinds carry.
+type Detail struct {
+	Err        error
+	Quiet      time.Duration
+	LastLine   string
+	OutputOpen bool
+	Phases     []PhaseTime
 }
 
-func (n notice) event() Event {
-	e := Event{
-		Time: n.story.start.Add(n.age), ID: n.story.id, Host: n.story.host, Op: n.story.name,
-		Phase: n.phase, Via: hosttext.Line(n.via), Attempt: int(n.attempt), Age: n.age, Context: n.story.caller,
-	}
-	if r := n.remark; r != nil {
-		e.Err, e.Quiet, e.LastLine, e.Phases, e.OutputOpen = r.err, r.quiet, r.lastLine, r.phases, r.outputOpen
-	}
-	return e
+// A PhaseTime says when a phase began.
+type PhaseTime struct {
+	Phase transport.Phase
+	Via   string
+	Start time.Time
+}
+
+// A Bus delivers events to sets of hooks. It is safe for concurrent use.
+type Bus struct {
+	queues   []*queue
+	dropped  atomic.Int64
+	panicked atomic.Pointer[streams.Error] // the first panic of a hook
 }
 
 // A queue feeds one set of hooks.
 type queue struct {
-	events *events
-	hooks  [hookCount]func(Event)
-	wake   chan struct{}
-	flush  chan struct{} // closed to deliver the rest and end
-	stop   context.CancelFunc
-	done   chan struct{}
+	bus   *Bus
+	hooks Hooks
+	wake  chan struct{}
+	flush chan struct{} // closed to deliver the rest and end
+	stop  context.CancelFunc
+	done  chan struct{}
 
-	mu      sync.Mutex
-	waiting []notice
+	mu     sync.Mutex
+	events []Event
 }
 
-func (e *events) start(sets []Hooks, quietAfter time.Duration, work *tracker) {
-	e.quietAfter = quietAfter
+// NewBus starts a goroutine for each set of hooks, which [Bus.Close] ends.
+func NewBus(sets []Hooks, tracker *tasks.Tracker) *Bus {
+	b := &Bus{}
 	for _, hooks := range sets {
 		ctx, stop := context.WithCancel(context.Background())
-		q := &queue{
-			events: e, hooks: hooks.table(), stop: stop,
-			wake: make(chan struct{}, 1), flush: make(chan struct{}), done: make(chan struct{}),
-		}
-		e.queues = append(e.queues, q)
-		e.wantKills = e.wantKills || hooks.Kill != nil
-		e.wantQuiet = e.wantQuiet || hooks.Quiet != nil && quietAfter > 0
+		q := &queue{bus: b, hooks: hooks, stop: stop, wake: make(chan struct{}, 1), flush: make(chan struct{}), done: make(chan struct{})}
+		b.queues = append(b.queues, q)
 		go func() {
 			defer close(q.done)
-			err := work.do(ctx, work.chores, task{name: "event hook"}, watchdog.Limits{Total: watchdog.Never, Grace: returnWithin}, q.run)
-			if exit, ok := errors.AsType[*watchdog.PanicError](err); ok { // by runtime.Goexit
-				e.panicked.CompareAndSwap(nil, &streamError{"event hook", exit})
+			err := tracker.Guard(ctx, tasks.Name{Op: "event hook"}, watchdog.Limits{Total: watchdog.Never, Grace: tasks.ReturnWithin}, q.run)
+			if goexit, ok := errors.AsType[*watchdog.PanicError](err); ok {
+				b.panicked.CompareAndSwap(nil, &streams.Error{Name: "event hook", Err: goexit})
 			}
 		}()
 	}
+	return b
 }
 
-func (e *events) send(n notice) {
-	room := maxWaitingEvents
-	if n.hook != startHook && n.hook != phaseHook {
+// HasHooks reports whether there is any set of hooks.
+func (b *Bus) HasHooks() bool { return len(b.queues) > 0 }
+
+// Wants reports whether any set has a hook for kind.
+func (b *Bus) Wants(kind Kind) bool {
+	return slices.ContainsFunc(b.queues, func(q *queue) bool { return q.hooks[kind] != nil })
+}
+
+// Dropped returns how many events the hooks have been too slow for.
+func (b *Bus) Dropped() int64 { return b.dropped.Load() }
+
+// Send queues e for each set that wants it and has room. It never waits for a hook.
+func (b *Bus) Send(e Event) {
+	room := maxQueued
+	if e.Kind != Start && e.Kind != Phase {
 		room *= 2
 	}
-	for _, q := range e.queues {
-		if q.hooks[n.hook] == nil {
+	for _, q := range b.queues {
+		if q.hooks[e.Kind] == nil {
 			continue
 		}
 		q.mu.Lock()
-		length := len(q.waiting)
+		length := len(q.events)
 		if length < room {
-			q.waiting = append(q.waiting, n)
+			q.events = append(q.events, e)
 		} else {
-			e.dropped.Add(1)
+			b.dropped.Add(1)
 		}
 		q.mu.Unlock()
 		if length == 0 {
@@ -125,7 +160,7 @@ func (e *events) send(n notice) {
 }
 
 func (q *queue) run(ctx context.Context, _ watchdog.Progress) error {
-	var batch []notice
+	var batch []Event
 	for last := false; !last; {
 		select {
 		case <-q.wake:
@@ -137,13 +172,13 @@ func (q *queue) run(ctx context.Context, _ watchdog.Progress) error {
 			last = true
 		}
 		q.mu.Lock()
-		batch, q.waiting = q.waiting, batch[:0]
+		batch, q.events = q.events, batch[:0]
 		q.mu.Unlock()
-		for _, n := range batch {
+		for _, e := range batch {
 			if ctx.Err() == nil {
-				q.deliver(n)
+				q.deliver(e)
 			} else {
-				q.events.dropped.Add(1)
+				q.bus.dropped.Add(1)
 			}
 		}
 		clear(batch)
@@ -151,39 +186,39 @@ func (q *queue) run(ctx context.Context, _ watchdog.Progress) error {
 	return nil
 }
 
-func (q *queue) deliver(n notice) {
+func (q *queue) deliver(e Event) {
 	defer func() {
 		if v := recover(); v != nil {
-			failure := &streamError{"event hook", &watchdog.PanicError{Value: v, Stack: debug.Stack()}}
-			q.events.panicked.CompareAndSwap(nil, failure)
-			n.story.abort(failure)
+			failure := &streams.Error{Name: "event hook", Err: &watchdog.PanicError{Value: v, Stack: debug.Stack()}}
+			q.bus.panicked.CompareAndSwap(nil, failure)
+			e.Source.Cancel(failure)
 		}
 	}()
-	q.hooks[n.hook](n.event())
+	q.hooks[e.Kind](e)
 }
 
-// close delivers what it can, and returns the first panic of a hook.
-func (e *events) close(ctx context.Context) error {
+// Close delivers what it can within a second, and returns the first panic of a hook.
+func (b *Bus) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, flushWithin)
 	defer cancel()
-	for _, q := range e.queues {
+	for _, q := range b.queues {
 		close(q.flush)
 	}
-	for _, q := range e.queues {
+	for _, q := range b.queues {
 		select {
 		case <-q.done:
 		case <-ctx.Done():
 		}
 		q.stop()
 	}
-	for _, q := range e.queues {
+	for _, q := range b.queues {
 		<-q.done
 		q.mu.Lock()
-		e.dropped.Add(int64(len(q.waiting)))
-		q.waiting = nil
+		b.dropped.Add(int64(len(q.events)))
+		q.events = nil
 		q.mu.Unlock()
 	}
-	if failure := e.panicked.Load(); failure != nil {
+	if failure := b.panicked.Load(); failure != nil {
 		return failure
 	}
 	return nil

@@ -1,4 +1,4 @@
-package runner
+package fleet
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inhaul/inhaul/internal/fleet/journal"
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
@@ -36,7 +37,7 @@ func (j *Journal) begin(ctx context.Context, host inventory.Host) error {
 	return nil
 }
 
-// record adds o to the journal, if there is one. A write that fails leaves o true:
+// record adds o to the journal, if there is one. A write that fails does not change o:
 // it stops the hosts that follow, and Close reports it.
 func record[T any](ctx context.Context, j *Journal, host inventory.Host, o Outcome[T]) Outcome[T] {
 	if j == nil {
@@ -105,8 +106,8 @@ func replay[T any](ctx context.Context, j *Journal, host inventory.Host, entry j
 func convert[V any](ctx context.Context, j *Journal, fn func() (V, error)) (zero V, _ error) {
 	result := make(chan V, 1)
 	limits := watchdog.Limits{Total: journalWithin, Grace: time.Nanosecond}
-	err := j.dog.Do(context.WithoutCancel(ctx), "JSON", limits, func(_ context.Context, p watchdog.Progress) error {
-		defer context.AfterFunc(ctx, func() { p.Enter("canceled", watchdog.Limits{Total: closeWithin}) })()
+	err := j.watchdog.Do(context.WithoutCancel(ctx), "JSON", limits, func(_ context.Context, p watchdog.Progress) error {
+		defer context.AfterFunc(ctx, func() { p.Enter("canceled", watchdog.Limits{Total: tasks.CloseWithin}) })()
 		v, err := fn()
 		result <- v
 		return err

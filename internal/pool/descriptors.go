@@ -1,4 +1,4 @@
-package runner
+package pool
 
 import (
 	"errors"
@@ -13,21 +13,17 @@ import (
 const (
 	// descriptorReserve is left to the rest of the program.
 	descriptorReserve = 32
-	// A connection takes one descriptor, or four with a ProxyCommand.
-	descriptorsPerConn = 4
-	// A host in flight may also hold the pipes of a local command, and a file.
-	descriptorsPerHost = 8
 	// shrinkFor is how long the pool stays smaller after descriptors ran out.
 	shrinkFor = 5 * time.Second
 )
 
-// hostsThatFit returns how many hosts the descriptor limit has room for.
-func hostsThatFit(each int) int { return max(1, (descriptorLimit()-descriptorReserve)/each) }
+// RoomFor returns how many things of so many descriptors each fit in the process's limit.
+func RoomFor(descriptors int) int { return max(1, (descriptorLimit()-descriptorReserve)/descriptors) }
 
-// exhausted reports whether a driver could not begin for want of a descriptor. Other
+// OutOfDescriptors reports whether a driver failed for want of a descriptor. Other
 // shortages, such as that of a source address, may concern one host alone.
-func exhausted(err error) bool {
-	if e, ok := errors.AsType[*transport.Error](err); ok && (e.Kind != transport.ErrLocal || e.Effect != transport.NotStarted) {
+func OutOfDescriptors(err error) bool {
+	if e, ok := errors.AsType[*transport.Error](err); err == nil || ok && e.Kind != transport.ErrLocal {
 		return false
 	}
 	const winsockEMFILE = syscall.Errno(10024)
@@ -36,32 +32,32 @@ func exhausted(err error) bool {
 		lookup != nil && strings.Contains(lookup.Err, syscall.EMFILE.Error())
 }
 
-// evictIdle closes the unused connections, and reports whether any is on its way out.
-func (p *pool) evictIdle() bool {
+// CloseIdle closes the idle connections, and reports whether any connection is being closed.
+func (p *Pool) CloseIdle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.retireIdle()
 	return p.closing > 0
 }
 
-func (p *pool) retireIdle() {
+func (p *Pool) retireIdle() {
 	for p.idle.Len() > 0 {
 		p.retire(p.idle.Front().Value.(*conn))
 	}
 }
 
-// shrink acts on a dial that found no descriptor: the unused connections go, and
-// for a while a dial waits until another connection has gone. The caller holds mu.
-func (p *pool) shrink() {
-	p.ceiling = max(1, min(p.ceiling, p.size()))
+// shrink follows a dial that found no descriptor. It closes the idle connections,
+// and for a while makes each dial wait until another connection has closed.
+func (p *Pool) shrink() {
+	p.maxConns = max(1, min(p.maxConns, p.size()))
 	p.retireIdle()
-	if p.lift != nil || p.closed {
+	if p.restore != nil || p.closed {
 		return
 	}
-	p.lift = time.AfterFunc(shrinkFor, func() {
+	p.restore = time.AfterFunc(shrinkFor, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.ceiling, p.lift = p.policy.MaxConns, nil
-		p.balance()
+		p.maxConns, p.restore = p.policy.MaxConns, nil
+		p.startDials()
 	})
 }

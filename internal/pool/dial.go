@@ -1,4 +1,4 @@
-package runner
+package pool
 
 import (
 	"cmp"
@@ -6,10 +6,11 @@ import (
 	"errors"
 	"net"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/backoff"
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/watchdog"
@@ -18,72 +19,137 @@ import (
 // dialSlack lets the waiters' own limits fire before that of their dial.
 const dialSlack = 250 * time.Millisecond
 
-// A dial makes one connection for a host's waiters. It belongs to none of them:
-// it ends when the last one leaves, or at the first one's limit, so that those who
-// came later get an attempt of their own.
+// A DialError is the facts of a failed dial. Its receiver decides what kind of error that is.
+type DialError struct {
+	Driver   error // what the driver returned, or nil if it did not return
+	Watchdog error // what the watchdog returned
+	Canceled error // the cause, if the last waiter or Close canceled the dial
+
+	Fired *watchdog.LimitError // set if the dial ran into Limit
+	Limit time.Duration
+}
+
+func (e *DialError) Error() string { return cmp.Or(e.Driver, e.Watchdog).Error() }
+
+// A dial makes one connection for a host's waiters. It belongs to none of them: it
+// ends when the last one leaves, or at the first one's limit.
 type dial struct {
-	pool   *pool
+	pool   *Pool
 	host   *hostPool
 	limit  time.Duration
 	alone  bool // the pool had no other connection when it began
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	done   chan struct{}
+	done   chan struct{} // closed by finish
 
-	// Under the pool's lock.
-	phases   []step          // of the attempt under way, for a waiter that joins it
-	watched  context.Context // the watchdog's child of ctx
-	result   error           // the driver's, once that has returned
-	outdated bool            // it began before a Reset
-	finished bool            // a connection that arrives now is too late
-	err      error           // for whoever waits on done
+	// The pool's lock guards these.
+	phases    []dialEvent     // of the current attempt, for a waiter that joins late
+	watched   context.Context // the watchdog's child of ctx
+	driverErr error
+	outdated  bool // it began before a Reset
+	finished  bool
+	err       *DialError
 }
 
-func (p *pool) startDial(h *hostPool) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	d := &dial{
-		pool: p, host: h, limit: h.waiters.Front().Value.(*waiter).connect, alone: p.size() == 0,
-		ctx: ctx, cancel: cancel, done: make(chan struct{}),
+// A dialEvent is a new phase, a failed attempt, or else a connection.
+type dialEvent struct {
+	phase    transport.Phase
+	via      string
+	failed   error
+	dialTime time.Duration
+}
+
+func (e dialEvent) report(o Observer, granted bool) {
+	switch {
+	case e.phase != "":
+		o.Enter(e.phase, e.via)
+	case e.failed != nil:
+		o.Retrying(e.failed)
+	default:
+		o.Connected(e.dialTime, granted)
 	}
+}
+
+func (p *Pool) startDial(h *hostPool) {
+	d := &dial{pool: p, host: h, limit: h.nextWaiter().connectLimit, alone: p.size() == 0, done: make(chan struct{})}
+	d.ctx, d.cancel = context.WithCancelCause(context.Background())
 	h.dial = d
-	d.tell(step{phase: transport.PhaseDial})
-	p.counts.Dialing++
-	p.work.background(func() {
-		defer cancel(nil)
+	d.broadcast(dialEvent{phase: transport.PhaseDial})
+	p.stats.Dialing++
+	p.tasks.Go(func() {
+		defer d.cancel(nil)
 		limits := watchdog.Limits{Total: watchdog.Never, Grace: transport.Settle}
-		d.finish(nil, 0, p.work.do(ctx, p.work.watchdog, task{host: h.host.Name, name: "connect"}, limits, d.watch))
+		err := p.tasks.Watch(d.ctx, tasks.Name{Host: h.host.Name, Op: "connect"}, limits, func(ctx context.Context, progress watchdog.Progress) error {
+			d.locked(func() { d.watched = ctx })
+			err := d.connect(ctx, progress)
+			d.locked(func() { d.driverErr = err })
+			return err
+		})
+		d.locked(func() { d.finish(nil, 0, err) })
 	})
 }
 
-// watch is run, with a record of what the watchdog's own error would blur.
-func (d *dial) watch(ctx context.Context, progress watchdog.Progress) error {
-	d.pool.mu.Lock()
-	d.watched = ctx
-	d.pool.mu.Unlock()
-	err := driversError(ctx, d.run(ctx, progress))
+// locked calls fn with the pool's lock held.
+func (d *dial) locked(fn func()) {
 	d.pool.mu.Lock()
 	defer d.pool.mu.Unlock()
-	d.result = err
-	return err
+	fn()
 }
 
-// wanted reports whether anyone still waits for the dial, and disowns it if not.
-func (d *dial) wanted() bool {
-	d.pool.mu.Lock()
-	defer d.pool.mu.Unlock()
-	if d.host.dial == d && d.host.waiters.Len() == 0 {
-		d.host.dial = nil
+// broadcast passes e to the host's waiters, unless the host has dropped this dial.
+func (d *dial) broadcast(e dialEvent) {
+	if d.host.dial != d {
+		return
 	}
-	return d.host.dial == d
+	if e.phase != "" {
+		d.phases = append(d.phases, e)
+	} else { // a waiter that joins now needs a phase, which selects its limit
+		d.phases = []dialEvent{{phase: transport.PhaseDial}}
+	}
+	for place := d.host.waiters.Front(); place != nil; place = place.Next() {
+		w := place.Value.(*waiter)
+		w.events = append(w.events, e)
+		w.notify()
+	}
 }
 
-// run connects, and tries again only while the server says that it is busy.
-func (d *dial) run(ctx context.Context, progress watchdog.Progress) error {
+// connect dials, and dials again for as long as the server says that it is busy and
+// somebody waits. It runs without the lock.
+func (d *dial) connect(ctx context.Context, progress watchdog.Progress) error {
+	enter := d.phaseFunc(progress)
+	ctx = transport.WithTrace(ctx, &transport.Trace{Phase: enter})
+	enter(transport.PhaseDial, "")
+	endpoint, err := Endpoint(ctx, d.pool.transport, d.host.host)
+	if err != nil {
+		return err
+	}
+	limit := d.pool.handshakes.open(endpoint)
+	defer limit.close()
+	for pause := (backoff.Backoff{}); ; {
+		if err := limit.acquire(ctx); err != nil {
+			return err
+		}
+		again, err := d.attempt(ctx, limit)
+		if again {
+			d.locked(func() { again = d.continueAfter(err) })
+		}
+		if !again {
+			return err
+		}
+		if pause.Sleep(ctx, 50*time.Millisecond, time.Second) != nil {
+			return transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
+		}
+	}
+}
+
+// phaseFunc returns the function that begins a phase of the dial. The dial's limit
+// runs from its first phase, and afresh after a wait in the queue.
+func (d *dial) phaseFunc(progress watchdog.Progress) func(transport.Phase, string) {
 	var (
 		mu       sync.Mutex
 		deadline time.Time
 	)
-	enter := func(phase transport.Phase, via string) {
+	return func(phase transport.Phase, via string) {
 		mu.Lock()
 		defer mu.Unlock()
 		limits := watchdog.Limits{}
@@ -94,45 +160,28 @@ func (d *dial) run(ctx context.Context, progress watchdog.Progress) error {
 			limits.Total = max(time.Until(deadline), time.Nanosecond)
 		}
 		progress.Enter(string(phase), limits)
-		d.announce(step{phase: phase, via: via})
-	}
-	ctx = transport.WithTrace(ctx, &transport.Trace{Phase: enter})
-
-	enter(transport.PhaseDial, "")
-	endpoint, err := endpointOf(ctx, d.pool.transport, d.host.host)
-	if err != nil {
-		return err
-	}
-	gate := d.pool.gates.open(endpoint)
-	defer gate.close()
-	for waiting := (backoff{}); ; {
-		queued := false
-		if !gate.acquire(ctx, func() { queued = true; enter(transport.PhaseQueue, "") }) {
-			return transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
-		}
-		if queued {
-			enter(transport.PhaseDial, "")
-		}
-		again, err := d.handshake(ctx, gate)
-		if !again || !d.wanted() {
-			return err
-		}
-		d.announce(step{failed: err})
-		if !waiting.sleep(ctx, 50*time.Millisecond, time.Second) {
-			return transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
-		}
+		d.locked(func() { d.broadcast(dialEvent{phase: phase, via: via}) })
 	}
 }
 
-// handshake makes one attempt, in the place that it holds at the gate.
-func (d *dial) handshake(ctx context.Context, gate *gate) (again bool, err error) {
-	company := gate.inFlight()
-	release := sync.OnceFunc(gate.release)
+// continueAfter tells the waiters of a failed attempt, and reports whether there are
+// any. If there are none, the host drops the dial.
+func (d *dial) continueAfter(err error) bool {
+	if d.host.dial == d && d.host.waiters.Len() == 0 {
+		d.host.dial = nil
+	}
+	d.broadcast(dialEvent{failed: err})
+	return d.host.dial == d
+}
+
+// attempt calls the driver once, and gives back its place under limit. busy says
+// that the server refused it as one handshake too many. It runs without the lock.
+func (d *dial) attempt(ctx context.Context, limit *handshakeLimit) (busy bool, err error) {
+	concurrent := limit.inFlight()
+	release := sync.OnceFunc(limit.release)
 	defer release()
 	defer context.AfterFunc(ctx, release)() // a driver that ignores ctx must not keep the place
-	d.pool.mu.Lock()
-	d.pool.counts.Dials++
-	d.pool.mu.Unlock()
+	d.locked(func() { d.pool.stats.Dials++ })
 
 	start := time.Now()
 	conn, err := d.pool.transport.Dial(ctx, d.host.host)
@@ -140,70 +189,75 @@ func (d *dial) handshake(ctx context.Context, gate *gate) (again bool, err error
 		err = &transport.Error{Kind: transport.ErrProtocol, Err: errors.New("the transport returned no connection and no error")}
 	}
 	if err == nil {
-		gate.passed()
+		limit.succeeded()
 		release()
-		if !d.finish(conn, time.Since(start), nil) {
+		var late bool
+		d.locked(func() {
+			late = d.finished
+			d.finish(conn, time.Since(start), nil)
+		})
+		if late {
 			_ = conn.Close()
 		}
 		return false, nil
 	}
-	// Dropbear turns away a handshake too many by closing without a word.
-	company = max(company, gate.inFlight())
+	// Dropbear refuses a handshake too many by closing before its banner.
+	concurrent = max(concurrent, limit.inFlight())
 	e, _ := errors.AsType[*transport.Error](err)
-	shed := company > 1 && e != nil && e.Kind == transport.ErrUnreachable && e.Phase == transport.PhaseBanner
-	if ctx.Err() != nil || !shed && !errors.Is(err, transport.ErrBusy) {
+	dropped := concurrent > 1 && e != nil && e.Kind == transport.ErrUnreachable && e.Phase == transport.PhaseBanner
+	if ctx.Err() != nil || !dropped && !errors.Is(err, transport.ErrBusy) {
 		return false, err
 	}
-	gate.narrow(company)
+	limit.lower(concurrent)
 	return true, err
 }
 
-// finish hands the connection, or the error, to the host's waiters. It reports
-// false if the dial was over already.
-func (d *dial) finish(made transport.Conn, took time.Duration, err error) bool {
-	p, h := d.pool, d.host
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// finish gives the connection, or else the failure, to the host's waiters. A second
+// call does nothing.
+func (d *dial) finish(made transport.Conn, dialTime time.Duration, watchdogErr error) {
 	if d.finished {
-		return false
+		return
 	}
 	d.finished = true
 	defer close(d.done)
-	p.counts.Dialing--
+	p, h := d.pool, d.host
+	p.stats.Dialing--
 	current := h.dial == d
 	if made != nil {
-		c := &conn{Conn: made, host: h, opened: time.Now(), dialTime: took}
+		c := &conn{Conn: made, host: h, opened: time.Now(), dialTime: dialTime}
 		h.conns = append(h.conns, c)
-		p.counts.Conns++
-		d.tell(step{connected: true, took: took})
+		p.stats.Conns++
+		d.broadcast(dialEvent{dialTime: dialTime})
 		if d.outdated || !current {
 			p.retire(c)
 		}
 	} else {
-		var expired bool
-		d.err, expired = d.explain(err)
-		switch {
-		case !current:
-		case exhausted(d.err) && (!d.alone || p.size() > 0):
-			p.shrink()
-			d.tell(step{failed: d.err})
-		default:
-			d.fail(expired)
+		d.err = &DialError{
+			Driver: d.driverErr, Watchdog: watchdogErr, Canceled: context.Cause(d.ctx),
+			Fired: tasks.FiredLimit(d.ctx, d.watched), Limit: d.limit,
+		}
+		if current {
+			d.failWaiters()
 		}
 	}
 	if current {
 		h.dial = nil
 	}
-	p.dispatch(h)
-	return true
+	p.update(h)
 }
 
-// fail gives the dial's error to its waiters. If it merely ran out of time, those
-// who have some left stay in the queue.
-func (d *dial) fail(expired bool) {
-	for e := d.host.waiters.Front(); e != nil; {
-		w := e.Value.(*waiter)
-		if e = e.Next(); !expired || w.patient {
+// failWaiters gives the dial's error to the waiters for whom another dial would not help.
+func (d *dial) failWaiters() {
+	expired := d.err.Fired != nil
+	if !expired && OutOfDescriptors(d.driverErr) && (!d.alone || d.pool.size() > 0) {
+		d.pool.shrink()
+		d.broadcast(dialEvent{failed: d.err})
+		return
+	}
+	for place := d.host.waiters.Front(); place != nil; {
+		w := place.Value.(*waiter)
+		place = place.Next()
+		if !expired || w.failWithDial {
 			w.err = d.err
 			d.pool.dequeue(d.host, w)
 		}
@@ -211,38 +265,10 @@ func (d *dial) fail(expired bool) {
 	}
 }
 
-// explain turns what the dial's watchdog returned into a driver's sort of error.
-func (d *dial) explain(err error) (_ *transport.Error, expired bool) {
-	var e transport.Error
-	switch known, ok := errors.AsType[*transport.Error](d.result); {
-	case ok:
-		e = *known
-	case d.ctx.Err() != nil: // the kind is for its waiter to say
-		e.Err = cmp.Or(d.result, context.Cause(d.ctx))
-		if errors.Is(err, watchdog.ErrAbandoned) {
-			e.Err = watchdog.ErrAbandoned
-		}
-	case d.result == nil, exhausted(d.result):
-		e.Kind, e.Err = transport.ErrLocal, cmp.Or(d.result, unwrapWatchdog(err))
-	default:
-		e.Kind, e.Err = transport.ErrUnreachable, d.result
-	}
-	e.Effect = transport.NotStarted
-	limit := firedLimit(d.ctx, d.watched)
-	if limit != nil {
-		e.Kind, e.Phase = transport.ErrTimeout, transport.Phase(limit.Phase)
-		var added string // by the driver, such as what a proxy had said
-		if e.Err != nil {
-			_, added, _ = strings.Cut(e.Err.Error(), limit.Error())
-		}
-		e.Err = errors.New(overdue(e.Phase, d.limit) + added)
-	}
-	return &e, limit != nil
-}
-
-func endpointOf(ctx context.Context, t transport.Transport, h inventory.Host) (string, error) {
+// Endpoint names the server that would answer t's handshake for host.
+func Endpoint(ctx context.Context, t transport.Transport, host inventory.Host) (string, error) {
 	if r, ok := t.(transport.Resolver); ok {
-		return r.Endpoint(ctx, h)
+		return r.Endpoint(ctx, host)
 	}
-	return net.JoinHostPort(cmp.Or(h.Address, h.Name), strconv.Itoa(h.Port)), nil
+	return net.JoinHostPort(cmp.Or(host.Address, host.Name), strconv.Itoa(host.Port)), nil
 }

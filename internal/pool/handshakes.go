@@ -1,122 +1,134 @@
-package runner
+package pool
 
 import (
 	"container/list"
 	"context"
 	"sync"
+
+	"github.com/inhaul/inhaul/transport"
 )
 
 const (
-	// handshakesPerEndpoint stays under OpenSSH's default MaxStartups of 10.
-	handshakesPerEndpoint = 8
-	// widenAfter is how many handshakes in a row win back one place at a narrowed gate.
-	widenAfter = 32
+	// maxHandshakes stays under OpenSSH's default MaxStartups of 10.
+	maxHandshakes = 8
+	// raiseAfter is how many successes in a row raise a lowered limit by one.
+	raiseAfter = 32
 )
 
-// gates caps the handshakes in flight to each endpoint.
-type gates struct {
-	mu     sync.Mutex
-	byName map[string]*gate
+// handshakeLimits caps the handshakes in flight to each endpoint.
+type handshakeLimits struct {
+	mu         sync.Mutex
+	byEndpoint map[string]*handshakeLimit
 }
 
-// A gate is a semaphore that can be narrowed. It lasts while any dial has it open.
-type gate struct {
-	all      *gates
-	endpoint string
-	users    int
-	width    int
-	inside   int
-	streak   int       // handshakes since the width last changed
-	queue    list.List // of chan struct{}
+// A handshakeLimit is one endpoint's semaphore, whose size can change. It exists
+// while any dial has it open. Its methods take the lock of all.
+type handshakeLimit struct {
+	all       *handshakeLimits
+	endpoint  string
+	users     int
+	size      int
+	held      int
+	successes int       // since size last changed
+	queue     list.List // of chan struct{}
 }
 
-func (gs *gates) open(endpoint string) *gate {
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
-	g := gs.byName[endpoint]
-	if g == nil {
-		if gs.byName == nil {
-			gs.byName = map[string]*gate{}
+func (ls *handshakeLimits) open(endpoint string) *handshakeLimit {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.byEndpoint[endpoint]
+	if l == nil {
+		if ls.byEndpoint == nil {
+			ls.byEndpoint = map[string]*handshakeLimit{}
 		}
-		g = &gate{all: gs, endpoint: endpoint, width: handshakesPerEndpoint}
-		gs.byName[endpoint] = g
+		l = &handshakeLimit{all: ls, endpoint: endpoint, size: maxHandshakes}
+		ls.byEndpoint[endpoint] = l
 	}
-	g.users++
-	return g
+	l.users++
+	return l
 }
 
-func (g *gate) close() {
-	g.all.mu.Lock()
-	defer g.all.mu.Unlock()
-	if g.users--; g.users == 0 {
-		delete(g.all.byName, g.endpoint)
+func (l *handshakeLimit) close() {
+	l.all.mu.Lock()
+	defer l.all.mu.Unlock()
+	l.users--
+	if l.users == 0 {
+		delete(l.all.byEndpoint, l.endpoint)
 	}
 }
 
-// acquire takes a place, calling queued first if it has to wait. It reports false
-// if ctx ended instead.
-func (g *gate) acquire(ctx context.Context, queued func()) bool {
-	turn := make(chan struct{})
-	g.all.mu.Lock()
-	place := g.queue.PushBack(turn)
-	g.admit()
-	g.all.mu.Unlock()
-	select {
-	case <-turn:
-		return true
-	default:
-		queued()
+// acquire takes a place, unless ctx ends first. If it has to wait, it enters the
+// queue phase, and the dial phase afterwards.
+func (l *handshakeLimit) acquire(ctx context.Context) error {
+	admitted := make(chan struct{})
+	l.all.mu.Lock()
+	place := l.queue.PushBack(admitted)
+	l.admit()
+	l.all.mu.Unlock()
+	if isClosed(admitted) {
+		return nil
 	}
+	transport.Enter(ctx, transport.PhaseQueue, "")
 	select {
-	case <-turn:
-		return true
+	case <-admitted:
+		transport.Enter(ctx, transport.PhaseDial, "")
+		return nil
 	case <-ctx.Done():
 	}
-	g.all.mu.Lock()
-	defer g.all.mu.Unlock()
+	l.all.mu.Lock()
+	defer l.all.mu.Unlock()
+	if isClosed(admitted) {
+		l.held--
+		l.admit()
+	} else {
+		l.queue.Remove(place)
+	}
+	return transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
+}
+
+// admit gives free places to the queue. The caller holds the lock.
+func (l *handshakeLimit) admit() {
+	for l.held < l.size && l.queue.Len() > 0 {
+		l.held++
+		close(l.queue.Remove(l.queue.Front()).(chan struct{}))
+	}
+}
+
+func (l *handshakeLimit) release() {
+	l.all.mu.Lock()
+	defer l.all.mu.Unlock()
+	l.held--
+	l.admit()
+}
+
+func (l *handshakeLimit) inFlight() int {
+	l.all.mu.Lock()
+	defer l.all.mu.Unlock()
+	return l.held
+}
+
+// lower sets the size below a number of concurrent handshakes that the server refused.
+func (l *handshakeLimit) lower(refused int) {
+	l.all.mu.Lock()
+	defer l.all.mu.Unlock()
+	l.size, l.successes = max(1, min(l.size, refused)-1), 0
+}
+
+// succeeded counts a handshake, so that brief trouble does not slow a fleet for good.
+func (l *handshakeLimit) succeeded() {
+	l.all.mu.Lock()
+	defer l.all.mu.Unlock()
+	l.successes++
+	if l.successes >= raiseAfter {
+		l.size, l.successes = min(l.size+1, maxHandshakes), 0
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-turn:
-		g.inside--
-		g.admit()
+	case <-c:
+		return true
 	default:
-		g.queue.Remove(place)
-	}
-	return false
-}
-
-func (g *gate) admit() {
-	for g.inside < g.width && g.queue.Len() > 0 {
-		g.inside++
-		close(g.queue.Remove(g.queue.Front()).(chan struct{}))
-	}
-}
-
-func (g *gate) release() {
-	g.all.mu.Lock()
-	defer g.all.mu.Unlock()
-	g.inside--
-	g.admit()
-}
-
-func (g *gate) inFlight() int {
-	g.all.mu.Lock()
-	defer g.all.mu.Unlock()
-	return g.inside
-}
-
-// narrow acts on the news that refused handshakes at once were too many.
-func (g *gate) narrow(refused int) {
-	g.all.mu.Lock()
-	defer g.all.mu.Unlock()
-	g.width, g.streak = max(1, min(g.width, refused)-1), 0
-}
-
-// passed counts a handshake that succeeded, so that a moment's trouble does not
-// slow a whole fleet for good.
-func (g *gate) passed() {
-	g.all.mu.Lock()
-	defer g.all.mu.Unlock()
-	if g.streak++; g.streak >= widenAfter {
-		g.width, g.streak = min(g.width+1, handshakesPerEndpoint), 0
+		return false
 	}
 }

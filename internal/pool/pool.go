@@ -1,4 +1,4 @@
-package runner
+package pool
 
 import (
 	"container/list"
@@ -6,56 +6,56 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// Stats describes a [Client]'s pool at one moment.
+// A Policy holds the pool's limits, which runner.Multiplex describes. None may be zero.
+type Policy struct {
+	NoReuse                                          bool
+	SessionsPerConn, ConnsPerHost, MaxIdle, MaxConns int
+	KeepIdle                                         time.Duration
+}
+
+// Stats holds the pool's counts, which runner.Stats describes.
 type Stats struct {
-	Conns   int // open connections
-	Idle    int // those of them that are unused
-	Dialing int // connections being made
-	Active  int // operations that have a session
-	Waiting int // operations that wait for one, or for a connection
-
-	Dials  int64 // attempts to connect so far
-	Reuses int64 // operations so far that were given a connection which was already open
-
-	DroppedEvents int64 // events so far that hooks were too slow for
+	Conns, Idle, Dialing, Active, Waiting int
+	Dials, Reuses                         int64
 }
 
-// A pool hands out slots on connections, in order of arrival for each host. It
-// never calls a driver with its lock held.
-type pool struct {
-	transport transport.Transport
-	policy    Multiplex
-	work      *tracker
-	gates     gates
+// A Pool holds the connections of one transport. It is safe for concurrent use.
+type Pool struct {
+	transport  transport.Transport
+	policy     Policy
+	tasks      *tasks.Tracker
+	handshakes handshakeLimits
 
-	mu      sync.Mutex
-	closed  bool
-	hosts   map[inventory.Host]*hostPool // by their bare forms
-	idle    list.List                    // of *conn, oldest first
-	starved list.List                    // of *hostPool, waiting for room under MaxConns
-	closing int                          // connections on their way out, which still count
-	parked  int                          // slots whose work only waits
-	counts  Stats
+	mu        sync.Mutex
+	closed    bool
+	hosts     map[inventory.Host]*hostPool
+	idle      list.List // of *conn, oldest first
+	dialQueue list.List // of *hostPool, waiting for room under maxConns
+	closing   int       // connections being closed, which still count
+	parked    int       // slots, as by [Slot.TryPark]
+	stats     Stats
 
-	ceiling int         // MaxConns, or less for a while after descriptors ran out
-	lift    *time.Timer // restores it
+	maxConns int         // the policy's, or less for a while after descriptors ran out
+	restore  *time.Timer // sets maxConns back
 }
 
-// A hostPool is the part of the pool for one host. It has one dial at a time,
-// which all its waiters share.
+// A hostPool is the part of the pool for one host.
 type hostPool struct {
+	key      inventory.Host // hosts with the same key share connections
 	host     inventory.Host
 	conns    []*conn
-	sessions int // for each connection: the policy's, or what the server has shown
+	sessions int // for each connection: the policy's, or fewer if the server refused that many
 	parked   int
-	waiters  list.List
-	dial     *dial
-	starved  *list.Element
-	owed     bool // a connection has given way to it, since it was starved
+	waiters  list.List // of *waiter
+	dial     *dial     // nil unless one is under way
+
+	inDialQueue *list.Element
+	roomMade    bool // another host's connection was retired for it, since it joined the dialQueue
 }
 
 type conn struct {
@@ -64,68 +64,97 @@ type conn struct {
 	opened   time.Time
 	dialTime time.Duration
 
-	active  int  // slots
+	active  int  // slots in use
 	grants  int  // slots so far
-	pins    int  // tunnels, which keep it open but take no slot
-	served  bool // an operation has finished on it
-	retired bool // takes no more work, and closes when unused
+	pins    int  // as by [Slot.Pin]
+	served  bool // a slot on it was released as Healthy
+	retired bool // it gives no more slots, and is closed once unused
 	idle    *list.Element
-	expiry  *time.Timer
+	expiry  *time.Timer // set while it is idle
 }
 
 func (c *conn) unused() bool { return c.active == 0 && c.pins == 0 }
 
-func newPool(t transport.Transport, policy Multiplex, work *tracker) *pool {
-	return &pool{transport: t, policy: policy, work: work, ceiling: policy.MaxConns, hosts: map[inventory.Host]*hostPool{}}
+// New returns an empty pool, whose dials and closes run in tracker.
+func New(t transport.Transport, policy Policy, tracker *tasks.Tracker) *Pool {
+	return &Pool{transport: t, policy: policy, tasks: tracker, maxConns: policy.MaxConns, hosts: map[inventory.Host]*hostPool{}}
 }
 
-// dispatch does whatever h's state calls for: it gives slots to waiters, starts a
-// dial, puts unused connections to rest, or forgets h.
-func (p *pool) dispatch(h *hostPool) {
-	for _, c := range h.conns {
-		for !c.retired && c.active < h.sessions && h.waiters.Len() > 0 {
-			if w := h.firstWaiter(); !p.giveWay(c, w) {
-				p.grant(c, w)
-			}
+// Stats returns the counts at this moment.
+func (p *Pool) Stats() Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.stats
+	s.Conns -= p.closing
+	s.Idle = p.idle.Len()
+	return s
+}
+
+// Reset retires the connections, made or being made, of the hosts that match accepts.
+func (p *Pool) Reset(match func(inventory.Host) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, h := range p.hosts {
+		if !match(h.host) {
+			continue
+		}
+		for _, c := range h.conns {
+			p.retire(c)
+		}
+		if h.dial != nil {
+			h.dial.outdated = true
+		}
+		h.sessions = p.policy.SessionsPerConn
+		p.update(h)
+	}
+}
+
+// Close cancels every dial with cause, and retires every connection. Those in use
+// are closed as their slots are released.
+func (p *Pool) Close(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	if p.restore != nil {
+		p.restore.Stop()
+	}
+	for _, h := range p.hosts {
+		if h.dial != nil {
+			h.dial.cancel(cause)
+		}
+		for _, c := range h.conns {
+			p.retire(c)
 		}
 	}
-	if h.waiters.Len() > 0 && h.dial == nil && h.starved == nil && h.hasRoom(p.policy) {
-		h.starved, h.owed = p.starved.PushBack(h), false
-	} else if h.waiters.Len() == 0 && h.starved != nil {
-		p.starved.Remove(h.starved)
-		h.starved = nil
+}
+
+// update follows every change to h. It gives free slots to waiters, asks for a dial
+// for those who remain, marks unused connections idle, and forgets h if it is empty.
+func (p *Pool) update(h *hostPool) {
+	for _, c := range h.conns {
+		p.serveWaiters(c)
+	}
+	waiting := h.waiters.Len() > 0
+	if waiting && h.dial == nil && h.inDialQueue == nil && h.hasRoom(p.policy) {
+		h.inDialQueue, h.roomMade = p.dialQueue.PushBack(h), false
+	} else if !waiting && h.inDialQueue != nil {
+		p.dialQueue.Remove(h.inDialQueue)
+		h.inDialQueue = nil
 	}
 	for _, c := range h.conns {
 		if c.unused() && !c.retired && c.idle == nil {
-			p.rest(c)
+			p.markIdle(c)
 		}
 	}
-	if len(h.conns) == 0 && h.waiters.Len() == 0 && h.dial == nil && p.hosts[h.host.Bare()] == h {
-		delete(p.hosts, h.host.Bare())
+	if len(h.conns) == 0 && !waiting && h.dial == nil && p.hosts[h.key] == h {
+		delete(p.hosts, h.key)
 	}
-	p.balance()
+	p.startDials()
 }
 
-func (h *hostPool) firstWaiter() *waiter { return h.waiters.Front().Value.(*waiter) }
-
-// giveWay retires c in place of giving it to w, if the pool is full and a host with
-// no connection has waited longer. A busy host would otherwise keep it out for good.
-func (p *pool) giveWay(c *conn, w *waiter) bool {
-	if p.starved.Len() == 0 || p.closing > 0 {
-		return false
-	}
-	next := p.starved.Front().Value.(*hostPool)
-	if next.owed || len(next.conns) > 0 || !next.firstWaiter().since.Before(w.since) || !c.opened.Before(w.since) {
-		return false
-	}
-	next.owed = true
-	p.retire(c)
-	return true
-}
-
-// hasRoom reports whether h may have another connection. One that was retired in
-// mid-use does not count: its commands could hold the place for hours.
-func (h *hostPool) hasRoom(policy Multiplex) bool {
+// hasRoom reports whether h may have another connection. One that was retired while
+// in use does not count, since its sessions could hold the place for hours.
+func (h *hostPool) hasRoom(policy Policy) bool {
 	n := 0
 	for _, c := range h.conns {
 		if !c.retired || c.unused() || policy.NoReuse && c.pins == 0 {
@@ -135,24 +164,24 @@ func (h *hostPool) hasRoom(policy Multiplex) bool {
 	return n < policy.ConnsPerHost
 }
 
-// balance starts the dials that there is room for, and closes idle connections to
+// startDials starts the dials that there is room for, and closes idle connections to
 // make room for the rest.
-func (p *pool) balance() {
-	for !p.closed && p.starved.Len() > 0 && p.size() < p.ceiling {
-		h := p.starved.Remove(p.starved.Front()).(*hostPool)
-		h.starved = nil
+func (p *Pool) startDials() {
+	for !p.closed && p.dialQueue.Len() > 0 && p.size() < p.maxConns {
+		h := p.dialQueue.Remove(p.dialQueue.Front()).(*hostPool)
+		h.inDialQueue = nil
 		p.startDial(h)
 	}
-	for p.idle.Len() > p.policy.MaxIdle || p.idle.Len() > 0 && p.closing < p.starved.Len() {
+	for p.idle.Len() > p.policy.MaxIdle || p.idle.Len() > 0 && p.closing < p.dialQueue.Len() {
 		p.retire(p.idle.Front().Value.(*conn))
 	}
 }
 
 // size counts the connections that hold descriptors.
-func (p *pool) size() int { return p.counts.Conns + p.counts.Dialing }
+func (p *Pool) size() int { return p.stats.Conns + p.stats.Dialing }
 
-// rest puts an unused connection on the idle list, until it expires.
-func (p *pool) rest(c *conn) {
+// markIdle keeps an unused connection for KeepIdle.
+func (p *Pool) markIdle(c *conn) {
 	if p.closed || p.policy.NoReuse {
 		p.retire(c)
 		return
@@ -168,7 +197,7 @@ func (p *pool) rest(c *conn) {
 	})
 }
 
-func (p *pool) wake(c *conn) {
+func (p *Pool) unmarkIdle(c *conn) {
 	if c.idle != nil {
 		p.idle.Remove(c.idle)
 		c.expiry.Stop()
@@ -177,75 +206,25 @@ func (p *pool) wake(c *conn) {
 }
 
 // retire takes c out of service, and closes it as soon as it is unused.
-func (p *pool) retire(c *conn) {
-	if c.retired {
-		return
-	}
-	c.retired = true
-	p.wake(c)
-	if c.unused() {
-		p.discard(c)
+func (p *Pool) retire(c *conn) {
+	if !c.retired {
+		c.retired = true
+		p.unmarkIdle(c)
+		p.closeIfDone(c)
 	}
 }
 
-func (p *pool) discard(c *conn) {
+func (p *Pool) closeIfDone(c *conn) {
+	if !c.retired || !c.unused() {
+		return
+	}
 	p.closing++
-	p.work.spawn(task{host: c.host.host.Name, name: "close the connection"}, func() { _ = c.Close() }, func() {
+	p.tasks.Cleanup(tasks.Name{Host: c.host.host.Name, Op: "close the connection"}, func() { _ = c.Close() }, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.closing--
-		p.counts.Conns--
+		p.stats.Conns--
 		c.host.conns = slices.DeleteFunc(c.host.conns, func(other *conn) bool { return other == c })
-		p.dispatch(c.host)
+		p.update(c.host)
 	})
-}
-
-func (p *pool) reset(hosts []inventory.Host) {
-	names := make(map[string]bool, len(hosts))
-	for _, h := range hosts {
-		names[h.Name] = true
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, h := range p.hosts {
-		if len(hosts) > 0 && !names[h.host.Name] {
-			continue
-		}
-		for _, c := range h.conns {
-			p.retire(c)
-		}
-		if h.dial != nil {
-			h.dial.outdated = true
-		}
-		h.sessions = p.policy.SessionsPerConn
-		p.dispatch(h)
-	}
-}
-
-// close ends every dial, and retires every connection. Those in use close as their
-// operations end.
-func (p *pool) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.closed = true
-	if p.lift != nil {
-		p.lift.Stop()
-	}
-	for _, h := range p.hosts {
-		if h.dial != nil { // it may have no waiter left to end it
-			h.dial.cancel(ErrClosed)
-		}
-		for _, c := range h.conns {
-			p.retire(c)
-		}
-	}
-}
-
-func (p *pool) stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s := p.counts
-	s.Conns -= p.closing
-	s.Idle = p.idle.Len()
-	return s
 }

@@ -1,103 +1,32 @@
-package runner
+package streams
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"sync"
-	"time"
+
+	"github.com/inhaul/inhaul/internal/tasks"
 )
 
-const (
-	// reportEvery is the least time between calls of a Progress function.
-	reportEvery = 100 * time.Millisecond
-	// lastReportWithin is how long a finished transfer waits for that function.
-	lastReportWithin = time.Second
-)
+// FS guards fsys and the files that it opens.
+func (s *Set) FS(fsys fs.FS) fs.FS { return guardedFS{s.newGuard("FS", 0), fsys} }
 
-// A reporter hands a transfer's latest progress to the caller's function, which
-// never holds the transfer up.
-type reporter struct {
-	guard  *guard
-	report func(Progress)
-	wake   chan struct{}
-
-	mu     sync.Mutex
-	latest Progress
-	fresh  bool
-}
-
-func newReporter(op *operation, report func(Progress)) *reporter {
-	return &reporter{guard: op.guard("Progress function", writerPatience), report: report, wake: make(chan struct{}, 1), latest: Progress{Total: -1}}
-}
-
-func (r *reporter) note(p Progress) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if p != r.latest {
-		r.latest, r.fresh = p, true
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
-	}
-}
-
-// start reports until the function that it returns is called, and once more then.
-func (r *reporter) start(ctx context.Context) (stop func()) {
-	over, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
-		defer r.deliver(ctx)
-		for {
-			select {
-			case <-r.wake:
-				r.deliver(ctx)
-			case <-over:
-				return
-			case <-ctx.Done(): // the driver may never return
-				return
-			}
-			select {
-			case <-time.After(reportEvery):
-			case <-over:
-				return
-			}
-		}
-	}()
-	return func() {
-		close(over)
-		defer time.AfterFunc(min(lastReportWithin, r.guard.op.limits.Stall/2), r.guard.cutOff).Stop()
-		<-done
-	}
-}
-
-func (r *reporter) deliver(ctx context.Context) {
-	r.mu.Lock()
-	p, fresh := r.latest, r.fresh
-	r.fresh = false
-	r.mu.Unlock()
-	if fresh && ctx.Err() == nil {
-		_, _ = guarded(r.guard, func() (struct{}, error) { r.report(p); return struct{}{}, nil })
-	}
-}
-
-// guarded calls fn under g. Unlike a stream's, its own error is no fault of the caller's.
+// guarded calls fn under g. An error from fn, such as a missing file, goes to the
+// driver and does not end the call.
 func guarded[T any](g *guard, fn func() (T, error)) (T, error) {
-	g.turn <- struct{}{}
-	defer func() { <-g.turn }()
+	g.lock()
+	defer g.unlock()
 	var (
 		value, zero T
 		own         error
 	)
-	if err := g.call(func() error { value, own = fn(); return nil }); err != nil {
+	if err := g.use(func() error { value, own = fn(); return nil }); err != nil {
 		return zero, err
 	}
 	return value, own
 }
 
-// A guardedFS is a guard on an [fs.FS].
 type guardedFS struct {
 	guard *guard
 	fsys  fs.FS
@@ -123,7 +52,7 @@ func (g guardedFS) Open(name string) (fs.File, error) {
 	f, err := guarded(g.guard, func() (fs.File, error) {
 		f, err := g.fsys.Open(name)
 		if err == nil && g.guard.open.Err() != nil {
-			return nil, errors.Join(errCutOff, f.Close())
+			return nil, errors.Join(ErrCutOff, f.Close())
 		}
 		return f, err
 	})
@@ -161,8 +90,8 @@ func (f *guardedFile) Read(p []byte) (int, error) {
 func (f *guardedFile) Close() error {
 	closeOnce := sync.OnceValue(f.file.Close)
 	if _, err := guarded(f.guard, func() (error, error) { return closeOnce(), nil }); err != nil {
-		op := f.guard.op
-		op.client.work.spawn(task{host: op.host.Name, name: op.name + ": close a file of the FS"}, func() { _ = closeOnce() }, nil)
+		s := f.guard.set
+		s.Tasks.Cleanup(tasks.Name{Host: s.Name.Host, Op: s.Name.Op + ": close a file of the FS"}, func() { _ = closeOnce() }, nil)
 	}
 	return nil
 }

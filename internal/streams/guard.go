@@ -1,151 +1,131 @@
-package runner
+package streams
 
 import (
 	"context"
-	"errors"
 	"io"
 	"sync/atomic"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/streams"
-	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/watchdog"
 )
 
-const (
-	// writerPatience is how long in all a writer may still take once its operation
-	// is ending: enough for a command's last words, not for a backlog.
-	writerPatience = 200 * time.Millisecond
-	// returnWithin lets a call that is about to return do so, before it is abandoned.
-	returnWithin = 2 * time.Millisecond
-)
+// writerAllowance is how long in all a writer may still take once its call's context
+// has ended: enough for a command's last lines, but not for a backlog.
+const writerAllowance = 200 * time.Millisecond
 
-var errCutOff = errors.New("cut off, as the operation is ending")
-
-// A streamError says that the caller's own reader or writer failed.
-type streamError struct {
-	name string
-	err  error
-}
-
-func (e *streamError) Error() string { return "the caller's " + e.name + ": " + e.err.Error() }
-func (e *streamError) Unwrap() error { return e.err }
-
-// A guard stands between a driver and one of the caller's streams. It makes each
-// call in a goroutine that can be abandoned, on a buffer of its own, so that a
-// stream which blocks or panics holds up nothing.
+// A guard makes each use of one stream in a goroutine that can be abandoned.
 type guard struct {
-	op   *operation
-	name string // "Stdout writer" and so on
+	set        *Set
+	name       string
+	grace      time.Duration // for a use to return once it is cut off
+	needsAll   bool          // to be cut off is to lose output
+	background bool          // the work goes on while the stream blocks
 
-	open   context.Context // ends when the stream may no longer be called
+	open   context.Context // ends when the stream is cut off
 	cutOff context.CancelFunc
 
-	// How long the operation waited for the stream: in all, and in the call that was
-	// under way when it began to end.
-	heldInAll, heldAtEnd atomic.Int64
+	blockedTotal, blockedAtEnd atomic.Int64 // as in [Delay]
 
-	turn     chan struct{} // held during a call, and for the rest; a mutex would stop fake time
-	buf      []byte
-	patience time.Duration
-	grace    time.Duration // for a call to return, once it is cut off
-	failed   error
+	// busy holds a token during a use, and guards the fields below. A mutex would
+	// stop the fake time of testing/synctest.
+	busy      chan struct{}
+	allowance time.Duration // what is left of it
+	buf       []byte        // an abandoned use keeps this, and never the driver's buffer
+	failed    error
 }
 
-func (op *operation) guard(name string, patience time.Duration) *guard {
-	g := &guard{op: op, name: name, turn: make(chan struct{}, 1), patience: patience, grace: returnWithin}
+func (s *Set) newGuard(name string, allowance time.Duration) *guard {
+	g := &guard{set: s, name: name, grace: tasks.ReturnWithin, busy: make(chan struct{}, 1), allowance: allowance}
 	g.open, g.cutOff = context.WithCancel(context.Background())
-	// A command goes on while its Stdin has nothing to say.
-	if patience > 0 || op.phaseOfWork != transport.PhaseCommand {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		op.guards = append(op.guards, g)
-	}
+	s.guards = append(s.guards, g)
 	return g
 }
 
-// call runs fn, which uses the stream. If the stream fails, so does the operation.
-func (g *guard) call(fn func() error) error {
+func (g *guard) lock()   { g.busy <- struct{}{} }
+func (g *guard) unlock() { <-g.busy }
+
+// use runs fn, with the guard locked by the caller. If fn fails, so does the call.
+func (g *guard) use(fn func() error) error {
 	if g.failed != nil {
 		return g.failed
 	}
-	defer g.spendPatience()()
-	work := g.op.client.work
-	limits := watchdog.Limits{Total: watchdog.Never, Grace: g.grace}
-	err := work.do(g.open, work.chores, task{host: g.op.host.Name, name: g.op.name + ": " + g.name}, limits, func(ctx context.Context, _ watchdog.Progress) error {
+	defer g.startClock()()
+	name := tasks.Name{Host: g.set.Name.Host, Op: g.set.Name.Op + ": " + g.name}
+	err := g.set.Tasks.Guard(g.open, name, watchdog.Limits{Total: watchdog.Never, Grace: g.grace}, func(ctx context.Context, _ watchdog.Progress) error {
 		if ctx.Err() != nil {
-			return errCutOff
+			return ErrCutOff
 		}
 		return fn()
 	})
 	switch {
 	case err == nil:
 	case g.open.Err() != nil:
-		g.failed = errCutOff
+		g.failed = ErrCutOff
 	default:
-		g.failed = &streamError{g.name, err}
-		g.op.abort(g.failed)
+		g.failed = &Error{g.name, err}
+		g.set.fail(g.failed)
 	}
 	return g.failed
 }
 
-// spendPatience cuts the stream off when it has taken too long since the operation
-// began to end. The clock runs until the function that it returns is called.
-func (g *guard) spendPatience() func() {
+// startClock times one use. Once the call's context has ended the use spends the
+// allowance, and the stream is cut off when that is gone.
+func (g *guard) startClock() (stop func()) {
 	returned, charged := make(chan struct{}), make(chan struct{})
-	began, late := time.Now(), g.op.ctx.Err() != nil
-	stop := context.AfterFunc(g.op.ctx, func() {
+	began, late := time.Now(), g.set.ctx.Err() != nil
+	unwatch := context.AfterFunc(g.set.ctx, func() {
 		defer close(charged)
-		start, limit := time.Now(), time.NewTimer(g.patience)
-		defer limit.Stop()
-		if held := int64(start.Sub(began)); !late {
-			g.heldAtEnd.Store(held)
-			g.heldInAll.Add(held)
+		ended, spent := time.Now(), time.NewTimer(g.allowance)
+		defer spent.Stop()
+		if !late {
+			g.blockedAtEnd.Store(int64(ended.Sub(began)))
+			g.blockedTotal.Add(int64(ended.Sub(began)))
 		}
 		select {
 		case <-returned:
-			g.patience -= time.Since(start)
-		case <-limit.C:
+			g.allowance -= time.Since(ended)
+		case <-spent.C:
 			g.cutOff()
 		}
 	})
 	return func() {
-		if close(returned); stop() {
-			g.heldInAll.Add(int64(time.Since(began)))
+		close(returned)
+		if inTime := unwatch(); inTime {
+			g.blockedTotal.Add(int64(time.Since(began)))
 		} else {
 			<-charged
 		}
 	}
 }
 
-// close makes sure that no further call starts, and returns what went wrong with
-// the stream, if anything did.
+// close cuts the stream off, and returns what went wrong with it, if anything did.
 func (g *guard) close() error {
 	g.cutOff()
-	g.turn <- struct{}{}
-	defer func() { <-g.turn }()
+	g.lock()
+	defer g.unlock()
 	return g.failed
 }
 
-// A guardedWriter is a guard on a writer.
 type guardedWriter struct {
 	*guard
 	w io.Writer
 }
 
-func (op *operation) guardWriter(name string, w io.Writer) *guardedWriter {
-	return &guardedWriter{op.guard(name, writerPatience), w}
+// Writer guards w. name stands for it in errors.
+func (s *Set) Writer(name string, w io.Writer) io.Writer {
+	return &guardedWriter{s.newGuard(name, writerAllowance), w}
 }
 
 func (g *guardedWriter) Write(p []byte) (int, error) {
-	g.turn <- struct{}{}
-	defer func() { <-g.turn }()
+	g.lock()
+	defer g.unlock()
 	if g.failed != nil {
 		return 0, g.failed // and buf may still be in use
 	}
 	g.buf = append(g.buf[:0], p...)
 	buf := g.buf
-	err := g.call(func() error {
+	err := g.use(func() error {
 		n, err := g.w.Write(buf)
 		if err == nil && n < len(buf) {
 			err = io.ErrShortWrite
@@ -158,40 +138,41 @@ func (g *guardedWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// A guardedReader is a guard on a reader.
 type guardedReader struct {
 	*guard
 	r io.Reader
 }
 
-func (op *operation) guardReader(name string, r io.Reader) *guardedReader {
-	g := op.guard(name, 0)
-	if streams.Interruptible(r) {
-		g.grace = streams.InterruptWithin
-	}
+// Reader guards r. name stands for it in errors.
+func (s *Set) Reader(name string, r io.Reader) io.Reader { return s.newReader(name, r) }
+
+func (s *Set) newReader(name string, r io.Reader) *guardedReader {
+	g := s.newGuard(name, 0)
+	g.grace = readGrace(r)
 	return &guardedReader{g, r}
 }
 
 func (g *guardedReader) Read(p []byte) (int, error) {
-	g.turn <- struct{}{}
-	defer func() { <-g.turn }()
+	g.lock()
+	defer g.unlock()
 	if len(g.buf) < len(p) {
 		g.buf = make([]byte, len(p))
 	}
 	var (
 		buf = g.buf[:len(p)]
 		got []byte
-		end error
+		eof error
 	)
-	err := g.call(func() error {
-		n, err := streams.Read(g.open, g.r, buf)
-		if got = buf[:n]; err == io.EOF {
-			end, err = err, nil
+	err := g.use(func() error {
+		n, err := read(g.open, g.r, buf)
+		got = buf[:n]
+		if err == io.EOF {
+			eof, err = err, nil
 		}
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	return copy(p, got), end
+	return copy(p, got), eof
 }

@@ -1,4 +1,3 @@
-// Package streams handles the caller's readers and writers.
 package streams
 
 import (
@@ -6,26 +5,26 @@ import (
 	"io"
 	"os"
 	"time"
-)
 
-// InterruptWithin is how long to wait for a [Read] of an [Interruptible] reader to
-// return, once its context has ended.
-const InterruptWithin = 200 * time.Millisecond
+	"github.com/inhaul/inhaul/internal/tasks"
+)
 
 // A deadlineReader is a reader such as a net.Conn or an *os.File.
 type deadlineReader interface {
 	SetReadDeadline(time.Time) error
 }
 
-// Interruptible reports whether [Read] has a way to interrupt r.
-func Interruptible(r io.Reader) bool {
-	_, ok := r.(deadlineReader)
-	return ok
+// readGrace returns how long to wait for a read of r once its context has ended.
+func readGrace(r io.Reader) time.Duration {
+	if _, ok := r.(deadlineReader); ok {
+		return 200 * time.Millisecond
+	}
+	return tasks.ReturnWithin
 }
 
-// Read is r.Read, which is interrupted when ctx ends if r is [Interruptible]. An
-// interrupted Read takes nothing from r, and leaves it usable, with no deadline.
-func Read(ctx context.Context, r io.Reader, p []byte) (int, error) {
+// read is r.Read, which is interrupted when ctx ends if r is a deadlineReader. An
+// interrupted read takes nothing from r, and leaves it usable, with no deadline.
+func read(ctx context.Context, r io.Reader, p []byte) (int, error) {
 	d, ok := r.(deadlineReader)
 	if !ok {
 		return r.Read(p)

@@ -1,4 +1,4 @@
-package runner
+package streams
 
 import (
 	"errors"
@@ -7,107 +7,106 @@ import (
 	"sync"
 )
 
+// largeCapture is the size from which an Output lets go of what it has handed over.
 const largeCapture = 16 << 10
 
-// An output takes in what a command prints: it keeps the captures, counts as
-// progress, and feeds the caller's writers.
-type output struct {
-	op      *operation
-	writers [2]*guardedWriter // nil where the caller gave none
+// An Output takes in what a command prints. It keeps a capture of each stream, and
+// passes everything on to the caller's writers.
+type Output struct {
+	streams [2]outputStream // stdout, stderr
+	onWrite func()
 
 	mu       sync.Mutex
-	captures [2]capture
+	captures [2]Capture
 	latest   int // the stream that was written last
 	closed   bool
 }
 
-func (op *operation) newOutput(stdout, stderr io.Writer) *output {
-	o := &output{op: op}
-	o.captures[0].limit, o.captures[1].limit = op.limits.Capture, op.limits.Capture
-	if stdout != nil {
-		o.writers[0] = op.guardWriter("Stdout writer", stdout)
+type outputStream struct {
+	output *Output
+	index  int
+	w      io.Writer // nil if the caller gave none
+}
+
+// Output guards the caller's writers, either of which may be nil, and captures up to
+// limit bytes of each stream. It calls onWrite before and after each write.
+func (s *Set) Output(stdout, stderr io.Writer, limit int, onWrite func()) *Output {
+	guarded := func(name string, w io.Writer) io.Writer {
+		if w == nil {
+			return nil
+		}
+		g := s.newGuard(name, writerAllowance)
+		g.needsAll = true
+		return &guardedWriter{g, w}
 	}
-	switch {
-	case stderr == nil:
-	case reflect.ValueOf(stderr).Comparable() && stderr == stdout:
-		o.writers[1] = o.writers[0] // one write at a time
-	default:
-		o.writers[1] = op.guardWriter("Stderr writer", stderr)
+	o := &Output{onWrite: onWrite, captures: [2]Capture{{Limit: limit}, {Limit: limit}}}
+	o.streams[0] = outputStream{o, 0, guarded("Stdout writer", stdout)}
+	if stderr != nil && reflect.ValueOf(stderr).Comparable() && stderr == stdout {
+		o.streams[1] = outputStream{o, 1, o.streams[0].w} // one guard, for one write at a time
+	} else {
+		o.streams[1] = outputStream{o, 1, guarded("Stderr writer", stderr)}
 	}
-	op.output = o
+	s.output = o
 	return o
 }
 
-// An outputStream is stdout (0) or stderr (1) of an output.
-type outputStream struct {
-	*output
-	index int
-}
+// Writers returns the writers to give to a driver.
+func (o *Output) Writers() (stdout, stderr io.Writer) { return &o.streams[0], &o.streams[1] }
 
-func (s outputStream) Write(p []byte) (int, error) {
+func (s *outputStream) Write(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	s.mu.Lock()
-	closed := s.closed
-	if !closed {
-		s.captures[s.index].write(p)
-		s.latest = s.index
+	if err := s.output.capture(s.index, p); err != nil {
+		return 0, err
 	}
-	s.mu.Unlock()
-	if closed {
-		return 0, errCutOff
-	}
-	s.op.beat()
-	if w := s.writers[s.index]; w != nil {
-		// A writer that was cut off must not stop the driver, which has to read
-		// on to hear that the command is dead.
-		if _, err := w.Write(p); err != nil && !errors.Is(err, errCutOff) {
+	s.output.onWrite()
+	if s.w != nil {
+		// A writer that was cut off must not stop the driver, which has to read on
+		// to learn that the command is dead.
+		if _, err := s.w.Write(p); err != nil && !errors.Is(err, ErrCutOff) {
 			return 0, err
 		}
-		s.op.beat()
+		s.output.onWrite()
 	}
 	return len(p), nil
 }
 
-// close ends the output, and returns the writer that missed some of it, if one did.
-func (o *output) close() *streamError {
-	o.mu.Lock()
-	o.closed = true
-	o.mu.Unlock()
-	var missed *streamError
-	for _, w := range o.writers {
-		if w == nil {
-			continue
-		}
-		if err := w.close(); err != nil && missed == nil {
-			var ok bool
-			if missed, ok = errors.AsType[*streamError](err); !ok {
-				missed = &streamError{w.name, err}
-			}
-		}
-	}
-	return missed
-}
-
-// fill hands the captures to res, after close. Of large ones it keeps only what
-// lastLine needs, for a stopped timer can hold the operation long after its end.
-func (o *output) fill(res *Result) {
-	res.Stdout, res.Stderr = o.captures[0].bytes(), o.captures[1].bytes()
-	res.Truncated = o.captures[0].truncated || o.captures[1].truncated
-	if len(res.Stdout)+len(res.Stderr) > largeCapture {
-		window := o.op.redactor().window()
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		last := o.captures[o.latest].last(window)
-		o.captures = [2]capture{}
-		o.captures[o.latest].head = last
-	}
-}
-
-// lastLine returns the last line printed, fit for a message.
-func (o *output) lastLine(hide redactor) string {
+func (o *Output) capture(index int, p []byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return hide.lastLine(o.captures[o.latest].last(hide.window()))
+	if o.closed {
+		return ErrCutOff
+	}
+	o.captures[index].Add(p)
+	o.latest = index
+	return nil
+}
+
+func (o *Output) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+}
+
+// Take hands over the captures, once the set is closed. Of large ones it keeps only
+// what LastLine needs, since a stopped timer can keep the call in memory for long.
+func (o *Output) Take() (stdout, stderr []byte, truncated bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	stdout, stderr = o.captures[0].Bytes(), o.captures[1].Bytes()
+	truncated = o.captures[0].Truncated || o.captures[1].Truncated
+	if len(stdout)+len(stderr) > largeCapture {
+		last := o.captures[o.latest].last(redactWindow)
+		o.captures = [2]Capture{}
+		o.captures[o.latest].head = last
+	}
+	return stdout, stderr, truncated
+}
+
+// LastLine returns the last line printed on either stream, fit for a message.
+func (o *Output) LastLine(secrets Redactor) string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return secrets.lastLines(o.captures[o.latest].last(redactWindow), 1, maxLine)
 }

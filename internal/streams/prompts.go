@@ -1,4 +1,4 @@
-package runner
+package streams
 
 import (
 	"cmp"
@@ -15,8 +15,9 @@ const promptWindow = 4 << 10
 
 var errFinalPrompt = errors.New("the final prompt appeared")
 
-// converse runs cmd, answering its prompts, until it exits or shows the final one.
-func converse(ctx context.Context, conn transport.Conn, cmd Command, endedBy *transport.Effect) (int, error) {
+// RunWithPrompts runs cmd on conn and answers its prompts, until it exits or shows a
+// final one. If the command had to be ended at that prompt, killed is given the effect.
+func RunWithPrompts(ctx context.Context, conn transport.Conn, cmd transport.Command, killed func(transport.Effect)) (int, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	c := &conversation{
@@ -29,12 +30,13 @@ func converse(ctx context.Context, conn transport.Conn, cmd Command, endedBy *tr
 	if !errors.Is(context.Cause(ctx), errFinalPrompt) {
 		return status, err
 	}
-	// The prompt is the end that was asked for, but a supervised tree must be dead too.
-	if effect := effectOf(err); err != nil && !cmd.Raw && effect != transport.Stopped && effect != transport.Exited {
-		return status, err
-	}
 	if err != nil {
-		*endedBy = effectOf(err)
+		// The prompt is the end that was asked for, but unless it is Raw the command must be dead too.
+		effect := transport.ErrorOf(err).Effect
+		if !cmd.Raw && effect != transport.Stopped && effect != transport.Exited {
+			return status, err
+		}
+		killed(effect)
 	}
 	return 0, nil
 }
@@ -48,17 +50,18 @@ type conversation struct {
 
 	mu      sync.Mutex
 	used    []bool
-	heard   []byte // since the last prompt
+	output  []byte // since the last prompt
 	answers []byte // not yet read
 }
 
 func (c *conversation) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.heard = append(c.heard, p...)
-	for c.ctx.Err() == nil && c.answer() { //nolint:revive // each call takes one prompt
+	c.output = append(c.output, p...)
+	for answered := true; answered && c.ctx.Err() == nil; {
+		answered = c.answer()
 	}
-	c.heard = append(c.heard[:0], c.heard[max(0, len(c.heard)-promptWindow):]...)
+	c.output = append(c.output[:0], c.output[max(0, len(c.output)-promptWindow):]...)
 	return len(p), nil
 }
 
@@ -68,11 +71,11 @@ func (c *conversation) answer() bool {
 		if c.used[i] {
 			continue
 		}
-		at := prompt.Pattern.FindIndex(c.heard)
+		at := prompt.Pattern.FindIndex(c.output)
 		if at == nil || at[1] == 0 {
 			continue
 		}
-		c.heard, c.used[i] = c.heard[at[1]:], !prompt.Repeat
+		c.output, c.used[i] = c.output[at[1]:], !prompt.Repeat
 		if prompt.Final {
 			c.end(errFinalPrompt)
 			return true

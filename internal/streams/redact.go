@@ -1,43 +1,50 @@
-package runner
+package streams
 
 import (
 	"slices"
 	"strings"
 
 	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/transport"
 )
 
 const (
 	maxLine = 200
+	// redactWindow is how much of the latest output a message is made from.
+	redactWindow = 4 * maxLine
 	// shortest is the least that is hidden of what is not known to be a password,
 	// and of a secret that was cut. Hiding every "1" would say more than it hid.
 	shortest = 4
 )
 
-// A redactor holds the text that a command may print but a message must not repeat.
-type redactor []string
+// A Redactor holds the text that a command may print but a message must not repeat.
+type Redactor []string
 
-func (op *operation) redactor() redactor {
-	var r redactor
-	r.add(op.host.Password.Reveal(), 1)
-	r.add(op.host.Become.Password.Reveal(), 1)
-	if op.command != nil {
-		for name, value := range op.command.Env {
-			if !carriesScript(name) {
-				r.add(value, shortest)
-			}
+// Secrets returns the Redactor for a host's passwords, and for the environment and
+// answers of cmd, which may be nil.
+func Secrets(host inventory.Host, cmd *transport.Command) Redactor {
+	var r Redactor
+	r.add(host.Password.Reveal(), 1)
+	r.add(host.Become.Password.Reveal(), 1)
+	if cmd == nil {
+		return r
+	}
+	for name, value := range cmd.Env {
+		if !slices.Contains(cmd.PublicEnv, name) {
+			r.add(value, shortest)
 		}
-		for _, p := range op.command.Prompts {
-			r.add(p.Secret.Reveal(), 1)
-			r.add(p.Answer, shortest)
-		}
+	}
+	for _, p := range cmd.Prompts {
+		r.add(p.Secret.Reveal(), 1)
+		r.add(p.Answer, shortest)
 	}
 	return r
 }
 
 // add takes in a secret of at least so many bytes. Each of its lines counts by
 // itself, for a terminal changes their ends; so does its form in a message.
-func (r *redactor) add(secret string, least int) {
+func (r *Redactor) add(secret string, least int) {
 	for line := range strings.Lines(secret) {
 		if line = strings.TrimRight(line, "\r\n"); len(line) >= least {
 			*r = append(*r, line)
@@ -48,8 +55,8 @@ func (r *redactor) add(secret string, least int) {
 	}
 }
 
-// hide replaces the secrets in text, even where they overlap, or run off its ends.
-func (r redactor) hide(text string) string {
+// Hide replaces the secrets in text, even where they overlap, or run off its ends.
+func (r Redactor) Hide(text string) string {
 	if len(r) == 0 {
 		return text
 	}
@@ -76,7 +83,7 @@ func (r redactor) hide(text string) string {
 				cover(len(text)-n, len(text))
 			}
 		}
-		if len(text) >= r.window() && strings.Contains(secret, text) {
+		if len(text) >= redactWindow && strings.Contains(secret, text) {
 			cover(0, len(text))
 		}
 	}
@@ -91,20 +98,13 @@ func (r redactor) hide(text string) string {
 	return b.String()
 }
 
-// window is how much output lastLine looks at.
-func (redactor) window() int { return 4 * maxLine }
+// Tail returns the end of a failed command's stderr, on one line. A compiler or an
+// interpreter often gives the reason some lines before its last.
+func (r Redactor) Tail(output []byte) string { return r.lastLines(output, 6, 3*maxLine) }
 
-// lastLine returns the last line of output that is not blank, fit for a message.
-func (r redactor) lastLine(output []byte) string {
-	text := strings.TrimSpace(r.hide(string(output[max(0, len(output)-r.window()):])))
-	return hosttext.Excerpt(text[strings.LastIndexAny(text, "\r\n")+1:], maxLine)
-}
-
-// lastLines returns the end of a failed command's stderr, on one line. A compiler or
-// an interpreter often gives the reason some lines before its last.
-func (r redactor) lastLines(output []byte) string {
-	const maxLines, maxBytes = 6, 3 * maxLine
-	text := r.hide(string(output[max(0, len(output)-r.window()):]))
+// lastLines returns the last lines of output that are not blank, fit for a message.
+func (r Redactor) lastLines(output []byte, maxLines, maxBytes int) string {
+	text := r.Hide(string(output[max(0, len(output)-redactWindow):]))
 	var lines []string
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if line = strings.TrimSpace(line); line != "" {
@@ -114,10 +114,10 @@ func (r redactor) lastLines(output []byte) string {
 	return hosttext.Excerpt(strings.Join(lines[max(0, len(lines)-maxLines):], "\n"), maxBytes)
 }
 
-// command returns the start of cmd, fit for a message.
-func (r redactor) command(cmd Command) string {
-	start := func(word string) string { return r.hide(word[:min(len(word), r.window())]) }
-	// Word by word, for quoting changes a secret's look.
+// Command returns the start of cmd, fit for a message.
+func (r Redactor) Command(cmd transport.Command) string {
+	start := func(word string) string { return r.Hide(word[:min(len(word), redactWindow)]) }
+	// Word by word, because quoting would change a secret's text.
 	cmd.Shell, cmd.Args = start(cmd.Shell), slices.Clone(cmd.Args[:min(len(cmd.Args), maxLine)])
 	for i, arg := range cmd.Args {
 		cmd.Args[i] = start(arg)

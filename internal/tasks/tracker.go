@@ -1,7 +1,13 @@
-package runner
+// Package tasks owns the goroutines of one runner.Client. Drivers, and the caller's
+// readers, writers and hooks, all run through a [Tracker] under a watchdog, so none
+// can hold up a call, and one that is abandoned can be named.
+//
+// No lock of this package is held while another is taken.
+package tasks
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,96 +17,115 @@ import (
 	"github.com/inhaul/inhaul/watchdog"
 )
 
-// The promise is grace + 2 s. A driver may use Settle of that; the layers above
-// it each get a little more, so that the innermost, which knows most, reports.
+// Every call returns within its grace limit plus 2 s. A driver may use
+// transport.Settle of that. Each layer above it gets a little more, so that the
+// innermost one, which knows most, is the one that reports.
 const (
-	abandonAfter = transport.Settle + 200*time.Millisecond
-	closeWithin  = transport.Settle + 400*time.Millisecond
+	// AbandonAfter is how long after the grace limit a call waits for its driver.
+	AbandonAfter = transport.Settle + 200*time.Millisecond
+	// CloseWithin is how long after the grace limit Close and Each wait for a call.
+	CloseWithin = transport.Settle + 400*time.Millisecond
+	// ReturnWithin is the grace of a function that is not told to stop, such as a
+	// Write. It only spares one that is about to return.
+	ReturnWithin = 2 * time.Millisecond
 
-	// cleanupWithin bounds the closing of a connection or a transport.
-	cleanupWithin = transport.Settle
-	// lastMoment is what Close keeps back from its bound, and the least that a piece
-	// of cleanup gets.
-	lastMoment = 50 * time.Millisecond
+	// minCleanup is the least time that a cleanup gets while the Client closes.
+	minCleanup = 50 * time.Millisecond
 )
 
-// A tracker owns a Client's goroutines. All code that is not this package's runs
-// through it, under a watchdog, so that none can hold up a caller or go unnoticed.
-type tracker struct {
-	watchdog watchdog.Watchdog // the user's, for calls and dials
-	chores   watchdog.Watchdog // for single reads, writes and closes
+// A Name says what a task is, such as "web1: run".
+type Name struct{ Host, Op string }
 
-	calls     counter // operations and background work, all bounded
-	functions counter // what they ran, which may have been abandoned
+func (n Name) String() string {
+	if n.Host == "" {
+		return n.Op
+	}
+	return n.Host + ": " + n.Op
+}
 
-	closeBy atomic.Pointer[time.Time] // when Close has to return, once it is called
+// A Task is a function that has not returned.
+type Task struct {
+	Name
+	Start     time.Time
+	abandoned bool
+}
+
+// A Tracker runs functions, and lists them until they return.
+type Tracker struct {
+	custom, builtin watchdog.Watchdog
+
+	bounded  counter // calls, dials and cleanups, which all end on time
+	running  counter // the tasks, which may have been abandoned
+	deadline atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
-	tasks map[*task]struct{} // those functions
+	tasks map[*Task]struct{}
 }
 
-func newTracker(w watchdog.Watchdog) *tracker {
-	if w == nil {
-		w = watchdog.New()
+// NewTracker returns a Tracker whose Watch uses custom, or the default watchdog if that is nil.
+func NewTracker(custom watchdog.Watchdog) *Tracker {
+	if custom == nil {
+		custom = watchdog.New()
 	}
-	return &tracker{watchdog: w, chores: watchdog.New(), tasks: map[*task]struct{}{}}
+	return &Tracker{custom: custom, builtin: watchdog.New(), tasks: map[*Task]struct{}{}}
 }
 
-// A task names a function for as long as it runs.
-type task struct {
-	host, name string
-	start      time.Time
-	abandoned  bool
+// Watch runs a call or a dial under the user's watchdog.
+func (t *Tracker) Watch(ctx context.Context, name Name, limits watchdog.Limits, fn watchdog.Func) error {
+	return t.run(ctx, t.custom, name, limits, fn)
 }
 
-func (k task) String() string {
-	if k.host == "" {
-		return k.name
-	}
-	return k.host + ": " + k.name
+// Guard runs a small step, such as one Write, which the user's watchdog does not see.
+func (t *Tracker) Guard(ctx context.Context, name Name, limits watchdog.Limits, fn watchdog.Func) error {
+	return t.run(ctx, t.builtin, name, limits, fn)
 }
 
-// do is w.Do, with fn on the books until it returns.
-func (t *tracker) do(ctx context.Context, w watchdog.Watchdog, k task, limits watchdog.Limits, fn watchdog.Func) error {
-	k.start = time.Now()
+func (t *Tracker) run(ctx context.Context, w watchdog.Watchdog, name Name, limits watchdog.Limits, fn watchdog.Func) error {
+	task := &Task{Name: name, Start: time.Now()}
 	defer func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		k.abandoned = true // of no account unless it is still listed
+		task.abandoned = true // matters only if it is still listed
 	}()
-	return w.Do(ctx, k.String(), limits, func(ctx context.Context, p watchdog.Progress) error {
+	return w.Do(ctx, name.String(), limits, func(ctx context.Context, p watchdog.Progress) error {
 		t.mu.Lock()
-		t.tasks[&k] = struct{}{}
+		t.tasks[task] = struct{}{}
 		t.mu.Unlock()
-		t.functions.add(1)
+		t.running.add(1)
 		defer func() {
 			t.mu.Lock()
-			delete(t.tasks, &k)
+			delete(t.tasks, task)
 			t.mu.Unlock()
-			t.functions.add(-1)
+			t.running.add(-1)
 		}()
 		return fn(ctx, p)
 	})
 }
 
-// background runs fn, which must be bounded, in a goroutine that Close waits for.
-func (t *tracker) background(fn func()) {
-	t.calls.add(1)
+// Add counts work that [Tracker.Wait] waits for, as on a [sync.WaitGroup].
+func (t *Tracker) Add(delta int) { t.bounded.add(delta) }
+
+// Wait returns when all counted work has ended, or ctx has.
+func (t *Tracker) Wait(ctx context.Context) { t.bounded.wait(ctx) }
+
+// Go runs fn, which must end on time, in a goroutine that Wait waits for.
+func (t *Tracker) Go(fn func()) {
+	t.Add(1)
 	go func() {
-		defer t.calls.add(-1)
+		defer t.Add(-1)
 		fn()
 	}()
 }
 
-// spawn runs a piece of cleanup in the background, and calls then, if it is not
-// nil, once that has ended or been abandoned.
-func (t *tracker) spawn(k task, fn, then func()) {
-	t.background(func() {
-		limits := watchdog.Limits{Total: cleanupWithin, Grace: time.Nanosecond}
-		if by := t.closeBy.Load(); by != nil {
-			limits.Total = min(max(time.Until(*by)-2*lastMoment, lastMoment), cleanupWithin)
+// Cleanup runs fn in the background, for a limited time. It calls then, if that is
+// not nil, once fn has returned or been abandoned.
+func (t *Tracker) Cleanup(name Name, fn, then func()) {
+	t.Go(func() {
+		limits := watchdog.Limits{Total: transport.Settle, Grace: time.Nanosecond}
+		if deadline := t.deadline.Load(); deadline != nil {
+			limits.Total = min(max(time.Until(*deadline)-2*minCleanup, minCleanup), limits.Total)
 		}
-		_ = t.do(context.Background(), t.chores, k, limits, func(context.Context, watchdog.Progress) error {
+		_ = t.Guard(context.Background(), name, limits, func(context.Context, watchdog.Progress) error {
 			fn()
 			return nil
 		})
@@ -110,35 +135,51 @@ func (t *tracker) spawn(k task, fn, then func()) {
 	})
 }
 
-// stragglers gives abandoned functions a moment more, and names those that remain.
-func (t *tracker) stragglers(ctx context.Context) []string {
+// SetDeadline makes later cleanups end before deadline.
+func (t *Tracker) SetDeadline(deadline time.Time) { t.deadline.Store(&deadline) }
+
+// Stuck gives the tasks a moment more to return, and names those that do not.
+func (t *Tracker) Stuck(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
-	t.functions.awaitZero(ctx)
+	t.running.wait(ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var names []string
-	for k := range t.tasks {
-		names = append(names, k.String())
+	for task := range t.tasks {
+		names = append(names, task.String())
 	}
 	slices.Sort(names)
 	return names
 }
 
-// abandoned lists the functions that were given up on and still run.
-func (t *tracker) abandoned() []task {
+// Abandoned lists the tasks that still run after their watchdog has returned.
+func (t *Tracker) Abandoned() []Task {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var tasks []task
-	for k := range t.tasks {
-		if k.abandoned {
-			tasks = append(tasks, *k)
+	var abandoned []Task
+	for task := range t.tasks {
+		if task.abandoned {
+			abandoned = append(abandoned, *task)
 		}
 	}
-	return tasks
+	return abandoned
 }
 
-// A counter is a WaitGroup whose wait can be given up.
+// FiredLimit returns the limit with which a watchdog ended watched, the child that
+// it made of parent, or nil. A limit inherited from parent is another task's.
+func FiredLimit(parent, watched context.Context) *watchdog.LimitError {
+	if watched == nil {
+		return nil
+	}
+	limit, ok := errors.AsType[*watchdog.LimitError](context.Cause(watched))
+	if !ok || errors.Is(context.Cause(parent), limit) {
+		return nil
+	}
+	return limit
+}
+
+// A counter is a WaitGroup whose wait can be canceled.
 type counter struct {
 	mu   sync.Mutex
 	n    int
@@ -154,7 +195,7 @@ func (c *counter) add(delta int) {
 	}
 }
 
-func (c *counter) awaitZero(ctx context.Context) {
+func (c *counter) wait(ctx context.Context) {
 	c.mu.Lock()
 	if c.n == 0 {
 		c.mu.Unlock()

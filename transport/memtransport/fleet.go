@@ -1,13 +1,16 @@
 package memtransport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/remote/hostjob"
+	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -135,7 +138,7 @@ func (f *Fleet) endpoint(host string) string {
 
 // Dial connects to host, through the same phases as SSH.
 func (f *Fleet) Dial(ctx context.Context, host inventory.Host) (transport.Conn, error) {
-	if err := host.Validate(); err != nil {
+	if err := validate(host); err != nil {
 		return nil, notStarted(transport.ErrConfig, "", err)
 	}
 	f.mu.Lock()
@@ -158,6 +161,15 @@ func (f *Fleet) Dial(ctx context.Context, host inventory.Host) (transport.Conn, 
 	c := newConn(f, host)
 	f.conns[c] = struct{}{}
 	return c, nil
+}
+
+// validate refuses the hosts that the library's real drivers refuse.
+func validate(host inventory.Host) error {
+	if !slices.Contains([]inventory.Connection{"", inventory.SSH, inventory.Local}, host.Connection) {
+		return fmt.Errorf("connection type %q is not supported", host.Connection)
+	}
+	_, err := supervisor.Become(host.Become, transport.Command{})
+	return cmp.Or(host.Validate(), err)
 }
 
 func (f *Fleet) isDown(host string) bool {

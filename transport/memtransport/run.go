@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -108,10 +109,14 @@ func (r *run) start(ctx context.Context) (*process, error) {
 
 // approach goes from the session phase into that of the work.
 func (r *run) approach(ctx context.Context, work transport.Phase) error {
+	become, err := supervisor.Become(r.conn.host.Become, r.cmd)
+	if err != nil {
+		return notStarted(transport.ErrConfig, "", err)
+	}
 	phases := []transport.Phase{transport.PhaseSession}
 	if !r.cmd.Raw {
 		phases = append(phases, transport.PhaseShell)
-		if r.cmd.BecomeUser != "" || r.conn.host.Become.Enabled {
+		if become.Enabled {
 			phases = append(phases, transport.PhaseBecome)
 		}
 	}

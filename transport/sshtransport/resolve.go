@@ -129,7 +129,7 @@ func (t *Transport) settings(ctx context.Context, host inventory.Host) (s sshcon
 	if err := host.Validate(); err != nil {
 		return s, args, err
 	}
-	if host.Connection == inventory.Local {
+	if host.Connection != "" && host.Connection != inventory.SSH {
 		return s, args, fmt.Errorf("the connection type is %s, not %s", host.Connection, inventory.SSH)
 	}
 	if host.SSHArgs != "" {

@@ -1,4 +1,4 @@
-package runner
+package facts
 
 import (
 	"cmp"
@@ -13,19 +13,19 @@ import (
 
 // parser returns the function that sets a fact from its probe's lines, and reports
 // whether they made sense.
-func (f *Facts) parser(fact Fact) func(lines []string) bool {
+func (f *Facts) parser(fact string) func(lines []string) bool {
 	switch fact {
-	case FactOS:
+	case "os":
 		return f.parseOS
-	case FactKernel:
+	case "kernel":
 		return f.parseKernel
-	case FactCPU:
+	case "cpu":
 		return f.parseCPU
-	case FactMemory:
+	case "memory":
 		return f.parseMemory
-	case FactAddresses:
+	case "addresses":
 		return f.parseAddresses
-	case FactUptime:
+	case "uptime":
 		return f.parseUptime
 	default: // each mount has a probe of its own
 		return func([]string) bool { return true }
@@ -51,7 +51,7 @@ func (f *Facts) parseOS(lines []string) bool {
 	if id == "" {
 		return false
 	}
-	f.OS = OSFacts{ID: id, Version: cmp.Or(get("VERSION_ID"), mac["ProductVersion"])}
+	f.OS = OS{ID: id, Version: cmp.Or(get("VERSION_ID"), mac["ProductVersion"])}
 	f.OS.Name = cmp.Or(get("PRETTY_NAME"), strings.TrimSpace(name+" "+f.OS.Version))
 	f.OS.Like = slices.Collect(strings.FieldsSeq(get("ID_LIKE")))
 	return true
@@ -73,7 +73,7 @@ func (f *Facts) parseKernel(lines []string) bool {
 	if len(lines) != 3 && len(lines) != 4 { // the host name may be empty
 		return false
 	}
-	f.Kernel = KernelFacts{Name: lines[0], Release: lines[1], Machine: lines[2], Hostname: strings.Join(lines[3:], "")}
+	f.Kernel = Kernel{Name: lines[0], Release: lines[1], Machine: lines[2], Hostname: strings.Join(lines[3:], "")}
 	return true
 }
 
@@ -83,7 +83,7 @@ func (f *Facts) parseCPU(lines []string) bool {
 	if err != nil || count < 1 {
 		return false
 	}
-	f.CPU = CPUFacts{Count: count, Model: cmp.Or(values["model name"], values["cpu model"], values["cpu"])}
+	f.CPU = CPU{Count: count, Model: cmp.Or(values["model name"], values["cpu model"], values["cpu"])}
 	return true
 }
 
@@ -101,7 +101,7 @@ func (f *Facts) parseMemory(lines []string) bool {
 	if size("MemTotal") == 0 {
 		return false
 	}
-	f.Memory = MemoryFacts{
+	f.Memory = Memory{
 		Total: size("MemTotal"), Available: size("MemAvailable"), SwapTotal: size("SwapTotal"), SwapFree: size("SwapFree"),
 	}
 	if _, ok := values["MemAvailable"]; !ok { // before Linux 3.14
@@ -146,7 +146,7 @@ func (f *Facts) parseAddresses(lines []string) bool {
 		}
 		if len(words) > 1 && (words[0] == "inet" || words[0] == "inet6") {
 			if prefix := parsePrefix(words[1:]); prefix.IsValid() {
-				f.Addresses = append(f.Addresses, AddressFact{Interface: name, Prefix: prefix})
+				f.Addresses = append(f.Addresses, Address{Interface: name, Prefix: prefix})
 			}
 		}
 	}
@@ -187,20 +187,20 @@ func parsePrefix(words []string) netip.Prefix {
 
 // parseMount reads a line of the kernel's table, or one that mount has listed. It
 // returns the zero value for any other.
-func parseMount(subject string) MountFact {
+func parseMount(subject string) Mount {
 	if words := strings.Split(subject, " "); words[0] == "table" && len(words) == 5 {
 		unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`, `\043`, "#").Replace
-		return MountFact{Source: unescape(words[1]), Point: unescape(words[2]), Type: unescape(words[3]), ReadOnly: words[4] == "ro"}
+		return Mount{Source: unescape(words[1]), Point: unescape(words[2]), Type: unescape(words[3]), ReadOnly: words[4] == "ro"}
 	}
 	// "SOURCE on POINT (TYPE, OPTIONS)", or "SOURCE on POINT type TYPE (OPTIONS)".
 	line, listed := strings.CutPrefix(subject, "listed ")
 	source, rest, _ := strings.Cut(line, " on ")
 	open := strings.LastIndex(rest, " (")
 	if !listed || open < 0 {
-		return MountFact{}
+		return Mount{}
 	}
 	options := strings.Split(strings.ReplaceAll(strings.Trim(rest[open:], " ()"), ", ", ","), ",")
-	m := MountFact{Source: source, Point: rest[:open], Type: options[0]}
+	m := Mount{Source: source, Point: rest[:open], Type: options[0]}
 	m.ReadOnly = slices.Contains(options, "ro") || slices.Contains(options, "read-only")
 	if at := strings.LastIndex(m.Point, " type "); at >= 0 {
 		m.Point, m.Type = m.Point[:at], m.Point[at+len(" type "):]
@@ -209,7 +209,7 @@ func parseMount(subject string) MountFact {
 }
 
 // parseSizes reads "blocks SIZE TOTAL FREE AVAILABLE", or the table of "df -Pk".
-func (m *MountFact) parseSizes(lines []string) bool {
+func (m *Mount) parseSizes(lines []string) bool {
 	if len(lines) == 0 {
 		return false
 	}

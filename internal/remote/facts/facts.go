@@ -1,0 +1,63 @@
+// Package facts gathers what a host knows of itself. facts.sh prints raw text on the
+// host, probes.go sorts that by probe, and parse.go reads each probe's lines.
+package facts
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/remote/shell"
+)
+
+import _ "embed"
+
+// maxExcerpt is how much of a host's text a problem quotes.
+const maxExcerpt = 200
+
+//go:embed facts.sh
+var source string
+
+// Program defines the sh function gather_facts, whose arguments name the facts.
+var Program = shell.Script(source)
+
+// Facts and its parts have the fields of runner.Facts and its parts, which describe them.
+type Facts struct {
+	OS        OS
+	Kernel    Kernel
+	CPU       CPU
+	Memory    Memory
+	Addresses []Address
+	Mounts    []Mount
+	Uptime    time.Duration
+	Problems  []Problem
+}
+
+// The parts of [Facts].
+type (
+	OS struct {
+		ID            string
+		Like          []string
+		Version, Name string
+	}
+	Kernel struct{ Name, Release, Machine, Hostname string }
+	CPU    struct {
+		Count int
+		Model string
+	}
+	Memory  struct{ Total, Available, SwapTotal, SwapFree uint64 }
+	Address struct {
+		Interface string
+		Prefix    netip.Prefix
+	}
+	Mount struct {
+		Point, Source, Type   string
+		ReadOnly              bool
+		Size, Used, Available uint64
+	}
+	Problem struct {
+		Fact, Mount string
+		Stuck       bool
+		Survivors   []int
+		Message     string
+	}
+)
