@@ -95,3 +95,41 @@ func TestSudoInsideACommandIsReportedIfItSurvives(t *testing.T) {
 		t.Errorf("the survivors are %v, without %v", e.Survivors, root)
 	}
 }
+
+func TestASudoersRuleThatRulesOutTheShellIsNamed(t *testing.T) {
+	t.Parallel()
+	for name, rule := range map[string]string{
+		"noexec":        "lab ALL=(ALL) NOPASSWD:NOEXEC: ALL",
+		"some commands": "lab ALL=(ALL) NOPASSWD: /usr/bin/id",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, lab.Options{Sudo: lab.SudoPassword, Sudoers: []string{rule}})
+			_, err := s.run(runner.Command{Shell: "id", BecomeUser: "root"})
+			wantError(t, err, "become/become/not-started", "sudoers has to allow /bin/sh")
+		})
+	}
+}
+
+func TestBecomeDoesNotReadSudosMessages(t *testing.T) {
+	t.Parallel()
+	t.Run("in German", func(t *testing.T) {
+		t.Parallel()
+		// The lab's hosts have no locales, so the message is translated on its way.
+		const translated = "#!/bin/sh\n[ -t 0 ] && exec /usr/bin/sudo \"$@\"\necho 'sudo: Sie müssen ein Terminal haben' >&2; exit 1\n"
+		s := newSite(t, lab.Options{Sudo: lab.SudoRequireTTY, Files: map[string]string{"/usr/local/bin/sudo": translated}})
+		if got := mustRun(t, s, s.host, runner.Command{Shell: "id -un", BecomeUser: "root"}); got != "root\n" {
+			t.Errorf("got %q", got)
+		}
+	})
+	t.Run("about betty", func(t *testing.T) {
+		t.Parallel()
+		s := newSite(t, lab.Options{Sudo: lab.SudoNoPassword})
+		_, err := s.run(runner.Command{Shell: "true", BecomeUser: "betty"})
+		wantError(t, err, "become/become/not-started", "unknown user")
+		res, err := s.run(runner.Command{Shell: "echo err >&2", BecomeUser: "root"})
+		if err != nil || string(res.Stderr) != "err\n" {
+			t.Errorf("the next command ran on a terminal: %+v, %v", res, err)
+		}
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -103,4 +104,14 @@ func TestTheControllerIsInTheInventory(t *testing.T) {
 	}
 	_, err = runner.Ping(t.Context(), detecting, inventory.Host{Name: "container", Address: "127.0.0.1", Port: 2222})
 	wantError(t, err, "unreachable/dial/not-started", "sent to SSH")
+}
+
+func TestALocalRawCommandWithOnlyInput(t *testing.T) {
+	t.Parallel()
+	if lab.Isolate(t, lab.Isolation{Unprivileged: true}) {
+		s := localSite(t)
+		if got := mustRun(t, s, s.host, runner.Command{Raw: true, Stdin: strings.NewReader("echo hi\n")}); got != "hi\n" {
+			t.Errorf("got %q", got)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
 )
 
 func TestATerminal(t *testing.T) {
@@ -111,4 +113,35 @@ func TestASwitch(t *testing.T) {
 	if string(call.res.Stdout) != "page 0\r\n--More--" {
 		t.Errorf("ending on the limit: got %q", call.res.Stdout)
 	}
+}
+
+func TestTerminalsThatAreCanceledAsTheyStartLeaveNothing(t *testing.T) {
+	t.Parallel()
+	everywhere(t, lab.Options{Sudo: lab.SudoNoPassword}, func(t *testing.T, s site) {
+		s.output(t, "true")
+		for i := range 100 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*200*time.Microsecond)
+			_, err := s.Run(ctx, s.host, runner.Command{Shell: "sleep 1000", PTY: true, BecomeUser: []string{"", "root"}[i%2]})
+			cancel()
+			wantKind(t, err, transport.ErrTimeout)
+		}
+		s.wantNothingLeft(t)
+	})
+}
+
+func TestALineThatATerminalWouldCutShortIsAnError(t *testing.T) {
+	t.Parallel()
+	everywhere(t, lab.Options{}, func(t *testing.T, s site) {
+		line := strings.Repeat("x", 10_000) + "\n"
+		_, err := s.run(runner.Command{Shell: "wc -c", PTY: true, Stdin: strings.NewReader(line)})
+		wantError(t, err, "local/command/stopped", "cut short")
+
+		got := mustRun(t, s, s.host, runner.Command{
+			Shell: "stty raw -echo; echo go; head -c 10001 | wc -c", PTY: true,
+			Prompts: []runner.Prompt{{Pattern: regexp.MustCompile("go"), Answer: line}},
+		})
+		if got != "go\n10001\n" {
+			t.Errorf("a raw terminal gave %q", got)
+		}
+	})
 }
