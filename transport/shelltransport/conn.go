@@ -7,6 +7,7 @@ import (
 
 	"github.com/inhaul/inhaul/internal/remote/hostjob"
 	"github.com/inhaul/inhaul/internal/remote/supervisor"
+	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/internal/transfer/shellstore"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -105,7 +106,9 @@ func (c *Conn) Job(ctx context.Context, req transport.JobRequest) (transport.Job
 }
 
 // Can implements [transport.Declarer].
-func (c *Conn) Can(ability transport.Ability) bool { return ability == transport.CanDrain }
+func (c *Conn) Can(ability transport.Ability) bool {
+	return ability == transport.CanDrain || transfer.Can(ability)
+}
 
 // CloseIdle closes the channels that are kept between commands, and reports whether
 // there were any. An Opener may call it when the host has no room for another.
