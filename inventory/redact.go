@@ -9,7 +9,7 @@ import (
 )
 
 // A field is a set of a Host's settings.
-type field uint8
+type field uint16
 
 const (
 	addressField field = 1 << iota
@@ -19,6 +19,14 @@ const (
 	argsField
 	becomeUserField
 	becomeMethodField
+	becomeProgramField
+	becomeFlagsField
+	becomeCommandField
+	programField
+	execArgsField
+	namespaceField
+	contextField
+	containerField
 )
 
 // bareHost is a Host without its methods.
@@ -26,13 +34,20 @@ type bareHost Host
 
 // Redacted returns h for display: a setting that its inventory made from a
 // vault value or a password reads "<redacted>", and such a Port is zero.
+// Its [Host.Via] is redacted too.
 func (h Host) Redacted() Host {
+	if via, ok := h.route.Via.get(); ok {
+		h = h.WithVia(via.Redacted())
+	}
 	if h.details == nil {
 		return h
 	}
 	for f, text := range map[field]*string{
 		addressField: &h.Address, userField: &h.User, keyFileField: &h.KeyFile,
 		argsField: &h.SSHArgs, becomeUserField: &h.Become.User, becomeMethodField: &h.Become.Method,
+		becomeProgramField: &h.Become.Program, becomeFlagsField: &h.Become.Flags, becomeCommandField: &h.Become.Command,
+		programField: &h.Exec.Program, execArgsField: &h.Exec.Args,
+		namespaceField: &h.Exec.Namespace, contextField: &h.Exec.Context, containerField: &h.Exec.Container,
 	} {
 		if h.details.secret&f != 0 && *text != "" {
 			*text = redacted
@@ -44,7 +59,7 @@ func (h Host) Redacted() Host {
 	return h
 }
 
-// MarshalJSON writes the fields of [Host.Redacted].
+// MarshalJSON writes the fields of [Host.Redacted], and its [Host.Via], if any, as "Via".
 func (h Host) MarshalJSON() ([]byte, error) { return json.Marshal(bareHost(h.Redacted())) }
 
 // GoString writes the fields of [Host.Redacted], for the %#v verb.
