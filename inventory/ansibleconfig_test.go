@@ -130,7 +130,8 @@ func TestMistakesInAConfig(t *testing.T) {
 		"[defaults]\nbecome = true":                               "ansible.cfg:2: this setting has no effect: Ansible reads become in [privilege_escalation]",
 		"[Defaults]\nremote_user = me":                            "ansible.cfg:2: this setting has no effect",
 		"[defaults]\nforks = 1\n remote_user = me":                "ansible.cfg:2: a setting below is indented",
-		"[ssh_connection]\nssh_executable = /opt/hunter2/wrapper": "ansible.cfg:2: ssh_executable is not supported, and has no effect",
+		"[ssh_connection]\nssh_executable = /opt/hunter2/wrapper": "ansible.cfg:2: ssh_executable counts only when hosts are reached through the system's ssh",
+		"[docker_connection]\nworking_dir = /hunter2":             "ansible.cfg:2: working_dir is not supported, and has no effect",
 	} {
 		inv, err := files{"h": "a", "ansible.cfg": text}.load(t, "h", inventory.WithAnsibleConfig(""), envOf())
 		if err == nil {

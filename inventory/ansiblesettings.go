@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -86,9 +87,13 @@ func (l *loader) useWorkingDir(varsDirs []string) {
 func (l *loader) setFallbacks(cfg *ansiblecfg.Config) {
 	l.config.fallbacks = map[string]fallback{}
 	flags := settingsOf(l.config.defaults)
-	for name, s := range cfg.Settings {
+	for _, name := range slices.Sorted(maps.Keys(cfg.Settings)) {
+		s := cfg.Settings[name]
 		if _, overridden := flags.Get(generalName(name)); overridden || !strings.HasPrefix(name, "ansible_") {
 			continue
+		}
+		if why := caveat(name, l.config.untrusted && s.InFile); why != "" && s.Text != "ssh" && s.Text != "/usr/bin/ssh" {
+			l.warn("%s%s", s.Origin, why)
 		}
 		f := fallback{s.Origin, s.Text, s.InFile}
 		if isPassword(name) {

@@ -24,6 +24,7 @@ type Builder struct {
 // AddHost adds a host, or adds to one of that name, and lists it in groups.
 // Its nonzero settings become the variables ansible_host, ansible_port and so
 // on (SSHArgs is ansible_ssh_common_args), and are never read as templates.
+// Its [Host.Via] is kept as it is, wins over inhaul_via, and is not added as a host.
 func (b *Builder) AddHost(h Host, vars map[string]any, groups ...string) {
 	own, err := importMap(vars, 0)
 	err = errors.Join(h.Validate(), err)
@@ -39,6 +40,9 @@ func (b *Builder) AddHost(h Host, vars map[string]any, groups ...string) {
 		n.addVars(d.prepareVars(own))
 		n.addVars(settingsOf(h))
 		n.identity = cmp.Or(h.Identity, n.identity)
+		if via, ok := h.route.Via.get(); ok {
+			n.via = &via
+		}
 		for _, name := range groups {
 			g, err := d.namedGroup(name)
 			if err != nil {
@@ -123,10 +127,21 @@ func settingsOf(h Host) *vardata.Map {
 		{"ansible_become_user", h.Become.User},
 		{"ansible_become_method", h.Become.Method},
 		{"ansible_become_password", h.Become.Password.Reveal()},
+		{"ansible_become_exe", h.Become.Program},
+		{"ansible_become_flags", h.Become.Flags},
+		{becomeCommandVar, h.Become.Command},
+		{programVar, h.Exec.Program},
+		{execArgsVar, h.Exec.Args},
+		{"ansible_kubectl_namespace", h.Exec.Namespace},
+		{"ansible_kubectl_context", h.Exec.Context},
+		{"ansible_kubectl_container", h.Exec.Container},
 	} {
 		if s.text != "" {
 			vars.Set(s.name, vardata.Unsafe(s.text))
 		}
+	}
+	if h.User != "" && h.Connection.ignoresLoginUser() {
+		vars.Set(execUserVar, vardata.Unsafe(h.User))
 	}
 	if h.Port != 0 {
 		vars.Set("ansible_port", json.Number(strconv.Itoa(h.Port)))

@@ -219,9 +219,9 @@ func (d *inventoryData) setGroupVars(g *group, vars *vardata.Map) error {
 func (d *inventoryData) prepareVars(vars *vardata.Map) *vardata.Map {
 	for _, e := range vars.Entries() {
 		at := position{file: d.at.file, line: cmp.Or(int(e.Line), d.at.line)}
-		if isIgnored(e.Key) && !d.warned[e.Key] {
+		if why := caveat(e.Key, d.config.untrusted); why != "" && !d.warned[e.Key] {
 			d.warned[e.Key] = true
-			d.warnAt(at, fmt.Errorf("%s is not supported, and has no effect", e.Key))
+			d.warnAt(at, errors.New(e.Key+why))
 		} else if problem := lintVariable(e); problem != "" {
 			d.warnAt(at, errors.New(problem))
 		}

@@ -106,6 +106,9 @@ type details struct {
 	err       error // why the settings could not be resolved
 	becomeErr error // the same for those that only become needs
 	secret    field // the settings made from a vault value or a password
+
+	via      *node       // the host that inhaul_via names
+	withVias func() Host // set with via: node.followVias, called once
 }
 
 // String returns the host's name.

@@ -21,6 +21,9 @@ import (
 // [1-3,7], [01-20], [a-c], or Ansible's [1:9:2]. Each host's Name is its entry
 // with the ranges filled in, so two ports at one address are two hosts. A
 // repeated name counts once.
+//
+// A container is docker://NAME, podman://NAME or kubectl://[NAMESPACE/]POD[/CONTAINER].
+// Two names are a namespace and a pod: kubectl:///POD/CONTAINER leaves the namespace out.
 func ParseHosts(list string) ([]Host, error) {
 	var set hostSet
 	if err := set.add(list); err != nil {
@@ -109,6 +112,9 @@ func (s *hostSet) addLine(line string) error {
 func FoldNames(names []string) string { return hostrange.Fold(names) }
 
 func parseHost(entry string) (Host, error) {
+	if scheme, path, ok := strings.Cut(entry, "://"); ok {
+		return parseContainer(entry, Connection(scheme), path)
+	}
 	h := Host{Name: entry}
 	user, address, hasUser := cutUser(entry)
 	h.User = user

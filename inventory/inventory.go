@@ -36,6 +36,7 @@ type node struct {
 	id       int
 	file     string // where it was first mentioned
 	identity string // from Builder.AddHost
+	via      *Host  // likewise
 	implicit bool   // the localhost that no source lists
 	// vars are the host's own, the last winning. The hosts of a range share theirs.
 	vars     []*vardata.Map
@@ -120,11 +121,19 @@ func (inv *Inventory) find(name string) *node {
 	return inv.localhost[name]
 }
 
-// host resolves n on first use, so that a run on three hosts does not render
-// the templates and open the vaults of 40,000.
-func (n *node) host() Host {
+// settings resolves n on first use, so that a run on three hosts does not render
+// the templates and open the vaults of 40,000. It resolves no other host.
+func (n *node) settings() *Host {
 	n.resolve.Do(func() { n.resolved = resolve(n) })
-	return *n.resolved
+	return n.resolved
+}
+
+func (n *node) host() Host {
+	h := n.settings()
+	if h.details.withVias != nil {
+		return h.details.withVias()
+	}
+	return *h
 }
 
 func hostsOf(nodes []*node) []Host {

@@ -68,3 +68,29 @@ func (l *loader) warnOfMisnamed(file string) {
 	l.at = position{file: file}
 	l.warn("skipped: the name must end in .yml, .yaml or .json, in lower case")
 }
+
+// caveat says why a variable may not do what it does in Ansible, if it may not.
+// The text follows the name. untrusted says that its source is not trusted.
+func caveat(name string, untrusted bool) string {
+	const ignored = " has no effect, because the inventory is not trusted (WithUntrustedSources)"
+	switch name {
+	case "ansible_ssh_pkcs11_provider", "ansible_private_key", "ansible_ssh_private_key",
+		"ansible_private_key_passphrase", "ansible_ssh_private_key_passphrase", "ansible_sudo_chdir",
+		"ansible_docker_extra_env", "ansible_docker_working_dir", "ansible_docker_privileged", "ansible_docker_timeout",
+		"ansible_podman_extra_env", "ansible_podman_working_directory", "ansible_podman_timeout",
+		"ansible_kubectl_local_env_vars":
+		return " is not supported, and has no effect"
+	case "ansible_ssh_executable":
+		if untrusted {
+			return ignored
+		}
+		return " counts only when hosts are reached through the system's ssh"
+	case "ansible_become_exe", "ansible_become_flags", "ansible_sudo_exe", "ansible_sudo_flags",
+		"ansible_su_exe", "ansible_su_flags", "ansible_doas_exe", "ansible_doas_flags",
+		"ansible_runuser_exe", "ansible_runuser_flags", becomeCommandVar, programVar, execArgsVar:
+		if untrusted {
+			return ignored
+		}
+	}
+	return ""
+}

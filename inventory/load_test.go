@@ -188,7 +188,7 @@ func TestWarnings(t *testing.T) {
 		"a:\n  vars:\n    x:\u00a01":    "h:2: a variable's name has an invisible character",
 		"[all:vars]\nx=a # b":           "h:2: the text after # is part of the value",
 		"# nothing":                     "h: the file is empty",
-		"a ansible_become_flags=-i":     "h:1: ansible_become_flags is not supported",
+		"a ansible_sudo_chdir=/":        "h:1: ansible_sudo_chdir is not supported",
 		"[db]\ndb":                      `"db" names both a host and a group`,
 		"a:\n  host:\n    x:":           `h:2: skipped "host" in group "a"`,
 		"a:\n  hosts:\n    x:\n    x:":  "h:4: this key is repeated",

@@ -83,7 +83,8 @@ func WithVaultPassword(password Secret) Option {
 
 // WithDefaults gives the settings that apply where a host's variables say
 // nothing, as the flags of the ansible command do. Name and Address are not
-// used, and SSHArgs stands in for ansible_ssh_common_args.
+// used, and SSHArgs stands in for ansible_ssh_common_args. Exec and [Host.Via] apply
+// only to hosts that have h's Connection.
 func WithDefaults(h Host) Option { return func(c *config) { c.defaults = h.Bare() } }
 
 // WithEnv sets what lookup('env', …) and [WithAnsibleConfig] read. The default is [os.LookupEnv].
@@ -101,8 +102,9 @@ func WithPlaybookDir(dir string) Option { return func(c *config) { c.varsDir = d
 // machine. An inventory script fails the load, and no password program is run, nor
 // any password file read that an ansible.cfg names. A host fails if its variables
 // or an ansible.cfg give a ProxyCommand, a KnownHostsCommand, an ssh_config file (which may hold those
-// and Match exec) or a local connection, or if they read the environment without
-// [WithEnv]. The errors match [ErrUntrusted].
+// and Match exec), a local connection, a container, a chroot or inhaul_via, or if they read the
+// environment without [WithEnv]. The errors match [ErrUntrusted]. What they give for ssh's
+// executable, or for become's program, flags or command, is ignored with a warning.
 func WithUntrustedSources() Option { return func(c *config) { c.untrusted = true } }
 
 // WithTimeout limits the whole of [Load], scripts included. The default is

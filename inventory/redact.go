@@ -77,7 +77,7 @@ func isPassword(name string) bool {
 	case "pass", "password", "passwd", "passphrase":
 		return true
 	}
-	return strings.HasSuffix(name, "_private_key")
+	return strings.HasSuffix(name, "_private_key") || name == "ansible_kubectl_token" || name == "ansible_kubectl_api_key"
 }
 
 // toSecret returns a value as a Secret: a scalar's text, or else its JSON.

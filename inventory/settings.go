@@ -5,27 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os/user"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/inhaul/inhaul/internal/ansible/jinja"
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
-
-// isIgnored reports whether a variable changes how Ansible connects, and has
-// no counterpart here.
-func isIgnored(name string) bool {
-	switch name {
-	case "ansible_ssh_executable", "ansible_ssh_pkcs11_provider", "ansible_private_key", "ansible_ssh_private_key",
-		"ansible_private_key_passphrase", "ansible_ssh_private_key_passphrase",
-		"ansible_become_exe", "ansible_become_flags", "ansible_sudo_exe", "ansible_sudo_flags", "ansible_sudo_chdir",
-		"ansible_su_exe", "ansible_su_flags", "ansible_doas_exe", "ansible_doas_flags":
-		return true
-	}
-	return false
-}
 
 // A resolver turns one host's variables into its settings. It renders only the
 // variables that it needs, and keeps the first error.
@@ -44,6 +31,8 @@ type setting struct {
 	secret     bool
 	// byCaller says that an option or the environment gave it, which are always trusted.
 	byCaller bool
+	// fromConfig says that it is one of Ansible's settings, and not a variable.
+	fromConfig bool
 }
 
 func (s setting) isSet() bool { return s.name != "" }
@@ -67,16 +56,24 @@ func (s setting) quoted() string {
 func resolve(n *node) *Host {
 	r := resolver{node: n, host: n.inv.config.defaults}
 	r.host.Name, r.err = n.name, n.varsError()
+	r.connection()
 	login := ""
-	if r.connection(); r.host.Connection == Local {
+	switch r.host.Connection {
+	case Local:
 		r.host = Host{Name: n.name, Connection: Local, Become: r.host.Become}
-	} else {
+	case "":
 		login = r.ssh()
+	default:
+		login = r.container()
 	}
+	via := r.via()
 	if s := r.get("ansible_become"); s.isSet() {
 		r.host.Become.Enabled = r.boolean(s)
 	}
-	d := &details{node: n, err: r.err}
+	d := &details{node: n, err: r.err, via: via}
+	if via != nil {
+		d.withVias = sync.OnceValue(n.followVias)
+	}
 	// The rest is resolved even if become is off, since a caller may turn it on.
 	r.err = nil
 	r.become(login)
@@ -102,10 +99,16 @@ func (r *resolver) get(names ...string) setting {
 			}
 		}
 	}
+	return r.configured(true, names)
+}
+
+// configured returns the first of names that Ansible's settings give: those of the
+// environment, and those of the file if withFile is set.
+func (r *resolver) configured(withFile bool, names []string) setting {
 	for _, name := range names {
-		if f, ok := r.node.inv.config.fallbacks[name]; ok && r.applies(name) {
+		if f, ok := r.node.inv.config.fallbacks[name]; ok && r.applies(name) && (withFile || !f.inFile) {
 			if s, decided := r.read(f.origin, f.get()); decided {
-				s.byCaller = !f.inFile
+				s.byCaller, s.fromConfig = !f.inFile, true
 				return s
 			}
 		}
@@ -135,8 +138,25 @@ func (r *resolver) read(name string, v any) (s setting, decided bool) {
 }
 
 // text is get for a setting that goes into field f as it is.
-func (r *resolver) text(f field, names ...string) setting {
-	s := r.get(names...)
+func (r *resolver) text(f field, names ...string) setting { return r.into(f, r.get(names...)) }
+
+// trustedText is text for a setting that is passed over if its source is not trusted.
+func (r *resolver) trustedText(f field, names ...string) setting {
+	if r.node.inv.config.untrusted {
+		return r.into(f, r.configured(false, names))
+	}
+	return r.text(f, names...)
+}
+
+// requireTrust fails the host if s comes from a source that is not trusted.
+func (r *resolver) requireTrust(s setting, what string) {
+	if r.node.inv.config.untrusted && s.isSet() && !s.byCaller {
+		r.fail(s, fmt.Errorf("%s is %w", what, ErrUntrusted))
+	}
+}
+
+// into checks s as the value of field f.
+func (r *resolver) into(f field, s setting) setting {
 	if s.secret {
 		r.secret |= f
 	}
@@ -178,80 +198,4 @@ func (r *resolver) number(s setting, least, most int) int {
 		return 0
 	}
 	return int(f)
-}
-
-// pluginName drops the collection from the name of one of Ansible's own plugins.
-func pluginName(name string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(name, "ansible.builtin."), "ansible.legacy.")
-}
-
-func (r *resolver) connection() {
-	switch s := r.get("ansible_connection"); pluginName(s.or(string(cmp.Or(r.host.Connection, SSH)))) {
-	case "ssh", "smart":
-		r.host.Connection = ""
-	case "paramiko", "paramiko_ssh":
-		r.host.Connection, r.paramiko = "", true
-	case "local":
-		r.host.Connection = Local
-		if r.node.inv.config.untrusted && s.isSet() && !s.byCaller && !r.node.implicit {
-			r.fail(s, fmt.Errorf("a local connection is %w", ErrUntrusted))
-		}
-	default:
-		r.fail(s, fmt.Errorf("%s is not a supported connection type: use ssh or local", s.quoted()))
-	}
-}
-
-// ssh resolves the settings of an SSH connection, and returns the user that
-// Ansible compares with the become user. The old names of variables beat the new.
-func (r *resolver) ssh() (login string) {
-	h := &r.host
-	address := r.text(addressField, "ansible_paramiko_host", "ansible_ssh_host", "ansible_host")
-	h.Address = address.text
-	if address.isSet() && address.text == "" {
-		r.fail(address, errors.New("the value is empty"))
-	}
-	h.User = r.text(userField, "ansible_paramiko_user", "ansible_ssh_user", "ansible_user").or(h.User)
-	h.KeyFile = r.text(keyFileField, "ansible_paramiko_private_key_file", "ansible_ssh_private_key_file", "ansible_private_key_file").or(h.KeyFile)
-	h.Password = r.password(h.Password, "ansible_paramiko_password", "ansible_paramiko_pass",
-		"ansible_ssh_password", "ansible_ssh_pass", "ansible_password")
-	if s := r.text(portField, "ansible_paramiko_port", "ansible_ssh_port", "ansible_port"); s.isSet() {
-		h.Port = r.number(s, 1, math.MaxUint16)
-	}
-	login = h.User
-	r.sshArgs()
-	// ssh uses the user of user@address only if no option gives one.
-	if name, address, ok := cutUser(cmp.Or(h.Address, h.Name)); ok && name != "" && address != "" {
-		h.Address = address
-		if h.User == "" {
-			h.User = name
-			if r.secret&addressField != 0 {
-				r.secret |= userField
-			}
-		}
-	}
-	return login
-}
-
-func (r *resolver) become(login string) {
-	b := &r.host.Become
-	method := r.get("ansible_become_method")
-	b.Method = strings.TrimPrefix(pluginName(cmp.Or(method.text, b.Method)), "community.general.")
-	if method.secret {
-		r.secret |= becomeMethodField
-	}
-	userVar, passwordVar := "ansible_sudo_user", "ansible_sudo_pass"
-	if b.Method != "" {
-		userVar, passwordVar = "ansible_"+b.Method+"_user", "ansible_"+b.Method+"_pass"
-	}
-	b.User = r.text(becomeUserField, userVar, "ansible_become_user").or(b.User)
-	if b.Enabled && r.host.Connection == Local {
-		if me, err := user.Current(); err == nil {
-			login = me.Username
-		}
-	}
-	// Ansible does not become the user that it already is.
-	if r.err == nil && cmp.Or(b.User, "root") == login && !r.node.inv.config.becomeSameUser {
-		b.Enabled = false
-	}
-	b.Password = r.password(b.Password, passwordVar, "ansible_become_pass", "ansible_become_password")
 }

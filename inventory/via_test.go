@@ -3,6 +3,7 @@ package inventory_test
 import (
 	"encoding/json"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/inhaul/inhaul/inventory"
@@ -47,4 +48,50 @@ func TestHostJSON(t *testing.T) {
 	if err := json.Unmarshal(data, &back); err != nil || back != pod {
 		t.Errorf("%s came back as %#v, %v", data, back, err)
 	}
+}
+
+func TestAnInventoryFollowsVias(t *testing.T) {
+	inv := files{"h": `server ansible_become=yes ansible_user='{{ ansible_password }}' ansible_password=hunter2
+broken ansible_port=x
+ssh inhaul_via=server
+[boxes]
+outer
+inner inhaul_via=outer
+here inhaul_via=''
+a inhaul_via=b
+b inhaul_via=a
+above inhaul_via=a
+self inhaul_via=self
+lost inhaul_via=nowhere
+beyond inhaul_via=lost
+behind inhaul_via=broken
+n[0:20] inhaul_via='n{{ inventory_hostname[1:] | int + 1 }}'
+[boxes:vars]
+ansible_connection=docker
+inhaul_via=server
+`}.mustLoad(t, "h")
+	var wg sync.WaitGroup
+	for name, want := range map[string]string{
+		"a": "cycle: a via b via a", "b": "cycle: b via a via b", "above": "cycle: above via a via b via a", "self": "cycle: self via self",
+		"lost": `inhaul_via: "nowhere" is not a host`, "beyond": `via "lost": inhaul_via: "nowhere"`, "behind": `via "broken": ansible_port`,
+		"ssh": "inhaul_via: it is only for", "n0": "more than 16 hosts",
+	} {
+		wg.Go(func() {
+			h, _ := inv.Host(name)
+			if err := h.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %q", name, err, want)
+			}
+		})
+	}
+	wg.Wait()
+	inner := host(t, inv, "inner")
+	outer, _ := inner.Via()
+	server, _ := outer.Via()
+	equal(t, "error", inner.Validate(), nil)
+	equal(t, "chain", outer == host(t, inv, "outer") && server == host(t, inv, "server") && server.Become.Enabled, true)
+	if shown := toJSON(t, inner) + inner.GoString(); strings.Contains(shown, "hunter2") || !strings.Contains(shown, `Name:"server"`) {
+		t.Errorf("the chain shows as %s", shown)
+	}
+	_, ok := host(t, inv, "here").Via()
+	equal(t, "an empty inhaul_via", ok, false)
 }

@@ -18,7 +18,7 @@ type Config struct {
 	Settings map[string]Setting
 	// Warnings describes settings that have no effect, or look mistaken.
 	Warnings []string
-	// Origins names the file, unless it sets nothing, and the environment variables that were used.
+	// Origins names the file, unless it sets nothing, and the ANSIBLE_ variables that were used.
 	Origins []string
 }
 
@@ -88,9 +88,16 @@ type reader struct {
 // the last of keys, along with its line.
 func (r *reader) find(keys, env string) (s Setting, line int, ok bool) {
 	for _, name := range slices.Backward(strings.Fields(env)) {
-		if value, ok := r.LookupEnv("ANSIBLE_" + name); ok {
-			r.Origins = append(r.Origins, "$ANSIBLE_"+name)
-			return Setting{Text: value, Origin: "ANSIBLE_" + name}, 0, true
+		// Other programs read the K8S_ variables too, so they are no sign of Ansible's use.
+		shared := strings.HasPrefix(name, "K8S_")
+		if !shared {
+			name = "ANSIBLE_" + name
+		}
+		if value, ok := r.LookupEnv(name); ok {
+			if !shared {
+				r.Origins = append(r.Origins, "$"+name)
+			}
+			return Setting{Text: value, Origin: name}, 0, true
 		}
 	}
 	for _, key := range slices.Backward(strings.Fields(keys)) {
