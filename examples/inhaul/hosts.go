@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -22,26 +20,8 @@ type hostRecord struct {
 	Host       string         `json:"host"`
 	Groups     []string       `json:"groups"`
 	Vars       map[string]any `json:"vars"`
-	Connection *connection    `json:"connection,omitempty"`
+	Connection connection     `json:"connection,omitempty"`
 	Error      *jsonError     `json:"error,omitempty"`
-}
-
-type connection struct {
-	Connection inventory.Connection `json:"connection"`
-	*sshConnection
-}
-
-// An sshConnection has null where only a default applies.
-type sshConnection struct {
-	Address      string   `json:"address"`
-	Port         int      `json:"port"`
-	User         *string  `json:"user"`
-	IdentityFile []string `json:"identityfile"`
-	ProxyCommand *string  `json:"proxycommand"`
-	ProxyJump    *string  `json:"proxyjump"`
-	Become       bool     `json:"become"`
-	BecomeMethod *string  `json:"become_method"`
-	BecomeUser   *string  `json:"become_user"`
 }
 
 func (a *app) describeHosts(ctx context.Context, _ []string) error {
@@ -68,7 +48,7 @@ func (a *app) describeHosts(ctx context.Context, _ []string) error {
 	return failed
 }
 
-func newHostRecord(o runner.Outcome[*connection]) hostRecord {
+func newHostRecord(o runner.Outcome[connection]) hostRecord {
 	r := hostRecord{
 		Host: o.Host.Name, Groups: append([]string{}, o.Host.Groups()...), Vars: o.Host.Vars(),
 		Connection: o.Value, Error: newJSONError(o.Err),
@@ -80,26 +60,35 @@ func newHostRecord(o runner.Outcome[*connection]) hostRecord {
 }
 
 // connectionOf says how h would be reached, with no secret in it.
-func (a *app) connectionOf(ctx context.Context, h inventory.Host) (*connection, error) {
+func (a *app) connectionOf(ctx context.Context, h inventory.Host) (connection, error) {
 	if err := h.Validate(); err != nil {
 		return nil, &transport.Error{Host: h.Name, Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
-	if h.Connection == inventory.Local {
-		return &connection{Connection: inventory.Local}, nil
+	switch h.Connection {
+	case inventory.Local:
+		return localConnection{inventory.Local}, nil
+	case "", inventory.SSH:
+		s, err := a.resolve(ctx, h)
+		a.warnings.add(h.Name, s.Warnings)
+		if err != nil {
+			return nil, err
+		}
+		return newSSHConnection(h.Redacted(), s), nil
+	default:
+		return a.containerOf(ctx, h)
 	}
-	s, err := a.resolve(ctx, h)
-	a.warnings.add(h.Name, s.Warnings)
-	if err != nil {
-		return nil, err
+}
+
+func (a *app) containerOf(ctx context.Context, h inventory.Host) (connection, error) {
+	c := newContainerConnection(h.Redacted())
+	if via, ok := h.Via(); ok {
+		how, err := a.connectionOf(ctx, via)
+		if err != nil {
+			return nil, &transport.Error{Host: h.Name, Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: fmt.Errorf("via %w", err)}
+		}
+		c.Via = &viaHost{via.Name, how}
 	}
-	c := &sshConnection{
-		Address: s.Address, Port: s.Port, User: orNull(s.User), IdentityFile: append([]string{}, s.IdentityFiles...),
-		ProxyCommand: orNull(s.ProxyCommand), ProxyJump: orNull(s.ProxyJump),
-	}
-	if b := h.Redacted().Become; b.Enabled {
-		c.Become, c.BecomeMethod, c.BecomeUser = true, new(cmp.Or(b.Method, "sudo")), new(cmp.Or(b.User, "root"))
-	}
-	return &connection{Connection: inventory.SSH, sshConnection: c}, nil
+	return c, nil
 }
 
 // resolve returns h's SSH settings for display.
@@ -115,33 +104,9 @@ func (a *app) resolve(ctx context.Context, h inventory.Host) (sshtransport.Setti
 	return s, err
 }
 
-func describeConnection(o runner.Outcome[*connection]) string {
+func describeConnection(o runner.Outcome[connection]) string {
 	if o.Err != nil {
 		return "error: " + explain(o.Err)
 	}
-	c := o.Value.sshConnection
-	if c == nil {
-		return string(o.Value.Connection)
-	}
-	var b strings.Builder
-	add := func(before string, value *string, after string) {
-		if value != nil {
-			b.WriteString(before + *value + after)
-		}
-	}
-	add("", c.User, "@")
-	b.WriteString(net.JoinHostPort(c.Address, strconv.Itoa(c.Port)))
-	add(", via ", c.ProxyJump, "")
-	add(", via `", c.ProxyCommand, "`")
-	add(", key ", orNull(strings.Join(c.IdentityFile, " or ")), "")
-	add(", ", c.BecomeMethod, "")
-	add(" to ", c.BecomeUser, "")
-	return oneLine(b.String())
-}
-
-func orNull(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
+	return oneLine(o.Value.String())
 }

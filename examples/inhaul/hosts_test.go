@@ -101,3 +101,29 @@ func TestAMatchExecThatHangsIsBounded(t *testing.T) {
 	u.write("config", "Match exec \"sleep 600\"\nUser x\n")
 	matches(t, u.run(exitFailed, "hosts", "-w", "a", "-F", "config", "--connect-timeout", "100ms").stdout.String(), `error: .*--connect-timeout`)
 }
+
+func TestHostsShowsContainers(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.flags = []string{"hosts", "-F", "none"}
+	u.write("list", "podman://db # ours\n")
+	equal(t, "listed", u.run(exitOK, "-u", "app", "-w", "docker://web[1-3],kubectl://prod/api/main,^list", "-x", "docker://web2").stdout.String(),
+		`HOST                     GROUPS  CONNECTION
+docker://web1            -       docker web1, user app
+docker://web3            -       docker web3, user app
+kubectl://prod/api/main  -       kubectl api, namespace prod, container main
+podman://db              -       podman db, user app
+`)
+	u.write("hosts", `server ansible_user=ops ansible_become=yes ansible_become_flags=-i
+app ansible_connection=podman inhaul_via=server ansible_podman_extra_args='--root {{ ansible_password }}' ansible_password=s3cret
+lost ansible_connection=docker inhaul_via=nowhere
+`)
+	matches(t, u.run(exitFailed, "-i", "hosts").stdout.String(),
+		"app +- +podman app, with `<redacted>`, via server \\(ops@server:22, sudo to root with `-i`\\)\n",
+		`lost +- +error: .*inhaul_via: "nowhere" is not a host`)
+	_, got, _ := strings.Cut(u.run(exitOK, "-i", "hosts", "-l", "app", "--json").stdout.String(), `"connection":`)
+	equal(t, "JSON", got, `{"connection":"podman","address":"app","user":null,"namespace":null,"container":null,"context":null,`+
+		`"program":null,"args":"<redacted>","via":{"host":"server","connection":{"connection":"ssh","address":"server","port":22,`+
+		`"user":"ops","identityfile":[],"proxycommand":null,"proxyjump":null,"become":true,"become_method":"sudo","become_user":"root",`+
+		`"become_flags":"-i"}},"become":false,"become_method":null,"become_user":null}}`+"\n")
+}
