@@ -3,6 +3,7 @@ module github.com/inhaul/inhaul
 go 1.26.0
 
 require (
+	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/creack/pty v1.1.24
 	github.com/pkg/sftp v1.13.13
 	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78

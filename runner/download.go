@@ -17,7 +17,7 @@ func (c *Client) Download(ctx context.Context, host inventory.Host, down Downloa
 	if down.Writer != nil {
 		down.Writer = t.op.Streams.Writer("Writer", down.Writer)
 	}
-	return t.do(ctx, invalid, func(ctx context.Context, driver transport.Transferer) (TransferResult, error) {
+	return t.do(ctx, invalid, down.Needs(), func(ctx context.Context, driver transport.Transferer) (TransferResult, error) {
 		return driver.Download(ctx, down)
 	})
 }

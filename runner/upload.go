@@ -17,7 +17,7 @@ func (c *Client) Upload(ctx context.Context, host inventory.Host, up Upload) (Tr
 	if up.FS != nil {
 		up.FS = t.op.Streams.FS(up.FS)
 	}
-	return t.do(ctx, invalid, func(ctx context.Context, driver transport.Transferer) (TransferResult, error) {
+	return t.do(ctx, invalid, up.Needs(), func(ctx context.Context, driver transport.Transferer) (TransferResult, error) {
 		return driver.Upload(ctx, up)
 	})
 }

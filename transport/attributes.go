@@ -10,9 +10,10 @@ const (
 	AttrMode  Attributes = 1 << iota // its permissions
 	AttrTime                         // its time of modification
 	AttrOwner                        // its user or its group
+	AttrACL                          // its access control list or its security label
 )
 
-const attributeNames = "mode,time,owner"
+const attributeNames = "mode,time,owner,acl"
 
 // String returns the names of the attributes with commas between them, such as "mode,time".
 func (a Attributes) String() string {

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"strings"
 	"time"
+
+	"github.com/inhaul/inhaul/internal/transfer/exclude"
 )
 
 // A Transferer is a [Conn] that moves files by itself. Over any other Conn the
@@ -28,7 +30,9 @@ type Transferer interface {
 }
 
 // An Upload is a file or a tree to put on a host. Each file at the destination
-// is either as it was or whole; what the source lacks is left alone.
+// is either as it was or whole; what the source lacks is left alone, unless
+// Delete is set. A driver is given the fields from KeepMode to Diff only if it
+// declares them; see [Upload.Needs].
 type Upload struct {
 	// Local is the path of a file or a directory on this machine, or in FS. It is
 	// followed if it is a symbolic link; links inside a directory stay links.
@@ -41,13 +45,51 @@ type Upload struct {
 
 	// Remote is the path that the file or directory gets. If it ends in a slash,
 	// the source goes into that directory under its own name. It is never
-	// expanded; a relative one starts where commands do.
+	// expanded, not even "~/"; a relative one starts where commands do.
 	Remote string
 	// Parents makes the directories that lead to Remote, if they are missing.
 	Parents bool
 	// Mode is given to every file. Zero means the source's; or if that has none,
 	// the mode of the file that is replaced, or else 0644.
 	Mode fs.FileMode
+
+	// KeepMode leaves every file and directory that is there with the mode that it
+	// has. Mode, or the source's, is then only for new ones.
+	KeepMode bool
+	// Owner and Group, each a name on the host or a number, are given to every file,
+	// link and directory, but for a Remote directory that exists and for Parents.
+	// Empty means that of the file replaced, or else the user's.
+	Owner, Group string
+	// ValidateWith is a command for the host's sh, such as "visudo -cf %s". It is run on
+	// each file with new content before any is put in place, with %s standing for the
+	// staged file as one word, and %% for a percent sign. A status other than zero
+	// fails the upload with [ErrRejected].
+	ValidateWith string
+	// Backup keeps each file or link that is replaced or deleted under its name with
+	// "~" added, in place of an earlier backup. Delete then spares such names.
+	Backup bool
+	// FollowLink writes to what Remote leads to if it is a symbolic link, which is
+	// otherwise replaced. Links inside a tree are never followed.
+	FollowLink bool
+	// Sync flushes each file to disk before it is put in place, and its directory after.
+	Sync bool
+
+	// Delete removes from a destination directory what the source lacks, once all else
+	// is in place. It follows no link, and spares what Exclude matches.
+	Delete bool
+	// DeleteAnyway lets Delete go ahead though the source is empty or the destination
+	// is the root directory, which are otherwise refused.
+	DeleteAnyway bool
+	// Exclude leaves out the paths in a tree that match, as rsync's --exclude does:
+	// "*.log" matches at any depth, "/cache" only at the top, "tmp/" only directories,
+	// and "**" matches slashes too.
+	Exclude []string
+
+	// DryRun writes nothing and runs no ValidateWith. The result's Changed, Files,
+	// Unchanged and Changes are those that a real run would give.
+	DryRun bool
+	// Diff fills in [Change.Diff]. It shows the content of files, secret or not.
+	Diff bool
 
 	// BecomeUser writes as this user, as in [Command].
 	BecomeUser string
@@ -85,6 +127,12 @@ type Download struct {
 	// otherwise an error. Nothing is written through them either way.
 	AnyLinks bool
 
+	// These are as in [Upload], for the files on this machine. They exclude Writer.
+	KeepMode, Backup, FollowLink, Sync bool
+	Delete, DeleteAnyway               bool
+	Exclude                            []string
+	DryRun, Diff                       bool
+
 	// BecomeUser reads as this user, as in [Command].
 	BecomeUser string
 	// MaxBytes, Progress, Limits and Sharing are as in [Upload].
@@ -113,7 +161,7 @@ type Progress struct {
 
 // A TransferResult is what a transfer did. It is filled as far as known, error or not.
 type TransferResult struct {
-	// Changed says that content, a mode, a link or a directory at the
+	// Changed says that content, a mode, an owner, a link or a directory at the
 	// destination is known not to be as it was. After an error whose effect is
 	// [Unknown], more may have changed.
 	Changed bool
@@ -123,6 +171,11 @@ type TransferResult struct {
 	// Bytes is how much content moved, and Resumed how much did not have to
 	// because an interrupted transfer had left it.
 	Bytes, Resumed int64
+	// Reused is how much of large files was taken from the versions that they replace.
+	Reused int64 `json:",omitempty"`
+	// Changes lists the paths that changed. It is nil if none did, or if the driver
+	// lacks [CanChanges]. Read it with [Changes.All].
+	Changes *Changes `json:",omitempty"`
 	// Verified says that all content has the same SHA-256 at both ends. It is
 	// false where the host has no tool for that.
 	Verified bool
@@ -136,6 +189,9 @@ type TransferResult struct {
 // ErrTooLarge is wrapped by the [ErrFile] error of a transfer that passes its MaxBytes.
 var ErrTooLarge = errors.New("over the size limit")
 
+// ErrRejected is wrapped by the [ErrFile] error of an upload whose ValidateWith failed.
+var ErrRejected = errors.New("the validation command rejected it")
+
 // Validate reports why u cannot be carried out.
 func (u Upload) Validate() error {
 	switch {
@@ -147,8 +203,17 @@ func (u Upload) Validate() error {
 		return fmt.Errorf("%q is not a path in an fs.FS, which has no leading or trailing slash and no dots", u.Local)
 	case u.Reader != nil && strings.HasSuffix(u.Remote, "/"):
 		return fmt.Errorf("the Remote path %q is a directory, and a Reader has no name to take there", u.Remote)
+	case u.Reader != nil && (u.Delete || len(u.Exclude) > 0):
+		return errors.New("the upload has a Reader, which is one file, and Delete or Exclude, which are for trees")
+	case u.ValidateWith != "" && !strings.Contains(strings.ReplaceAll(u.ValidateWith, "%%", ""), "%s"):
+		return fmt.Errorf("the validation command %q has no %%s to stand for the file", u.ValidateWith)
+	case hasNUL(u.ValidateWith):
+		return errors.New("the validation command has a NUL byte")
 	}
-	return cmp.Or(validateTransfer(u.Local, u.Remote, u.BecomeUser, u.Mode, u.MaxBytes), u.Limits.Validate())
+	return cmp.Or(
+		validateTransfer(u.Local, u.Remote, u.BecomeUser, u.Mode, u.MaxBytes), validateMirror(u.Delete, u.DeleteAnyway, u.Exclude),
+		validateAccount("owner", u.Owner), validateAccount("group", u.Group), u.Limits.Validate(),
+	)
 }
 
 // Validate reports why d cannot be carried out.
@@ -158,8 +223,28 @@ func (d Download) Validate() error {
 		return errors.New("the download has both a Writer and a Local path")
 	case d.Writer == nil && d.Local == "":
 		return errors.New("the download has no destination: set Local or Writer")
+	case d.Writer != nil && len(d.Needs()) > 0:
+		return fmt.Errorf("the download has a Writer, and %s needs a Local path", d.Needs()[0])
 	}
-	return cmp.Or(validateTransfer(d.Local, d.Remote, d.BecomeUser, d.Mode, d.MaxBytes), d.Limits.Validate())
+	return cmp.Or(
+		validateTransfer(d.Local, d.Remote, d.BecomeUser, d.Mode, d.MaxBytes), validateMirror(d.Delete, d.DeleteAnyway, d.Exclude),
+		d.Limits.Validate(),
+	)
+}
+
+func validateMirror(deletes, anyway bool, patterns []string) error {
+	if anyway && !deletes {
+		return errors.New("DeleteAnyway is set without Delete")
+	}
+	_, err := exclude.Compile(patterns)
+	return err
+}
+
+func validateAccount(what, name string) error {
+	if strings.ContainsAny(name, ":\n\x00") || strings.HasPrefix(name, "-") {
+		return fmt.Errorf("the %s %q is not one name or number", what, name)
+	}
+	return nil
 }
 
 func validateTransfer(local, remote, user string, mode fs.FileMode, maxBytes int64) error {

@@ -74,7 +74,7 @@ func (c *copier) change(ctx context.Context, items []*item, step func(*item) Ste
 // attempt takes steps that the host may refuse, as a restricted SFTP server or a FAT
 // file system refuses a chmod. It returns the refused steps, and the refusal apart from
 // any other error.
-func (c *copier) attempt(ctx context.Context, steps []Step) (refused []Step, refusal, err error) {
+func (c *copier) attempt(ctx context.Context, steps []Step) (refused []Step, why, err error) {
 	done, err := c.applyAndCheck(ctx, steps)
 	if done == nil || !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, nil, err

@@ -21,6 +21,10 @@ func (c *copier) modeOf(it *item) fs.FileMode {
 	switch {
 	case it.isDir() && it.depth == 0 && it.old.Exists:
 		return old // the caller named a directory to copy into, such as /tmp
+	case c.keepMode && (it.old.isDir() || it.old.isFile() && c.upload):
+		return old
+	case c.keepMode && it.old.isFile():
+		return old.Perm() // what a host sent never runs as another user
 	case it.isDir():
 		return cmp.Or(own, old, defaultDirMode) | old&fs.ModeSetgid
 	case c.mode != 0 || own != 0 || !it.ModTime.IsZero():
@@ -36,44 +40,16 @@ func (c *copier) modeDiffers(it *item) bool {
 	return !it.pending() && !it.isLink() && it.old.Exists && c.modeOf(it) != it.old.Mode&modeBits
 }
 
-// keepOwners gives each staged file the owner of the file that it replaces, or else
-// its group, as far as the user may.
-func (c *copier) keepOwners(ctx context.Context, files []*item) error {
-	var steps []Step
-	for _, it := range files {
-		if it.old.isFile() {
-			steps = append(steps, Step{Op: Chown, Path: it.staged, Owner: it.old.Owner})
-		}
-	}
-	// Any failure is a refusal: in a user namespace, chown gives EINVAL.
-	done, err := c.applyAndCheck(ctx, steps)
-	if err == nil || done == nil {
-		return err
-	}
-	var groups []Step
-	for i, step := range steps {
-		if !done[i] {
-			step.Owner.UID = -1
-			groups = append(groups, step)
-			c.res.NotSet |= transport.AttrOwner
-		}
-	}
-	if err := c.apply(ctx, groups); !isFileError(err) {
-		return err
-	}
-	return nil
-}
-
 // setModesAndTimes takes Chmod and Chtimes steps on files that the transfer has made.
 // What the host refuses goes into the result, or is an error if it is a mode that is required.
 func (c *copier) setModesAndTimes(ctx context.Context, steps []Step, modeRequired bool) error {
-	refused, refusal, err := c.attempt(ctx, steps)
+	refused, why, err := c.attempt(ctx, steps)
 	for _, step := range refused {
 		switch {
 		case step.Op == Chtimes:
 			c.res.NotSet |= transport.AttrTime
 		case modeRequired:
-			return pathError("chmod", step.Path, errors.Unwrap(refusal))
+			return pathError("chmod", step.Path, errors.Unwrap(why))
 		default:
 			c.res.NotSet |= transport.AttrMode
 		}
@@ -119,17 +95,23 @@ func (c *copier) finishDirs(ctx context.Context) error {
 		if err := c.updateModes(ctx, filter(level, c.modeDiffers)); err != nil {
 			return err
 		}
+		// Last, so that the new owner cannot swap a path that is still being worked on.
+		if err := c.updateOwners(ctx, filter(level, c.dirNeedsOwner)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
 // lockDirs takes back the permissions that makeDirs added.
 func (c *copier) lockDirs(ctx context.Context, dirs []*item) error {
-	dirs = filter(dirs, func(it *item) bool { return it.madeWritable && c.modeOf(it)&ownerAll != ownerAll && !c.modeDiffers(it) })
+	dirs = filter(dirs, func(it *item) bool {
+		return (it.madeWritable || it.stagedDir) && c.modeOf(it)&ownerAll != ownerAll && !c.modeDiffers(it)
+	})
 	if len(dirs) == 0 {
 		return nil
 	}
-	found, err := c.dst.Stat(ctx, mapSlice(dirs, func(it *item) string { return it.to }), false)
+	found, err := c.dst.Stat(ctx, destinations(dirs), false)
 	if err != nil {
 		return err
 	}

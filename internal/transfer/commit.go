@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"github.com/inhaul/inhaul/transport"
@@ -34,7 +35,10 @@ func (c *copier) finishStaged(ctx context.Context) error {
 		return err
 	}
 	// The owner goes first, as chown clears the setuid bit.
-	if err := c.keepOwners(ctx, c.filter((*item).needsContent)); err != nil {
+	if err := c.keepOwnersAndACLs(ctx); err != nil {
+		return err
+	}
+	if err := c.giveOwners(ctx); err != nil {
 		return err
 	}
 	return c.setModesAndTimes(ctx, attributes, c.mode != 0)
@@ -43,12 +47,66 @@ func (c *copier) finishStaged(ctx context.Context) error {
 // commit renames the staged items into place, and updates those that stay.
 func (c *copier) commit(ctx context.Context) error {
 	c.effect = transport.Unknown
-	if err := c.change(ctx, c.filter((*item).pending), func(it *item) Step {
-		return Step{Op: Rename, Path: it.staged, To: it.to}
-	}); err != nil {
+	rename := func(it *item) Step { return Step{Op: Rename, Path: it.staged, To: it.to} }
+	if err := c.change(ctx, c.backups, rename); err != nil {
 		return err
 	}
-	return c.updateModes(ctx, c.filter(func(it *item) bool { return it.isFile() && c.modeDiffers(it) }))
+	if err := c.remove(ctx, filter(c.extraneous, func(it *item) bool { return it.inTheWay })); err != nil {
+		return err
+	}
+	err := c.change(ctx, c.filter((*item).needsRename), rename)
+	for _, it := range c.filter((*item).inStagedDir) {
+		it.changed = it.parent.changed
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.updateOwners(ctx, c.filter(func(it *item) bool { return !it.isDir() && c.ownerDiffers(it) })); err != nil {
+		return err
+	}
+	return c.updateModes(ctx, c.filter(func(it *item) bool { return it.isFile() && (c.modeDiffers(it) || c.chownClearsMode(it)) }))
+}
+
+// validate runs the caller's command on the staged files.
+func (c *copier) validate(ctx context.Context) error {
+	validator, ok := c.dst.(Validator)
+	if c.validateWith == "" || !ok { // checkHost has refused a Store that is none
+		return nil
+	}
+	return validator.Validate(ctx, c.validateWith, mapSlice(c.filter((*item).needsContent), func(it *item) string { return it.staged }))
+}
+
+// syncStaged flushes the staged files and directories to disk.
+func (c *copier) syncStaged(ctx context.Context) error {
+	if !c.sync {
+		return nil
+	}
+	staged := c.filter(func(it *item) bool { return it.needsContent() || it.stagedDir })
+	staged = append(staged, filter(c.backups, (*item).isFile)...)
+	return c.apply(ctx, mapSlice(staged, func(it *item) Step { return Step{Op: Sync, Path: it.staged} }))
+}
+
+// syncPlaced flushes the directories whose entries have changed, and what was changed in place.
+func (c *copier) syncPlaced(ctx context.Context) error {
+	if !c.sync {
+		return nil
+	}
+	paths := map[string]bool{}
+	for _, dir := range c.missing {
+		paths[parentOf(dir)] = true
+	}
+	for _, it := range c.filter(func(it *item) bool { return it.changed }) {
+		paths[parentOf(it.to)] = true
+		if !it.pending() && !it.isLink() {
+			paths[it.to] = true
+		}
+	}
+	for _, it := range c.extraneous {
+		if !it.parent.removed() && !it.parent.inTheWay {
+			paths[it.parent.to] = true
+		}
+	}
+	return c.apply(ctx, mapSlice(slices.Sorted(maps.Keys(paths)), func(path string) Step { return Step{Op: Sync, Path: path} }))
 }
 
 // cleanUpAfter removes the temporary files of a transfer that failed with err, and

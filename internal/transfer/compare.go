@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -17,26 +18,43 @@ func (c *copier) compare(ctx context.Context) error {
 	if err := c.findRoot(ctx); err != nil {
 		return err
 	}
-	// Level by level, so that nothing is ever looked up through a link.
-	present := map[string]bool{c.items[0].to: c.items[0].old.Exists}
-	for _, level := range levels(c.items[1:]) {
-		level = slices.DeleteFunc(level, func(it *item) bool { dir, _ := Split(it.to); return !present[dir] })
-		found, err := c.dst.Stat(ctx, mapSlice(level, func(it *item) string { return it.to }), false)
-		if err != nil {
-			return err
-		}
-		for i, it := range level {
-			it.old, present[it.to] = found[i], found[i].isDir()
-			if err := it.checkReplaceable(); err != nil {
-				return err
-			}
-			it.same = it.isLink() && it.old.isLink() && it.Target == it.old.Target
-		}
+	if err := c.findItems(ctx); err != nil {
+		return err
 	}
 	if c.reader != nil {
 		return nil
 	}
 	return c.compareContent(ctx)
+}
+
+// findItems looks at the destination of each item below the root. It goes level by
+// level, so that nothing is ever looked up through a link.
+func (c *copier) findItems(ctx context.Context) error {
+	for _, level := range levels(c.items[1:]) {
+		level = filter(level, func(it *item) bool { return it.parent.old.isDir() })
+		found, err := c.dst.Stat(ctx, destinations(level), false)
+		if err != nil {
+			return err
+		}
+		for i, it := range level {
+			if err := c.setOld(it, found[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// setOld records what is at the destination of an item below the root.
+func (c *copier) setOld(it *item, old Entry) error {
+	it.old, it.same = old, it.isLink() && old.isLink() && it.Target == old.Target
+	err := it.checkReplaceable()
+	if err == nil || !c.deletes || c.exclude.Match(it.path, old.isDir()) {
+		return err
+	}
+	it.old, it.obstacle = Entry{}, it.parent.child(it.Name)
+	it.obstacle.old, it.obstacle.inTheWay = old, true
+	return nil
 }
 
 // checkReplaceable reports why the item cannot take the place of what is at its destination.
@@ -53,7 +71,14 @@ func (it *item) checkReplaceable() error {
 
 // findRoot looks at the path that the caller named, and at what leads to it.
 func (c *copier) findRoot(ctx context.Context) error {
-	root := c.items[0]
+	root := c.root()
+	root.path = "."
+	if !root.isDir() {
+		_, root.path = Split(root.to)
+	}
+	if err := c.followRootLinks(ctx); err != nil {
+		return err
+	}
 	found, err := c.dst.Stat(ctx, []string{root.to, partialDir(root.to)}, false)
 	if err != nil {
 		return err
@@ -83,6 +108,30 @@ func (c *copier) findRoot(ctx context.Context) error {
 		c.missing = slices.Insert(c.missing, 0, above[i])
 	}
 	return nil
+}
+
+// followRootLinks moves the destination to where it leads, for FollowLink.
+func (c *copier) followRootLinks(ctx context.Context) error {
+	const maxLinks = 40
+	root := c.root()
+	if !c.followLink || root.isDir() {
+		return nil
+	}
+	for range maxLinks {
+		found, err := c.dst.Stat(ctx, []string{root.to}, false)
+		if err != nil || !found[0].isLink() {
+			return err
+		}
+		switch target := filepath.ToSlash(found[0].Target); {
+		case target == "":
+			return pathError("readlink", root.to, errors.New("its target cannot be read"))
+		case target[0] == '/' || !c.upload && filepath.IsAbs(target):
+			root.to = trimSlashes(target)
+		default:
+			root.to = trimSlashes(Join(parentOf(root.to), target))
+		}
+	}
+	return pathError("write", root.to, syscall.ELOOP)
 }
 
 // compareContent compares the files that have the same size at both ends.

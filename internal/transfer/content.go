@@ -35,7 +35,7 @@ func piecesAt(path string, pieces []piece) []piece {
 // host's checksums.
 func (c *copier) copyContent(ctx context.Context) error {
 	c.effect = transport.Stopped
-	files := c.filter((*item).needsContent)
+	files := c.filter((*item).needsStreaming)
 	if len(files) == 0 {
 		return nil
 	}
@@ -83,13 +83,17 @@ func (c *copier) stream(ctx context.Context, files []*item, stored chan<- piece)
 	} else {
 		err = c.src.Read(ctx, mapSlice(files, c.spanToRead), write)
 	}
-	if err != nil || c.writer != nil {
+	if err != nil || c.writer != nil || c.dryRun {
 		return err
 	}
 	return c.dst.Flush(ctx)
 }
 
 func (c *copier) write(ctx context.Context, it *item, r io.Reader) error {
+	if c.dryRun {
+		_, err := io.Copy(io.Discard, r)
+		return err
+	}
 	if c.writer != nil {
 		_, err := io.CopyBuffer(callerWriter{c.writer}, r, make([]byte, min(max(it.Size, 4<<10), 256<<10)))
 		return err

@@ -16,6 +16,7 @@ type Disk interface {
 	// Open and Create start at an offset. Create makes the file if that is zero.
 	Open(path string, offset int64) (io.ReadCloser, error)
 	Create(path string, offset int64) (io.WriteCloser, error)
+	// Do takes any step but Copy. It may refuse Link.
 	Do(Step) error
 	// MakeStagingDir makes a private directory in dir, and returns the function that
 	// removes it with all that it holds. key is as in [Store.Stage].
@@ -147,11 +148,44 @@ func (d *direct) Apply(ctx context.Context, steps []Step) (first error) {
 		if err := d.tick(ctx); err != nil {
 			return err
 		}
-		if err := d.disk.Do(s); first == nil && (s.Op != Remove || !IsAbsent(err)) {
+		if err := d.do(ctx, s); first == nil && (s.Op != Remove || !IsAbsent(err)) {
 			first = err
 		}
 	}
 	return first
+}
+
+func (d *direct) do(ctx context.Context, s Step) error {
+	switch s.Op {
+	case Copy:
+		return d.copyRange(ctx, s)
+	case Link:
+		if d.disk.Do(s) == nil {
+			return nil
+		}
+		return d.copyWithAttributes(ctx, s.To, s.Path)
+	}
+	return d.disk.Do(s)
+}
+
+func (d *direct) copyRange(ctx context.Context, s Step) error {
+	return d.Read(ctx, []Span{{Path: s.To, Offset: s.Offset, Length: s.Length}}, func(_ int, r io.Reader) error {
+		return d.Put(ctx, Span{Path: s.Path, Offset: s.Offset, Length: s.Length}, 0, r)
+	})
+}
+
+func (d *direct) copyWithAttributes(ctx context.Context, from, to string) error {
+	e, err := d.disk.Stat(from, false)
+	if err != nil {
+		return err
+	}
+	if err := d.copyRange(ctx, Step{Path: to, To: from, Length: e.Size}); err != nil {
+		return err
+	}
+	if d.disk.Do(Step{Op: Chown, Path: to, Owner: e.Owner}) != nil {
+		e.Mode = e.Mode.Perm() // setuid would now mean another user
+	}
+	return d.Apply(ctx, []Step{{Op: Chmod, Path: to, Mode: e.Mode & modeBits}, {Op: Chtimes, Path: to, ModTime: e.ModTime}})
 }
 
 func (d *direct) Unstage(context.Context) error {

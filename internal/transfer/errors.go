@@ -51,7 +51,7 @@ func (c *copier) driverError(ctx context.Context, err error) *transport.Error {
 	} else if known, ok := errors.AsType[*transport.Error](err); ok {
 		e = *known
 	} else if path, ok := errors.AsType[*fs.PathError](err); ok {
-		e.Err = c.withoutTempPath(path)
+		e.Err = c.explainTilde(c.withoutTempPath(path))
 		if errors.Is(err, syscall.EMFILE) {
 			e.Kind = transport.ErrLocal
 		}
@@ -63,8 +63,27 @@ func (c *copier) driverError(ctx context.Context, err error) *transport.Error {
 	return &e
 }
 
+// explainTilde adds to the error for a remote path that is missing because it was
+// written as for a shell.
+func (c *copier) explainTilde(err *fs.PathError) error {
+	remote := c.from
+	if c.upload {
+		remote = c.to
+	}
+	if strings.HasPrefix(remote, "~") && strings.HasPrefix(err.Path, "~") && errors.Is(err, fs.ErrNotExist) {
+		err.Err = fmt.Errorf(`%w; "~" is not expanded: leave out "~/", as a relative path starts where commands do`, err.Err)
+	}
+	return err
+}
+
+// refusal is the error for a request that cannot be carried out here, found before
+// anything is written.
+func refusal(format string, args ...any) error {
+	return &transport.Error{Kind: transport.ErrConfig, Err: fmt.Errorf(format, args...)}
+}
+
 // withoutTempPath returns err as it concerns the caller, who knows of no temporary path.
-func (c *copier) withoutTempPath(err *fs.PathError) error {
+func (c *copier) withoutTempPath(err *fs.PathError) *fs.PathError {
 	op, name, cause := err.Op, c.destinationOf(err.Path), err.Err
 	if op == "mkdir" && name != err.Path {
 		op = "write"
@@ -75,18 +94,19 @@ func (c *copier) withoutTempPath(err *fs.PathError) error {
 	case op == "rename" && errors.Is(cause, syscall.EBUSY):
 		cause = fmt.Errorf("%w: it is a mount point, which cannot be replaced", cause)
 	}
-	return pathError(op, name, cause)
+	return &fs.PathError{Op: op, Path: name, Err: cause}
 }
 
 // destinationOf returns the destination that a temporary path stands for.
 func (c *copier) destinationOf(path string) string {
 	dir, name := Split(path)
-	i := slices.IndexFunc(c.items, func(it *item) bool { return path == it.staged || path == it.partial })
+	items := slices.Concat(c.items, c.backups)
+	i := slices.IndexFunc(items, func(it *item) bool { return path == it.staged || path == it.partial })
 	if i < 0 && strings.HasPrefix(name, tempPrefix) {
-		i = slices.IndexFunc(c.items, func(it *item) bool { return it.pending() && parentOf(it.to) == dir })
+		i = slices.IndexFunc(items, func(it *item) bool { return it.needsRename() && parentOf(it.to) == dir })
 	}
 	if i >= 0 {
-		return c.items[i].to
+		return items[i].to
 	}
 	return path
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -97,6 +98,12 @@ func (localDisk) Do(c Step) (err error) {
 		err = os.Rename(c.Path, c.To)
 	case Remove, RemoveDir:
 		err = os.Remove(c.Path)
+	case Link:
+		err = os.Link(c.To, c.Path)
+	case KeepACL:
+		err = copyACL(c.To, c.Path)
+	case Sync:
+		err = syncPath(c.Path)
 	}
 	if link, ok := errors.AsType[*os.LinkError](err); ok {
 		return pathError(link.Op, c.Path, link.Err)
@@ -134,4 +141,13 @@ func (localDisk) MakeStagingDir(dir, key string) (string, func(), error) {
 	}
 	path = Join(dir, TempName())
 	return path, func() { _ = os.RemoveAll(path) }, mkdir(path, PrivateDir)
+}
+
+// isVolumeRoot reports whether a directory on this machine has none above it.
+func isVolumeRoot(dir string) bool {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
+	dir, err := filepath.Abs(dir)
+	return err == nil && filepath.Dir(dir) == dir
 }

@@ -3,6 +3,7 @@
 package transfer
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"strconv"
@@ -39,4 +40,18 @@ func lockDir(path string) (unlock func(), ok bool) {
 	}
 	_ = f.Close()
 	return nil, false
+}
+
+// syncPath flushes a file or a directory to disk.
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrPermission) {
+		unix.Sync()
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
 }

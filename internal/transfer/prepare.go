@@ -19,7 +19,8 @@ const (
 // prepare makes the directories, and gives each pending item a temporary path.
 func (c *copier) prepare(ctx context.Context) error {
 	c.effect = transport.Stopped
-	for _, step := range []func(context.Context) error{c.makeParents, c.makeDirs, c.stage} {
+	c.chooseStagedDirs()
+	for _, step := range []func(context.Context) error{c.makeParents, c.makeDirs, c.stage, c.makeStagedDirs} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -33,7 +34,7 @@ func (c *copier) announce(ctx context.Context) error {
 	if !ok {
 		return nil
 	}
-	files, bytes := c.filter((*item).needsContent), int64(0)
+	files, bytes := c.filter((*item).needsStreaming), int64(0)
 	for _, it := range files {
 		bytes += it.Size
 	}
@@ -60,7 +61,7 @@ func (c *copier) makeParents(ctx context.Context) error {
 // and the read-only directories that get new entries are writable by their owner.
 func (c *copier) makeDirs(ctx context.Context) error {
 	written := c.writtenDirs()
-	for _, level := range levels(c.filter((*item).isDir)) {
+	for _, level := range levels(c.filter(func(it *item) bool { return it.isDir() && !it.stagedDir })) {
 		var created []*item
 		var unlock []Step
 		for _, it := range level {
@@ -85,6 +86,25 @@ func (c *copier) makeDirs(ctx context.Context) error {
 	return nil
 }
 
+// chooseStagedDirs marks the new directories that are built in a staging directory, and
+// renamed into place with all that they hold: those whose place is taken until the commit.
+func (c *copier) chooseStagedDirs() {
+	for _, it := range c.items[1:] {
+		it.stagedDir = it.isDir() && (it.obstacle != nil || it.parent.stagedDir)
+	}
+}
+
+func (c *copier) makeStagedDirs(ctx context.Context) error {
+	for _, level := range levels(c.filter(func(it *item) bool { return it.stagedDir })) {
+		if err := c.apply(ctx, mapSlice(level, func(it *item) Step {
+			return Step{Op: Mkdir, Path: it.staged, Mode: c.modeOf(it) | ownerAll}
+		})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // writtenDirs returns the destination's directories whose entries the transfer changes.
 func (c *copier) writtenDirs() map[string]bool {
 	written := map[string]bool{}
@@ -93,12 +113,15 @@ func (c *copier) writtenDirs() map[string]bool {
 			written[parentOf(it.to)] = true
 		}
 	}
+	for _, it := range c.extraneous {
+		written[it.parent.to] = true
+	}
 	return written
 }
 
 func (c *copier) stage(ctx context.Context) error {
-	pending := c.filter((*item).pending)
-	paths := mapSlice(pending, func(it *item) string { return it.to })
+	renamed := c.filter((*item).needsRename)
+	paths := destinations(renamed)
 	if len(paths) == 0 && c.stalePartial && !c.noResume {
 		paths = []string{c.root().to} // takePartials needs a staging directory
 	}
@@ -110,8 +133,11 @@ func (c *copier) stage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i, it := range pending {
+	for i, it := range renamed {
 		it.staged = staged[i]
+	}
+	for _, it := range c.filter((*item).inStagedDir) {
+		it.staged = Join(it.parent.staged, it.Name)
 	}
 	return c.takePartials(ctx, parentOf(staged[0]))
 }

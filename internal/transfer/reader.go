@@ -93,7 +93,7 @@ func (h *hashingReader) endPiece() {
 // is longer than [MaxInFlight].
 func (h *hashingReader) sendStored() {
 	c, it := h.copier, h.item
-	for ; it.verified < len(it.pieces)-1 && !c.isVolatile(it); it.verified++ {
+	for ; it.verified < len(it.pieces)-1 && !c.isVolatile(it) && !c.dryRun; it.verified++ {
 		p := it.pieces[it.verified]
 		p.Path = c.pathOnHost(it)
 		select {

@@ -18,7 +18,7 @@ const (
 // one that an earlier transfer left if that is of use, and removes it if not. A
 // partial file is trusted only in a directory with the owner and mode of stagingDir.
 func (c *copier) takePartials(ctx context.Context, stagingDir string) error {
-	resumable := func(it *item) bool { return it.needsContent() && it.Size >= Large }
+	resumable := func(it *item) bool { return it.needsStreaming() && it.Size >= Large && !it.inStagedDir() }
 	items := c.filter(func(it *item) bool { return resumable(it) || it.depth == 0 && c.stalePartial })
 	if len(items) == 0 || c.noResume {
 		return nil

@@ -21,7 +21,7 @@ const (
 
 // scan lists the source.
 func (c *copier) scan(ctx context.Context) error {
-	c.items, c.total = nil, 0
+	c.items, c.extraneous, c.backups, c.total = nil, nil, nil, 0
 	if c.reader != nil {
 		c.items = []*item{{Entry: Entry{Exists: true}, from: c.to, to: c.to}}
 		return nil
@@ -60,16 +60,17 @@ func (c *copier) walk(ctx context.Context, root *item) error {
 		}
 		var next []*item
 		for i, dir := range level {
-			slices.SortFunc(lists[i], func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-			for k, e := range lists[i] {
-				if !c.isName(e.Name) || k > 0 && lists[i][k-1].Name == e.Name {
-					return &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the listing of %s has the name %.100q, which cannot be in it", dir.from, e.Name)}
-				}
-				if isTemporary(e.Name) {
+			if err := c.sortListing(dir.from, lists[i]); err != nil {
+				return err
+			}
+			for _, e := range lists[i] {
+				it := dir.child(e.Name)
+				it.Entry, it.from = e, Join(dir.from, e.Name)
+				if isTemporary(e.Name) || c.exclude.Match(it.path, e.isDir()) {
 					continue
 				}
-				it := &item{Entry: e, from: Join(dir.from, e.Name), to: Join(dir.to, e.Name), depth: dir.depth + 1}
-				if listed += len(it.from) + len(it.to) + len(it.Target); listed > maxListing || len(c.items) >= MaxEntries {
+				listed += len(it.from) + len(it.to) + len(it.path) + len(it.Target)
+				if listed > maxListing || len(c.items) >= MaxEntries {
 					return pathError("list", root.from, ErrTooMany)
 				}
 				if err := c.addItem(it); err != nil {
@@ -81,6 +82,17 @@ func (c *copier) walk(ctx context.Context, root *item) error {
 			}
 		}
 		level = next
+	}
+	return nil
+}
+
+// sortListing sorts a directory's entries, and refuses names that cannot be in it.
+func (c *copier) sortListing(dir string, entries []Entry) error {
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	for i, e := range entries {
+		if !c.isName(e.Name) || i > 0 && entries[i-1].Name == e.Name {
+			return &transport.Error{Kind: transport.ErrProtocol, Err: fmt.Errorf("the listing of %s has the name %.100q, which cannot be in it", dir, e.Name)}
+		}
 	}
 	return nil
 }

@@ -62,6 +62,31 @@ type Expecter interface {
 	Expect(ctx context.Context, files int, bytes int64)
 }
 
+// Accounts is a Store that knows the names of its users and groups.
+type Accounts interface {
+	// UserID and GroupID return false for a name that is not known.
+	UserID(ctx context.Context, name string) (int, bool, error)
+	GroupID(ctx context.Context, name string) (int, bool, error)
+}
+
+// A Validator is a Store that can run [transport.Upload.ValidateWith].
+type Validator interface {
+	// Validate runs command on each path, and returns [Rejection] for the first that fails.
+	Validate(ctx context.Context, command string, paths []string) error
+}
+
+// A Resolver is a Store that knows no inodes, and can say where a path leads instead.
+type Resolver interface {
+	RealPath(ctx context.Context, path string) (string, error)
+}
+
+// A BlockSummer is a Store on which Sums would be slow for many small spans.
+type BlockSummer interface {
+	// BlockSums returns the checksum of every [Align] bytes of span. It may use paths
+	// that start with scratch, which is in a staging directory.
+	BlockSums(ctx context.Context, span Span, scratch string) ([]Sum, error)
+}
+
 // A Diagnoser is a Store that can say, after Close, what the host was blocked on
 // when a limit fired. It returns nil if it does not know.
 type Diagnoser interface {
@@ -92,6 +117,26 @@ func (e Entry) isDir() bool  { return e.Exists && e.Mode.IsDir() }
 func (e Entry) isFile() bool { return e.Exists && e.Mode.IsRegular() }
 func (e Entry) isLink() bool { return e.Exists && e.Mode.Type() == fs.ModeSymlink }
 
+// sameFile reports whether e and other are known to describe one file. The time tells
+// apart those on two machines that have the same numbers.
+func (e Entry) sameFile(other Entry) bool {
+	return e.Inode != 0 && e.Inode == other.Inode && e.Device == other.Device && e.ModTime.Unix() == other.ModTime.Unix()
+}
+
+// anyOwner asks for no user and no group.
+func anyOwner() Owner { return Owner{-1, -1} }
+
+// Or returns o, with other's parts in place of those that are -1.
+func (o Owner) Or(other Owner) Owner {
+	if o.UID < 0 {
+		o.UID = other.UID
+	}
+	if o.GID < 0 {
+		o.GID = other.GID
+	}
+	return o
+}
+
 // satisfies reports whether o has the parts of want that are not -1.
 func (o Owner) satisfies(want Owner) bool {
 	return (want.UID < 0 || o.UID == want.UID) && (want.GID < 0 || o.GID == want.GID)
@@ -119,12 +164,16 @@ type Op string
 const (
 	Mkdir     Op = "mkdir"   // make the directory Path with Mode, and any setgid bit that it inherits
 	Symlink   Op = "symlink" // make Path a link to To
-	Chown     Op = "chown"   // give Path to Owner, without following a link
+	Chown     Op = "chown"   // give Path to Owner, without following it if Mode says that it is a link
 	Chmod     Op = "chmod"   // give Path its Mode
 	Chtimes   Op = "chtimes" // give Path its ModTime
-	Rename    Op = "rename"  // move Path over To, which is not a directory
+	Rename    Op = "rename"  // move Path over To, which is not a directory; Path may be one if To is absent
 	Remove    Op = "remove"  // remove Path, which is not a directory, if it exists
 	RemoveDir Op = "rmdir"   // remove the empty directory Path
+	Link      Op = "link"    // make Path a hard link to the file To, or else a copy with its mode and time
+	Copy      Op = "copy"    // append to Path, which has Offset bytes, the next Length bytes of the file To
+	KeepACL   Op = "acl"     // give the staged file Path the ACL and security label of To, which it will replace
+	Sync      Op = "sync"    // flush the file or directory Path to disk
 )
 
 // A Step is one atomic change to a Store.
@@ -134,6 +183,8 @@ type Step struct {
 	Mode     fs.FileMode
 	ModTime  time.Time
 	Owner    Owner
+
+	Offset, Length int64
 }
 
 // modeBits are the bits of a mode that chmod sets.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/inhaul/inhaul/internal/transfer/exclude"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -25,10 +26,16 @@ func Upload(ctx context.Context, open Opener, up transport.Upload) (transport.Tr
 	c := &copier{
 		from: filepath.ToSlash(up.Local), to: up.Remote, parents: up.Parents, mode: up.Mode, anyLinks: true,
 		maxBytes: cmp.Or(up.MaxBytes, math.MaxInt64), progress: newProgress(up.Progress), upload: true,
+		options: options{
+			keepMode: up.KeepMode, backup: up.Backup, followLink: up.FollowLink, sync: up.Sync,
+			deletes: up.Delete, deleteAnyway: up.DeleteAnyway, dryRun: up.DryRun, diff: up.Diff,
+			user: up.Owner, group: up.Group, validateWith: up.ValidateWith,
+		},
 	}
+	c.exclude, _ = exclude.Compile(up.Exclude) // Validate has checked them
 	switch {
 	case up.Reader != nil:
-		c.reader = up.Reader
+		c.reader = c.keepHead(up.Reader)
 	case up.FS != nil:
 		c.src, c.from = Direct(fsDisk{up.FS}, c.progress.alive), cmp.Or(up.Local, ".")
 	default:
@@ -45,12 +52,26 @@ func Download(ctx context.Context, open Opener, down transport.Download) (transp
 	c := &copier{
 		from: down.Remote, to: filepath.ToSlash(down.Local), parents: down.Parents, mode: down.Mode, anyLinks: down.AnyLinks,
 		maxBytes: cmp.Or(down.MaxBytes, math.MaxInt64), progress: newProgress(down.Progress), writer: down.Writer,
+		options: options{
+			keepMode: down.KeepMode, backup: down.Backup, followLink: down.FollowLink, sync: down.Sync,
+			deletes: down.Delete, deleteAnyway: down.DeleteAnyway, dryRun: down.DryRun, diff: down.Diff,
+		},
 	}
+	c.exclude, _ = exclude.Compile(down.Exclude) // Validate has checked them
 	if down.Writer == nil {
 		c.dst = Local(c.progress.alive)
 		defer c.dst.Close(ctx)
 	}
 	return c.perform(ctx, open, &c.src)
+}
+
+// options are the fields of a request that need an ability.
+type options struct {
+	keepMode, backup, followLink, sync bool
+	deletes, deleteAnyway              bool
+	dryRun, diff                       bool
+	user, group, validateWith          string
+	exclude                            exclude.List
 }
 
 // A copier holds the state of one transfer.
@@ -66,8 +87,13 @@ type copier struct {
 	anyLinks bool
 	maxBytes int64
 	progress *progress
+	options
 
+	owner        Owner    // what user and group stand for
+	head         *prefix  // the start of reader's content, for a diff
 	items        []*item  // the source, level by level
+	extraneous   []*item  // what Delete removes, level by level
+	backups      []*item  // the backups to make
 	missing      []string // the parents to make, outermost first
 	total        int64    // bytes in the source
 	noResume     bool     // leave no partial file, and take none over
@@ -80,33 +106,6 @@ type copier struct {
 	unconfirmed bool
 	res         transport.TransferResult
 }
-
-// An item is one file, link or directory of the source.
-type item struct {
-	Entry           // as it is in the source
-	from, to string // its paths at both ends
-	depth    int    // below the root
-	old      Entry  // what is at the destination
-
-	same         bool   // old has the right content
-	changed      bool   // the destination is known to have been changed for it
-	madeWritable bool   // a directory that is writable only for the transfer's sake
-	staged       string // where it waits for the commit
-	partial      string // where a resumable file is written before that
-
-	offset   int64   // how much of partial is good
-	read     int64   // how much has been read from there on
-	pieces   []piece // the source's checksums, from its start
-	verified int     // how many of pieces were verified before all was read
-}
-
-// pending reports whether the item is a file or link that has to be put in place.
-func (it *item) pending() bool { return !it.isDir() && !it.same }
-
-func (it *item) needsContent() bool { return it.pending() && it.isFile() }
-
-// tempPath returns the file to which the item's content is written.
-func (it *item) tempPath() string { return cmp.Or(it.partial, it.staged) }
 
 func (c *copier) root() *item { return c.items[0] }
 
@@ -133,7 +132,7 @@ func (c *copier) perform(ctx context.Context, open Opener, host *Store) (transpo
 
 	err = c.copy(ctx)
 	if errors.Is(err, errPartialTaken) && ctx.Err() == nil {
-		c.noResume, c.res.Resumed = true, 0
+		c.noResume, c.res.Resumed, c.res.Reused = true, 0, 0
 		err = c.copy(ctx)
 	}
 	if err == nil {
@@ -149,13 +148,26 @@ func (c *copier) perform(ctx context.Context, open Opener, host *Store) (transpo
 	return c.res, e
 }
 
-func (c *copier) copy(ctx context.Context) error {
-	steps := []func(context.Context) error{c.scan, c.compare, c.announce, c.prepare, c.copyContent, c.finishStaged, c.commit, c.finishDirs}
+// steps returns what the transfer does, in order.
+func (c *copier) steps() []func(context.Context) error {
+	type steps = []func(context.Context) error
 	if c.writer != nil {
-		steps = []func(context.Context) error{c.scan, c.announce, c.copyContent}
+		return steps{c.scan, c.announce, c.copyContent}
 	}
+	plan := steps{c.checkHost, c.scan, c.compare, c.findExtraneous, c.planBackups}
+	if c.dryRun {
+		return append(plan, c.readUnsized, c.makeDiffs, c.pretend)
+	}
+	return append(plan,
+		c.findPatchable, c.announce, c.prepare, c.patchFiles, c.copyContent, c.makeDiffs,
+		c.finishStaged, c.validate, c.stageBackups, c.syncStaged,
+		c.commit, c.deleteExtraneous, c.finishDirs, c.syncPlaced,
+	)
+}
+
+func (c *copier) copy(ctx context.Context) error {
 	defer c.count()
-	for _, step := range steps {
+	for _, step := range c.steps() {
 		err := ctx.Err()
 		if err == nil {
 			err = step(ctx)
@@ -167,18 +179,4 @@ func (c *copier) copy(ctx context.Context) error {
 	// Each file was either verified as it moved, or found to be the same by its checksums.
 	c.res.Verified = c.host().CanSum() && !slices.ContainsFunc(c.items, c.isVolatile)
 	return nil
-}
-
-// count fills in the result from what is known of each item.
-func (c *copier) count() {
-	c.res.Files, c.res.Unchanged = 0, 0
-	for _, it := range c.items {
-		c.res.Changed = c.res.Changed || it.changed
-		switch {
-		case it.same:
-			c.res.Unchanged++
-		case it.changed && !it.isDir():
-			c.res.Files++
-		}
-	}
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// Upload implements [transport.Transferer]. It starts no process, except under become.
+// Upload implements [transport.Transferer]. It starts no process, except under become
+// and for ValidateWith, Owner and Group.
 func (c *conn) Upload(ctx context.Context, up transport.Upload) (transport.TransferResult, error) {
-	if c.becomes || up.BecomeUser != "" {
+	if c.becomes || up.BecomeUser != "" || up.ValidateWith != "" || up.Owner != "" || up.Group != "" {
 		return shellstore.Transferer{Run: c.Run}.Upload(ctx, up)
 	}
 	return transfer.Upload(ctx, c.openFiles, up)

@@ -3,11 +3,14 @@ package memtransport
 import (
 	"time"
 
+	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
 )
 
 // Can implements [transport.Declarer].
-func (*conn) Can(ability transport.Ability) bool { return ability == transport.CanDrain }
+func (*conn) Can(ability transport.Ability) bool {
+	return ability == transport.CanDrain || transfer.Can(ability)
+}
 
 // ExitLeavingChild is [Exit], but the later steps go on, as a child that holds the
 // command's output until its last step. The command's [transport.Drain] decides how

@@ -22,7 +22,8 @@ import (
 //
 // Every host starts with the empty directories /etc, /home, /opt, /root, /run,
 // /srv, /tmp, /usr/local/bin, /var/lib, /var/log and /var/tmp. Relative paths start
-// at /. Modes are kept but deny nothing. Equal content is held once for the fleet.
+// at /. Modes and owners are kept but deny nothing. Equal content is held once for the
+// fleet. Every name is a user and a group, unless the host has /etc/passwd or /etc/group.
 func (f *Fleet) WriteFile(hosts, name string, data []byte, mode fs.FileMode) {
 	f.files.seed(hosts, path.Join("/", name), &node{mode: mode, modTime: time.Now(), data: unique.Make(string(data))})
 }
@@ -80,7 +81,8 @@ func (c *conn) transfer(ctx context.Context, user string, limits transport.Limit
 		if err := r.approach(ctx, transport.PhaseTransfer); err != nil {
 			return nil, err
 		}
-		return transfer.Direct(disk{&c.fleet.files, c.host.Name}, func() {
+		files := disk{&c.fleet.files, c.host.Name}
+		return store{disk: files, session: r, Store: transfer.Direct(files, func() {
 			if c.carries() {
 				alive()
 				return
@@ -90,7 +92,7 @@ func (c *conn) transfer(ctx context.Context, user string, limits transport.Limit
 			case <-r.link.Done():
 				lose()
 			}
-		}), nil
+		})}, nil
 	})
 }
 

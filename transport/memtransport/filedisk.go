@@ -75,7 +75,7 @@ func (d disk) file(name string) (*node, error) {
 }
 
 func entryOf(name string, n *node) transfer.Entry {
-	e := transfer.Entry{Exists: true, Name: path.Base(name), Mode: n.mode, Size: int64(len(n.content())), ModTime: n.modTime}
+	e := transfer.Entry{Exists: true, Name: path.Base(name), Mode: n.mode, Size: int64(len(n.content())), ModTime: n.modTime, Owner: n.owner}
 	if n.mode.Type() == fs.ModeSymlink {
 		e.Target = n.content()
 	}
@@ -129,6 +129,9 @@ func (d disk) Create(name string, offset int64) (io.WriteCloser, error) {
 		return nil, err
 	}
 	w := &fileWriter{disk: d, name: at}
+	if n != nil {
+		w.before = n.content()
+	}
 	if offset > 0 {
 		w.content.WriteString(n.content()[:min(offset, int64(len(n.content())))])
 	}
@@ -140,6 +143,7 @@ type fileWriter struct {
 	disk    disk
 	name    string
 	content strings.Builder
+	before  string // what the file held, of which the part past the writes stays
 }
 
 func (w *fileWriter) Write(p []byte) (int, error) {
@@ -147,7 +151,10 @@ func (w *fileWriter) Write(p []byte) (int, error) {
 	return len(p), w.store(&node{draft: w.content.String()})
 }
 
-func (w *fileWriter) Close() error { return w.store(&node{data: unique.Make(w.content.String())}) }
+func (w *fileWriter) Close() error {
+	w.content.WriteString(w.before[min(w.content.Len(), len(w.before)):])
+	return w.store(&node{data: unique.Make(w.content.String())})
+}
 
 func (w *fileWriter) store(n *node) error {
 	d := w.disk
@@ -165,8 +172,8 @@ func (d disk) Do(c transfer.Step) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	op := string(c.Op)
-	at, old, err := d.resolve(op, c.Path, c.Op == transfer.Chmod || c.Op == transfer.Chtimes)
-	makes := c.Op == transfer.Mkdir || c.Op == transfer.Symlink
+	at, old, err := d.resolve(op, c.Path, c.Op == transfer.Chmod || c.Op == transfer.Chtimes || c.Op == transfer.Sync)
+	makes := c.Op == transfer.Mkdir || c.Op == transfer.Symlink || c.Op == transfer.Link
 	switch {
 	case err != nil:
 		return err
@@ -181,18 +188,30 @@ func (d disk) Do(c transfer.Step) error {
 		n = &node{mode: fs.ModeDir | c.Mode, modTime: time.Now()}
 	case transfer.Symlink:
 		n = &node{mode: fs.ModeSymlink | 0o777, modTime: time.Now(), data: unique.Make(c.To)}
+	case transfer.Link:
+		if _, n, err = d.find(op, c.To, false); err != nil {
+			return err
+		}
+	case transfer.KeepACL, transfer.Sync:
+		return nil
 	case transfer.Chown:
-		n = old
+		n = new(*old)
+		n.owner = c.Owner.Or(old.owner)
 	case transfer.Chmod:
-		n = &node{old.mode.Type() | c.Mode, old.modTime, old.data, old.draft}
+		n = new(*old)
+		n.mode = old.mode.Type() | c.Mode
 	case transfer.Chtimes:
-		n = &node{old.mode, c.ModTime, old.data, old.draft}
+		n = new(*old)
+		n.modTime = c.ModTime
 	case transfer.Rename:
 		to, target, err := d.resolve(op, c.To, false)
 		if err != nil || target != nil && target.mode.IsDir() {
 			return cmp.Or(err, pathError(op, c.To, syscall.EISDIR))
 		}
 		d.set(d.host, to, old)
+		if old.mode.IsDir() {
+			d.moveBelow(at, to)
+		}
 	case transfer.Remove, transfer.RemoveDir:
 		if len(d.below(d.host, at)) > 0 {
 			return pathError(op, c.Path, syscall.ENOTEMPTY)
@@ -202,6 +221,14 @@ func (d disk) Do(c transfer.Step) error {
 	return nil
 }
 
+// moveBelow moves all that is in one directory to another. The caller holds mu.
+func (d disk) moveBelow(from, to string) {
+	for name, n := range d.below(d.host, from) {
+		d.set(d.host, name, nil)
+		d.set(d.host, to+strings.TrimPrefix(name, from), n)
+	}
+}
+
 func (d disk) MakeStagingDir(dir, _ string) (string, func(), error) {
 	name := transfer.Join(dir, transfer.TempName())
 	return name, func() {
@@ -209,7 +236,7 @@ func (d disk) MakeStagingDir(dir, _ string) (string, func(), error) {
 		defer d.mu.Unlock()
 		if at, _, err := d.find("remove", name, false); err == nil {
 			for inside := range d.own[d.host] {
-				if inside == at || path.Dir(inside) == at {
+				if inside == at || strings.HasPrefix(inside, at+"/") {
 					d.set(d.host, inside, nil)
 				}
 			}

@@ -8,12 +8,15 @@ import (
 	"sync"
 	"time"
 	"unique"
+
+	"github.com/inhaul/inhaul/internal/transfer"
 )
 
 // A node is a file, a link or a directory. It never changes, so hosts share it.
 type node struct {
 	mode    fs.FileMode
 	modTime time.Time
+	owner   transfer.Owner        // root, unless it was changed
 	data    unique.Handle[string] // a file's content, or a link's target
 	draft   string                // in place of data, while the file is written
 }

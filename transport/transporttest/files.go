@@ -107,7 +107,8 @@ func (f *fileCheck) holds(path, want string) {
 }
 
 func (f *fileCheck) gave(what string, got, want transport.TransferResult) {
-	if got.Duration, want.Verified = 0, true; got != want {
+	got.Duration, got.Changes, want.Verified = 0, nil, true
+	if got != want {
 		f.errorf("%s gave %+v, want %+v", what, got, want)
 	}
 }

@@ -102,6 +102,14 @@ func (s *Store) List(ctx context.Context, dirs []string) ([][]transfer.Entry, er
 	return s.lister(ctx).List(ctx, dirs)
 }
 
+// RealPath implements [transfer.Resolver], for a host on which SFTP does the listing.
+func (s *Store) RealPath(ctx context.Context, path string) (string, error) {
+	if resolver, ok := s.lister(ctx).(transfer.Resolver); ok {
+		return resolver.RealPath(ctx, path)
+	}
+	return path, nil
+}
+
 // Read implements [transfer.Store].
 func (s *Store) Read(ctx context.Context, spans []transfer.Span, consume func(int, io.Reader) error) error {
 	sftp := s.awaitSFTP()

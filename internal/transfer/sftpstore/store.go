@@ -162,6 +162,18 @@ func (s *Store) List(ctx context.Context, dirs []string) ([][]transfer.Entry, er
 	return lists, s.each(ctx, len(links), maxRequests, func(i int) error { return links[i]() })
 }
 
+// RealPath implements [transfer.Resolver].
+func (s *Store) RealPath(ctx context.Context, path string) (string, error) {
+	var resolved string
+	if err := s.each(ctx, 1, 1, func(int) (err error) {
+		resolved, err = s.first.client.RealPath(s.serverPath(path))
+		return s.first.storeError("stat", path, err)
+	}); err != nil {
+		return "", err
+	}
+	return resolved, nil
+}
+
 // CanSum implements [transfer.Store].
 func (s *Store) CanSum() bool { return false }
 

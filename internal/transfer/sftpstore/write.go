@@ -23,6 +23,7 @@ const (
 var (
 	errNoRename      = fmt.Errorf("%w: the SFTP server allows no rename, which putting a file in place atomically needs", fs.ErrPermission)
 	errNoPosixRename = errors.New("it cannot be replaced: the SFTP server lacks the posix-rename extension, and the account has no shell")
+	errLinkOwner     = errors.New("SFTP cannot set the owner of a link, and the account has no shell")
 	errNoSetstat     = noSetstatError{}
 )
 
@@ -173,6 +174,9 @@ func (s *Store) do(step transfer.Step) error {
 	case transfer.Symlink:
 		err = client.Symlink(step.To, path)
 	case transfer.Chown:
+		if step.Mode.Type() == fs.ModeSymlink {
+			return &fs.PathError{Op: string(step.Op), Path: step.Path, Err: errLinkOwner}
+		}
 		err = s.setstatError(client.Chown(path, step.Owner.UID, step.Owner.GID))
 	case transfer.Chmod:
 		err = s.setstatError(client.Chmod(path, step.Mode))
@@ -187,8 +191,24 @@ func (s *Store) do(step transfer.Step) error {
 		}
 	case transfer.RemoveDir:
 		err = client.RemoveDirectory(path)
+	case transfer.Link:
+		err = client.Link(s.serverPath(step.To), path)
+	case transfer.Sync:
+		err = s.sync(path)
+	case transfer.KeepACL: // SFTP can neither see nor set one
+	case transfer.Copy:
+		return &fs.PathError{Op: string(step.Op), Path: step.Path, Err: errors.ErrUnsupported}
 	}
 	return s.first.writeError(string(step.Op), step.Path, path, err)
+}
+
+func (s *Store) sync(path string) error {
+	f, err := s.first.client.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
 }
 
 // CanHoldTime reports whether t fits the 32 bits that SFTP has for a time.

@@ -27,6 +27,9 @@ import (
 //go:embed agent.sh
 var agentScript string
 
+//go:embed change.sh
+var changeScript string
+
 const (
 	// maxOutput bounds an answer that is kept in memory, and maxStderr its last part.
 	maxOutput = 128 << 20
@@ -84,7 +87,7 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 		stdin: toStdin, writeLock: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
 	}
 	stderr := hosttext.NewTail(300)
-	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + shell.Script(agentScript)
+	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + shell.Script(changeScript+agentScript)
 	// yash holds only text that is valid in the locale in which it starts.
 	cmd.Env = transport.Env{"LC_CTYPE": "C.UTF-8"}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr

@@ -90,6 +90,14 @@ func commandsFor(step transfer.Step) []command {
 		c.before = "rm -f"
 	case transfer.RemoveDir:
 		c.before = "rmdir"
+	case transfer.Link:
+		c.before, c.only = "link_or_copy "+pathWord(step.To), step.Path
+	case transfer.Copy:
+		c.before, c.only = "append_range "+rangeWords(transfer.Span{Path: step.To, Offset: step.Offset, Length: step.Length}), step.Path
+	case transfer.KeepACL:
+		c.before = "keep_acls"
+	case transfer.Sync:
+		c.before = "sync_paths"
 	}
 	return []command{c}
 }
