@@ -143,6 +143,13 @@ func TestMistakesInAConfig(t *testing.T) {
 	}
 }
 
+func TestAMissingSourceNamesItsSetting(t *testing.T) {
+	fsys := files{"hosts": "a", "ansible.cfg": "[defaults]\ninventory = hosts # ours"}.fs()
+	_, err := inventory.Load(t.Context(), nil, envOf(), inventory.WithFS(fsys), inventory.WithAnsibleConfig(""))
+	wantError(t, err, "hosts # ours: ", "ansible.cfg:2: inventory names it", "starts with a semicolon")
+	equal(t, "matches ErrNotExist", errors.Is(err, fs.ErrNotExist), true)
+}
+
 func TestAnUntrustedConfigStaysUntrusted(t *testing.T) {
 	for _, line := range []string{
 		"transport = local", "connection_password_file = secret", "private_key_file = $TOKEN", "remote_user = {{ lookup('env', 'TOKEN') }}",

@@ -3,7 +3,9 @@ package inventory
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
@@ -23,33 +25,46 @@ type fallback struct {
 }
 
 // applyAnsibleConfig reads Ansible's settings into the load, and returns the
-// sources that they name.
-func (l *loader) applyAnsibleConfig(ctx context.Context) (sources []string, err error) {
+// setting that names the sources.
+func (l *loader) applyAnsibleConfig(ctx context.Context) (sources ansiblecfg.Setting, err error) {
 	cfg, err := l.readAnsibleConfig()
 	if err != nil {
-		return nil, err
+		return sources, err
 	}
 	for _, warning := range cfg.Warnings {
 		l.warn("%s", warning)
 	}
 	if err := l.setIgnored(cfg); err != nil {
-		return nil, err
+		return sources, err
 	}
 	l.config.varsDir = cmp.Or(l.config.varsDir, cfg.Settings[ansiblecfg.PlaybookDir].Text)
 	l.setFallbacks(cfg)
 	l.config.becomeSameUser = cfg.Bool(ansiblecfg.BecomeSameUser)
 	if err := l.readLoginPasswords(ctx, cfg); err != nil {
-		return nil, err
+		return sources, err
 	}
 	if err := l.readVaultIdentities(ctx, cfg); err != nil {
-		return nil, err
+		return sources, err
 	}
 	l.warnOfPrompts(cfg)
-	sources = cfg.Settings[ansiblecfg.Inventory].Items
-	if sources == nil && l.config.exists(defaultSource) {
-		sources = []string{defaultSource}
+	sources = cfg.Settings[ansiblecfg.Inventory]
+	if sources.Items == nil && l.config.exists(defaultSource) {
+		sources.Items = []string{defaultSource}
 	}
 	return sources, nil
+}
+
+// explainMissingSource adds to err which setting named a source that does not exist.
+func explainMissingSource(err error, sources ansiblecfg.Setting) error {
+	e, ok := errors.AsType[*SourceError](err)
+	if !ok || !errors.Is(err, fs.ErrNotExist) || !slices.Contains(sources.Items, e.File) {
+		return err
+	}
+	why := sources.Origin + " names it"
+	if sources.InFile && strings.Contains(e.File, "#") {
+		why += "; a comment after a value starts with a semicolon"
+	}
+	return &SourceError{File: e.File, Err: fmt.Errorf("%w (%s)", e.Err, why)}
 }
 
 func (l *loader) setIgnored(cfg *ansiblecfg.Config) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/ansible/ansiblecfg"
 	"github.com/inhaul/inhaul/internal/text/textfile"
 	"github.com/inhaul/inhaul/watchdog"
 )
@@ -88,18 +89,19 @@ func (l *loader) load(ctx context.Context, sources []string) error {
 	if err := l.readVaultPasswordFiles(ctx); err != nil {
 		return err
 	}
+	var configured ansiblecfg.Setting
 	if l.config.ansibleConfig != nil {
 		named, err := l.applyAnsibleConfig(ctx)
 		if err != nil {
 			return err
 		}
 		if len(sources) == 0 && len(l.nodes) == 0 {
-			sources = named
+			configured, sources = named, named.Items
 		}
 	}
 	varsDirs, err := l.readSources(ctx, sources)
 	if err != nil {
-		return err
+		return explainMissingSource(err, configured)
 	}
 	if l.config.ansibleConfig != nil && l.config.varsDir == "" {
 		l.useWorkingDir(varsDirs)

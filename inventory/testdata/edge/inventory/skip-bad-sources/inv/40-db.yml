@@ -1,0 +1,5 @@
+db:
+  hosts:
+    db1:
+    web1:
+      tier: 2
