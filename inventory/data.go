@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/inhaul/inhaul/internal/ansible/hostrange"
+	"github.com/inhaul/inhaul/internal/ansible/jinja"
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
 )
 
@@ -66,6 +67,7 @@ func newInventoryData(c *config) *inventoryData {
 		Inventory: &Inventory{config: c, nodeNamed: map[string]*node{}, groupOf: map[string]*group{}},
 		warned:    map[string]bool{},
 	}
+	d.unusedRenderer = jinja.Renderer{Env: d.env, Decrypt: d.decrypt, Cache: &d.templates}
 	d.all, d.ungrouped = d.group("all"), d.group("ungrouped")
 	d.addChild(d.all, d.ungrouped)
 	d.prepareVars(c.extraVars)

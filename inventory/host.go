@@ -100,9 +100,11 @@ type Become struct {
 	Command string `json:",omitempty"`
 }
 
-// details is what an inventory knows of a host beyond its settings.
+// details is what an inventory knows of a host.
 type details struct {
 	node      *node
+	address   string
+	shared    *Host // the settings other than Name and Address
 	err       error // why the settings could not be resolved
 	becomeErr error // the same for those that only become needs
 	secret    field // the settings made from a vault value or a password

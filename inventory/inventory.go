@@ -3,6 +3,7 @@ package inventory
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/inhaul/inhaul/internal/ansible/jinja"
 	"github.com/inhaul/inhaul/internal/ansible/vardata"
@@ -21,12 +22,14 @@ type Inventory struct {
 	// localhost gives what each name of this machine stands for if no host has it.
 	localhost map[string]*node
 
-	playbookDir string
-	lockedFile  string // the first that was skipped for want of a vault password
-	warnings    []string
-	templates   jinja.Cache
-	options     sync.Map // text to *sshOptions
-	decrypted   sync.Map // vardata.Vault to func() (Secret, error)
+	playbookDir    string
+	lockedFile     string // the first that was skipped for want of a vault password
+	warnings       []string
+	unusedRenderer jinja.Renderer // each rendering starts from a copy
+	templates      jinja.Cache
+	options        sync.Map             // text to *sshOptions
+	decrypted      sync.Map             // vardata.Vault to func() (Secret, error)
+	lastShared     atomic.Pointer[Host] // see share
 }
 
 // A node is a host as the sources describe it.
@@ -45,7 +48,7 @@ type node struct {
 	err      error // why its own variables, or its groups, cannot be known
 
 	resolve  sync.Once
-	resolved *Host
+	resolved *details
 }
 
 type group struct {
@@ -121,19 +124,37 @@ func (inv *Inventory) find(name string) *node {
 	return inv.localhost[name]
 }
 
-// settings resolves n on first use, so that a run on three hosts does not render
+// details resolves n on first use, so that a run on three hosts does not render
 // the templates and open the vaults of 40,000. It resolves no other host.
-func (n *node) settings() *Host {
+func (n *node) details() *details {
 	n.resolve.Do(func() { n.resolved = resolve(n) })
 	return n.resolved
 }
 
 func (n *node) host() Host {
-	h := n.settings()
-	if h.details.withVias != nil {
-		return h.details.withVias()
+	d := n.details()
+	if d.withVias != nil {
+		return d.withVias()
 	}
-	return *h
+	return d.host()
+}
+
+// host returns the host that d describes, without following its inhaul_via.
+func (d *details) host() Host {
+	h := *d.shared
+	h.Name, h.Address, h.details = d.node.name, d.address, d
+	return h
+}
+
+// share returns a copy of h that is never changed. Hosts that are listed together
+// mostly differ only in name and address, so it reuses the last copy if it can.
+func (inv *Inventory) share(h *Host) *Host {
+	last := inv.lastShared.Load()
+	if last == nil || *last != *h {
+		last = new(*h)
+		inv.lastShared.Store(last)
+	}
+	return last
 }
 
 func hostsOf(nodes []*node) []Host {

@@ -15,7 +15,12 @@ import (
 
 // hasInvisible reports whether name has an unprintable character or invalid UTF-8.
 func hasInvisible(name string) bool {
-	return strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) })
+	for _, r := range name {
+		if (r < ' ' || r > '~') && (r == utf8.RuneError || !unicode.IsPrint(r)) {
+			return true
+		}
+	}
+	return false
 }
 
 // lintVariable says what looks mistaken in a variable, if anything.
@@ -27,7 +32,7 @@ func lintVariable(e vardata.Entry) string {
 	if len(e.Key) < len(prefix) || !strings.EqualFold(e.Key[:len(prefix)], prefix) {
 		return ""
 	}
-	if strings.ContainsFunc(e.Key, unicode.IsUpper) {
+	if strings.ToLower(e.Key) != e.Key {
 		return "a variable's name has capitals: the ansible_ settings are in lower case"
 	}
 	text, _ := e.Value.(string)

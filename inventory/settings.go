@@ -21,6 +21,8 @@ type resolver struct {
 	host   Host
 	err    error
 	secret field
+	// names saves searching for each of the many variables that a host does not have.
+	names vardata.KeyFilter
 	// paramiko says that the connection is paramiko, whose own variables then count.
 	paramiko bool
 }
@@ -53,8 +55,8 @@ func (s setting) quoted() string {
 	return fmt.Sprintf("%.80q", s.text)
 }
 
-func resolve(n *node) *Host {
-	r := resolver{node: n, host: n.inv.config.defaults}
+func resolve(n *node) *details {
+	r := resolver{node: n, host: n.inv.config.defaults, names: n.varsFilter()}
 	r.host.Name, r.err = n.name, n.varsError()
 	r.connection()
 	login := ""
@@ -78,9 +80,10 @@ func resolve(n *node) *Host {
 	r.err = nil
 	r.become(login)
 	d.becomeErr, d.secret = r.err, r.secret
-	h := r.host
-	h.Identity, h.details = cmp.Or(n.identity, n.inv.config.defaults.Identity), d
-	return &h
+	d.address = r.host.Address
+	r.host.Name, r.host.Address, r.host.Identity = "", "", cmp.Or(n.identity, n.inv.config.defaults.Identity)
+	d.shared = n.inv.share(&r.host)
+	return d
 }
 
 func (r *resolver) fail(s setting, err error) {
@@ -93,11 +96,17 @@ func (r *resolver) fail(s setting, err error) {
 // settings. Null and omit count as unset.
 func (r *resolver) get(names ...string) setting {
 	for _, name := range names {
+		if !r.names.MayHave(name) {
+			continue
+		}
 		if v, ok := r.node.variable(name); ok && r.applies(name) {
 			if s, decided := r.read(name, v); decided {
 				return s
 			}
 		}
+	}
+	if r.node.inv.config.fallbacks == nil {
+		return setting{}
 	}
 	return r.configured(true, names)
 }
@@ -138,7 +147,12 @@ func (r *resolver) read(name string, v any) (s setting, decided bool) {
 }
 
 // text is get for a setting that goes into field f as it is.
-func (r *resolver) text(f field, names ...string) setting { return r.into(f, r.get(names...)) }
+func (r *resolver) text(f field, names ...string) setting {
+	if s := r.get(names...); s.isSet() {
+		return r.into(f, s)
+	}
+	return setting{}
+}
 
 // trustedText is text for a setting that is passed over if its source is not trusted.
 func (r *resolver) trustedText(f field, names ...string) setting {

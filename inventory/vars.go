@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -104,7 +103,23 @@ func (h Host) Var(name string) (any, error) {
 }
 
 // varsError says why some of n's variables are missing, if any are.
-func (n *node) varsError() error { return cmp.Or(n.ancestry.err, n.err) }
+func (n *node) varsError() error {
+	if n.ancestry.err != nil {
+		return n.ancestry.err
+	}
+	return n.err
+}
+
+// varsFilter returns the filter of the names of all n's variables.
+func (n *node) varsFilter() vardata.KeyFilter {
+	filter := n.inv.config.extraVars.Filter()
+	for _, layers := range [...][]*vardata.Map{n.vars, n.ancestry.vars} {
+		for _, layer := range layers {
+			filter |= layer.Filter()
+		}
+	}
+	return filter
+}
 
 // variable returns the value of name for n. If any of n's variables are missing,
 // the value is that error: the missing ones might have won.
@@ -144,7 +159,7 @@ func (n *node) render(v any) (value any, secret bool, err error) {
 }
 
 func (inv *Inventory) renderer() *jinja.Renderer {
-	return &jinja.Renderer{Env: inv.env, Decrypt: inv.decrypt, Cache: &inv.templates}
+	return new(inv.unusedRenderer)
 }
 
 func (inv *Inventory) env(name string) (value string, ok bool, err error) {

@@ -44,7 +44,7 @@ func (r *resolver) via() *node {
 // followVias returns n's host with the chain of hosts that its inhaul_via leads through.
 func (n *node) followVias() Host {
 	chain := []*node{n}
-	for next := n.settings().details.via; next != nil; next = next.settings().details.via {
+	for next := n.details().via; next != nil; next = next.details().via {
 		again := slices.Contains(chain, next)
 		chain = append(chain, next)
 		if again {
@@ -54,19 +54,17 @@ func (n *node) followVias() Host {
 			return n.failVia(fmt.Errorf("the chain goes through more than %d hosts", maxVias))
 		}
 	}
-	h := *chain[len(chain)-1].settings()
+	h := chain[len(chain)-1].details().host()
 	for _, before := range slices.Backward(chain[:len(chain)-1]) {
-		h = before.settings().WithVia(h)
+		h = before.details().host().WithVia(h)
 	}
 	return h
 }
 
 func (n *node) failVia(err error) Host {
-	h := *n.settings()
-	d := *h.details
+	d := *n.details()
 	d.err = fmt.Errorf("%s: %w", viaVar, err)
-	h.details = &d
-	return h
+	return d.host()
 }
 
 func describeChain(chain []*node) string {

@@ -152,7 +152,7 @@ func (r *Renderer) run(t *template, scope Scope) (x ref) {
 		}
 	}
 	check(t.err)
-	_, out := r.execute(t.body, frame{scope: scope}, nil)
+	_, out := r.execute(t.body, frame{scope: scope}, make([]ref, 0, len(t.body)))
 	if len(out) == 1 {
 		x = out[0]
 	} else if len(out) > 1 {

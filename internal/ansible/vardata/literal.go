@@ -39,7 +39,9 @@ type literalParser struct{ rest string }
 
 // peek skips space and returns the next byte, or 0 at the end or a comment.
 func (p *literalParser) peek() byte {
-	p.rest = strings.TrimLeft(p.rest, " \t")
+	for p.rest != "" && (p.rest[0] == ' ' || p.rest[0] == '\t') {
+		p.rest = p.rest[1:]
+	}
 	if p.rest == "" || p.rest[0] == '#' {
 		return 0
 	}

@@ -16,6 +16,22 @@ const scanLimit = 12
 type Map struct {
 	entries []Entry
 	index   map[string]int
+	filter  KeyFilter
+}
+
+// A KeyFilter is a Bloom filter of keys in one word. It rules out most absent
+// keys without a search. Filters are joined with |.
+type KeyFilter uint64
+
+// MayHave reports false only if key is absent.
+func (f KeyFilter) MayHave(key string) bool { return f&filterOf(key) != 0 }
+
+// filterOf hashes the length and the last byte, since many keys start alike.
+func filterOf(key string) KeyFilter {
+	if key == "" {
+		return 1
+	}
+	return 1 << ((7*uint(len(key)) + uint(key[len(key)-1])) % 64)
 }
 
 // An Entry is one key of a [Map].
@@ -31,7 +47,15 @@ type Entry struct {
 func NewMap(size int) *Map { return &Map{entries: make([]Entry, 0, size)} }
 
 // Clone returns a copy of m that shares its values.
-func (m *Map) Clone() *Map { return &Map{slices.Clone(m.entries), maps.Clone(m.index)} }
+func (m *Map) Clone() *Map { return &Map{slices.Clone(m.entries), maps.Clone(m.index), m.filter} }
+
+// Filter returns the filter of m's keys.
+func (m *Map) Filter() KeyFilter {
+	if m == nil {
+		return 0
+	}
+	return m.filter
+}
 
 // Len returns the number of keys.
 func (m *Map) Len() int { return len(m.Entries()) }
@@ -62,6 +86,7 @@ func (m *Map) Put(e Entry) {
 		return
 	}
 	m.entries = append(m.entries, e)
+	m.filter |= filterOf(e.Key)
 	switch {
 	case m.index != nil:
 		m.index[e.Key] = len(m.entries) - 1
@@ -74,7 +99,7 @@ func (m *Map) Put(e Entry) {
 }
 
 func (m *Map) find(key string) int {
-	if m == nil {
+	if !m.Filter().MayHave(key) {
 		return -1
 	}
 	if m.index != nil {
