@@ -45,7 +45,12 @@ func (r *resolver) become(login string) {
 		b.Enabled = false
 	}
 	b.Password = r.password(b.Password, own.password, "ansible_become_pass", "ansible_become_password")
-	b.Program = r.trustedText(becomeProgramField, own.program, "ansible_become_exe").or(b.Program)
-	b.Flags = r.trustedText(becomeFlagsField, own.flags, "ansible_become_flags").or(b.Flags)
 	b.Command = r.trustedText(becomeCommandField, becomeCommandVar).or(b.Command)
+	// What Ansible's settings say of sudo and its kin does not apply to a command of the user's own.
+	if s := r.trustedText(becomeProgramField, own.program, "ansible_become_exe"); b.Command == "" || !s.fromConfig {
+		b.Program = s.or(b.Program)
+	}
+	if s := r.trustedText(becomeFlagsField, own.flags, "ansible_become_flags"); b.Command == "" || !s.fromConfig {
+		b.Flags = s.or(b.Flags)
+	}
 }

@@ -101,7 +101,7 @@ func TestProgramsForSSHAndBecome(t *testing.T) {
 
 func TestProgramsInAnsiblesSettings(t *testing.T) {
 	fsys := files{
-		"hosts": "a\nd ansible_connection=docker\nk ansible_connection=kubectl",
+		"hosts": "a\nd ansible_connection=docker\nk ansible_connection=kubectl\nown ansible_become_method=pb inhaul_become_command='pb %u'",
 		"ansible.cfg": configFor("me") + "[privilege_escalation]\nbecome_exe = e\nbecome_flags = -f\n[sudo_become_plugin]\nflags = -i\n" +
 			"[ssh_connection]\nssh_executable = ssh\n[docker_connection]\nextra_cli_args = --tls",
 	}.fs()
@@ -115,13 +115,14 @@ func TestProgramsInAnsiblesSettings(t *testing.T) {
 		equal(t, want.Name, host(t, inv, want.Name).Bare(), want)
 	}
 	equal(t, "warnings", inv.Warnings(), nil)
+	equal(t, "a method of its own", host(t, inv, "own").Become, inventory.Become{Method: "pb", Command: "pb %u"})
 
 	inv = loadRepository(t, fsys, inventory.WithDefaults(inventory.Host{Exec: inventory.Exec{Program: "mine"}, Become: inventory.Become{Flags: "-E"}}))
 	equal(t, "defaults", []string{host(t, inv, "a").Exec.Program, host(t, inv, "d").Exec.Program, host(t, inv, "a").Become.Flags}, []string{"mine", "", "-E"})
 
 	inv = loadRepository(t, fsys, inventory.WithUntrustedSources(), envOf("ANSIBLE_BECOME_EXE=own"))
 	equal(t, "untrusted", host(t, inv, "a").Bare(), inventory.Host{Name: "a", User: "me", Become: inventory.Become{Program: "own"}})
-	equal(t, "its warnings", len(inv.Warnings()), 2)
+	equal(t, "its warnings", len(inv.Warnings()), 3)
 }
 
 func TestUntrustedSourcesChooseNoProgram(t *testing.T) {

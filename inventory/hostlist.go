@@ -159,7 +159,7 @@ func (d *inventoryData) addList(list string) error {
 	}
 	for _, entry := range entries {
 		name, vars := splitPort(entry)
-		if vars == nil && strings.Contains(entry, "@") {
+		if vars == nil && (strings.Contains(entry, "@") || strings.Contains(entry, "://")) {
 			h, err := parseHost(entry)
 			if err != nil {
 				return fmt.Errorf("%q: %w", entry, err)

@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	// A colon or a space within brackets separates nothing.
-	patternTerm = regexp.MustCompile(`(?:[^\s:\[\]]|\[[^\]]*\])+`)
+	// A colon or a space within brackets separates nothing, nor does the colon of docker://NAME.
+	patternTerm = regexp.MustCompile(`(?:://|[^\s:\[\]]|\[[^\]]*\])+`)
 	subscripted = regexp.MustCompile(`^(.+)\[(?:(-?\d+)|(\d+)[:-](\d*))\]$`)
 )
 

@@ -21,6 +21,14 @@ func TestPatternsFromFiles(t *testing.T) {
 	wantError(t, err, "@absent")
 }
 
+func TestAContainersNameIsOneTerm(t *testing.T) {
+	inv := files{}.mustLoad(t, "docker://a[1-3],b")
+	hosts, err := inv.Select("docker://a*:b:!docker://a2")
+	equal(t, "error", err, nil)
+	equal(t, "hosts", names(hosts), []string{"docker://a1", "docker://a3", "b"})
+	equal(t, "connection", hosts[0].Connection, inventory.Docker)
+}
+
 func TestUnmatchedTerms(t *testing.T) {
 	inv := files{"h": "[web]\nw1\n[empty]"}.mustLoad(t, "h")
 	equal(t, "terms", inv.Unmatched("web:empty:localhost:x*:!prdo"), []string{"x*", "!prdo"})
