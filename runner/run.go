@@ -15,6 +15,7 @@ import (
 
 // Run implements [Runner].
 func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error) {
+	keeperOf(ctx, cmd).adopt(&cmd, c.calls.Limits)
 	op := c.calls.New(call.Command, "run", host, cmd.Limits)
 	op.Command, op.Output = &cmd, op.Streams.Output(cmd.Stdout, cmd.Stderr, op.Limits.Capture, op.Beat)
 	r := &run{op: op, host: host, keepSession: c.policy.keepSession()}
@@ -42,6 +43,7 @@ type run struct {
 // work makes one attempt.
 func (r *run) work(ctx context.Context, slot *pool.Slot) error {
 	cmd, conn := *r.op.Command, slot.Conn
+	defer keeperOf(ctx, cmd).occupy(slot)()
 	if err := transport.Require(conn, cmd.Needs()...); err != nil {
 		return err
 	}

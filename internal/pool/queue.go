@@ -125,7 +125,7 @@ func (p *Pool) serveWaiters(c *conn) {
 // given to w: the pool is full, and that host has no connection and has waited
 // longer. A busy host would otherwise keep it out for good.
 func (p *Pool) starvedHost(c *conn, w *waiter) *hostPool {
-	if p.dialQueue.Len() == 0 || p.closing > 0 {
+	if p.dialQueue.Len() == 0 || p.closing > 0 || c.pins > 0 { // a pinned one would stay open
 		return nil
 	}
 	next := p.dialQueue.Front().Value.(*hostPool)

@@ -21,6 +21,12 @@
 // when it starts. Its record and output stay in the fleet, so a second runner on
 // the same fleet finds them, as a restarted program would.
 //
+// # File systems and locks
+//
+// Every host answers the commands of runner.FS from its files, and those of runner.Lock.
+// They are rules like any other, so a later one that matches their text, such as
+// "*inhaul-fs remove *" or "*", takes their place.
+//
 // # Patterns
 //
 // Hosts are matched by their Name, and commands by [transport.Command.String].

@@ -2,7 +2,6 @@ package memtransport
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"path"
 	"strings"
@@ -99,5 +98,3 @@ func (c *conn) transfer(ctx context.Context, user string, limits transport.Limit
 func pathError(op, name string, cause error) error {
 	return &fs.PathError{Op: op, Path: name, Err: cause}
 }
-
-var errTooManyLinks = errors.New("too many levels of symbolic links")

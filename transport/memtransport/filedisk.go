@@ -46,7 +46,7 @@ func (d disk) resolve(op, name string, follow bool) (string, *node, error) {
 			continue
 		}
 		if links++; links > maxLinks {
-			return "", nil, pathError(op, name, errTooManyLinks)
+			return "", nil, pathError(op, name, syscall.ELOOP)
 		}
 		if steps = append(strings.Split(n.content(), "/"), steps...); path.IsAbs(n.content()) {
 			at = "/"

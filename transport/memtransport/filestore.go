@@ -39,7 +39,9 @@ func (d disk) accountID(database, name string) (int, bool) {
 	case err != nil && name == "root":
 		return 0, true
 	case err != nil:
-		return 1000 + int(crc32.ChecksumIEEE([]byte(name))%59000), true
+		id := 1000 + int(crc32.ChecksumIEEE([]byte(name))%59000)
+		d.accountNames.Store(id, name)
+		return id, true
 	}
 	for line := range strings.Lines(n.content()) {
 		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) > 2 && fields[0] == name {

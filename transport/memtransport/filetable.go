@@ -34,6 +34,8 @@ type fileTable struct {
 	mu     sync.Mutex
 	shared map[string]*table[*node]    // by path, for patterns of hosts
 	own    map[string]map[string]*node // by host and path; nil hides what is shared
+
+	accountNames sync.Map // by number, for the names that were given one
 }
 
 func (t *fileTable) init() {

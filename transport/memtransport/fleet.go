@@ -40,6 +40,7 @@ type Fleet struct {
 	unrecorded bool
 
 	files fileTable // has a lock of its own
+	locks map[lockKey]*claim
 
 	jobs        map[shelf]map[string]*job // by id
 	jobsStarted int
@@ -58,6 +59,7 @@ func New() *Fleet {
 	f.jobs = map[shelf]map[string]*job{}
 	f.On("*", "true")
 	f.files.init()
+	f.serveFilesAndLocks()
 	f.On("*", hostjob.RebootCommand, GoDown(30*time.Second))
 	return f
 }

@@ -1,15 +1,6 @@
 # shellcheck shell=sh disable=SC2012,SC2034,SC2086,SC2154
 # What the wrapper and the scripts that ask about it both need.
 
-# read_boot_id sets $boot to this boot's id, or to nothing if the host has none.
-read_boot_id() {
-	read -r boot </proc/sys/kernel/random/boot_id && return
-	boot=$(
-		PATH=$PATH:/usr/sbin:/sbin
-		sysctl -n kern.bootsessionuuid || sysctl -bn kern.boot_id | od -An -tx1 | tr -d ' \n'
-	)
-}
-
 # examine_process succeeds if process $1 is alive. It sets $born to what tells it
 # from a later one with its pid, and $doing to its state if the host shows that.
 examine_process() {
