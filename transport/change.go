@@ -18,6 +18,8 @@ type Change struct {
 	// For a single file it is the destination's name.
 	Path   string `json:"path"`
 	Action Action `json:"action"`
+	// InTree is false for a transfer of a single file.
+	InTree bool `json:"in_tree,omitempty"`
 	// Diff is a unified diff of a file, if one was asked for. For a file that is not
 	// text, or is over [MaxDiffFile] or [MaxDiffTotal], it is one line that says so.
 	Diff string `json:"diff,omitempty"`

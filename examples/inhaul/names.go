@@ -61,6 +61,7 @@ func flagOf(option string) string {
 		"WithAgent":             "$SSH_AUTH_SOCK",
 		"Parents":               "--parents",
 		"MaxBytes":              "--max-bytes",
+		"DeleteAnyway":          "--delete-anyway",
 		"AnyLinks":              "--any-links",
 	}[option]
 }

@@ -55,6 +55,7 @@ type options struct {
 	anyLinks bool
 	mode     fs.FileMode
 	maxBytes int64
+	change   changeFlags
 
 	only         []runner.Fact
 	probeTimeout time.Duration
@@ -189,5 +190,6 @@ func (o *options) flagSet() *flag.FlagSet {
 	} {
 		flags.BoolVar(on, name, false, "")
 	}
+	o.change.addTo(flags)
 	return flags
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -8,51 +9,80 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// transferred is what put and get add to a record.
-type transferred struct {
-	Changed      *bool  `json:"changed,omitempty"`
-	Files        *int   `json:"files,omitempty"`
-	Unchanged    *int   `json:"unchanged,omitempty"`
-	Bytes        *int64 `json:"bytes,omitempty"`
-	ResumedBytes *int64 `json:"resumed_bytes,omitempty"`
-	Verified     *bool  `json:"verified,omitempty"`
-}
-
 func (a *app) put(ctx context.Context, words []string) error {
-	local, err := expandHome(words[0])
+	sources, remote, err := splitOperands(words)
 	if err != nil {
 		return err
 	}
-	up := runner.Upload{Local: local, Remote: remotePath(words[1]), Parents: a.parents, Mode: a.mode, MaxBytes: a.maxBytes}
-	if err := up.Validate(); err != nil {
-		return err
+	c := a.change
+	up := runner.Upload{
+		Remote: a.transferPath(remote), Parents: a.parents, Mode: a.mode, MaxBytes: a.maxBytes,
+		Owner: c.owner, Group: c.group, ValidateWith: c.validate, KeepMode: c.keepMode, Backup: c.backup, FollowLink: c.followLink,
+		Sync: c.sync, Delete: c.deletes, DeleteAnyway: c.deleteAnyway, Exclude: c.exclude, DryRun: c.dryRun, Diff: c.diff,
 	}
-	if _, err := os.Stat(local); err != nil { // once, and not after a login to every host
-		return err
+	if len(sources) > 1 && !strings.HasSuffix(up.Remote, "/") {
+		up.Remote += "/"
 	}
-	if a.journal != "" {
-		version, err := fingerprint(local)
-		if err != nil {
+	for i := range sources {
+		if sources[i], err = expandHome(sources[i]); err != nil {
 			return err
 		}
-		a.journalKey = append(a.journalKey, version, a.mode.String())
+		up.Local = sources[i]
+		if err := a.checkUpload(up); err != nil {
+			return err
+		}
+	}
+	if err := a.keyChangeFlags(); err != nil {
+		return err
 	}
 	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
-		up := up
-		up.Progress = t.meter.set
-		return transferReport(a.client.Upload(ctx, t.host, up))
+		return a.transferAll(sources, func(source string) (runner.TransferResult, error) {
+			up := up
+			up.Local, up.Progress = source, t.meter.set
+			return a.client.Upload(ctx, t.host, up)
+		})
 	})
 }
 
+// checkUpload finds a bad upload once, and not after a login to every host. It adds the
+// source to the journal's key.
+func (a *app) checkUpload(up runner.Upload) error {
+	if err := up.Validate(); err != nil {
+		return err
+	}
+	if _, err := os.Stat(up.Local); err != nil || a.journal == "" {
+		return err
+	}
+	version, err := fingerprint(up.Local)
+	a.journalKey = append(a.journalKey, version, a.mode.String())
+	return err
+}
+
 func (a *app) get(ctx context.Context, words []string) error {
-	dir, err := expandHome(words[1])
+	sources, dir, err := splitOperands(words)
 	if err != nil {
+		return err
+	}
+	if dir, err = expandHome(dir); err != nil {
+		return err
+	}
+	for i := range sources {
+		sources[i] = a.transferPath(sources[i])
+	}
+	c := a.change
+	down := runner.Download{
+		Remote: sources[0], Local: dir, Parents: true, Mode: a.mode, MaxBytes: a.maxBytes, AnyLinks: a.anyLinks,
+		KeepMode: c.keepMode, Backup: c.backup, FollowLink: c.followLink, Sync: c.sync,
+		Delete: c.deletes, DeleteAnyway: c.deleteAnyway, Exclude: c.exclude, DryRun: c.dryRun, Diff: c.diff,
+	}
+	if err := cmp.Or(down.Validate(), a.keyChangeFlags()); err != nil {
 		return err
 	}
 	return a.each(ctx, func(ctx context.Context, t *hostRun) (report, error) {
@@ -63,12 +93,39 @@ func (a *app) get(ctx context.Context, words []string) error {
 				Err: errors.New("the host's name cannot be that of a directory"),
 			}
 		}
-		return transferReport(a.client.Download(ctx, t.host, runner.Download{
-			Remote: remotePath(words[0]), Local: filepath.Join(dir, name) + "/", Parents: true,
-			Mode: a.mode, MaxBytes: a.maxBytes, AnyLinks: a.anyLinks, Progress: t.meter.set,
-		}))
+		return a.transferAll(sources, func(source string) (runner.TransferResult, error) {
+			down := down
+			down.Remote, down.Local, down.Progress = source, filepath.Join(dir, name)+"/", t.meter.set
+			return a.client.Download(ctx, t.host, down)
+		})
 	})
 }
+
+// splitOperands returns the sources and the destination. Several sources go into one
+// directory, so each needs a name of its own there.
+func splitOperands(words []string) (sources []string, destination string, err error) {
+	if slices.Contains(words, "") {
+		return nil, "", errors.New("a path is empty")
+	}
+	sources, destination = slices.Clone(words[:len(words)-1]), words[len(words)-1]
+	if len(sources) == 1 {
+		return sources, destination, nil
+	}
+	named := map[string]string{}
+	for _, source := range sources {
+		switch name := sourceName(source); {
+		case name == "." || name == ".." || name == "/" || source == "~" || source == "~/":
+			return nil, "", fmt.Errorf("%q has no name of its own, which each of several sources needs", source)
+		case named[name] != "":
+			return nil, "", fmt.Errorf("%q and %q would both become %q", named[name], source, name)
+		default:
+			named[name] = source
+		}
+	}
+	return sources, destination, nil
+}
+
+func sourceName(source string) string { return filepath.ToSlash(filepath.Base(source)) }
 
 // remotePath reads ~/name as scp does: a relative path starts in the login's home.
 func remotePath(name string) string {
@@ -76,6 +133,18 @@ func remotePath(name string) string {
 		return "./" + strings.TrimLeft(name[1:], "/")
 	}
 	return name
+}
+
+// transferPath is remotePath with a warning for a leading ~, which no host expands.
+func (a *app) transferPath(name string) string {
+	taken := remotePath(name)
+	switch {
+	case taken != name:
+		a.screen.warn(fmt.Sprintf("hosts do not expand ~: %q is taken as %q, which starts in the login's home", name, taken))
+	case strings.HasPrefix(name, "~"):
+		a.screen.warn(fmt.Sprintf("hosts do not expand ~: %q is taken literally", name))
+	}
+	return taken
 }
 
 // fingerprint tells one version of a file or a tree from the next, so that a
@@ -97,26 +166,4 @@ func fingerprint(root string) (string, error) {
 		return err
 	})
 	return fmt.Sprintf("%x", digest.Sum(nil)), err
-}
-
-func transferReport(res runner.TransferResult, err error) (report, error) {
-	r := report{extras: extras{transferred: transferred{&res.Changed, &res.Files, &res.Unchanged, &res.Bytes, &res.Resumed, &res.Verified}}}
-	switch {
-	case !res.Changed && err != nil:
-		return r, err
-	case !res.Changed:
-		r.Note = "unchanged"
-	default:
-		r.Note = fmt.Sprintf("changed: %s, %s", plural(res.Files, "file"), byteSize(res.Bytes))
-		if res.Resumed > 0 {
-			r.Note += ", after " + byteSize(res.Resumed) + " from an earlier try"
-		}
-		if res.Unchanged > 0 {
-			r.Note += fmt.Sprintf("; %d unchanged", res.Unchanged)
-		}
-	}
-	if err == nil && !res.Verified {
-		r.Note += " (not verified by a checksum)"
-	}
-	return r, err
 }

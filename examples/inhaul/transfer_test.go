@@ -48,6 +48,33 @@ func TestPutAndGet(t *testing.T) {
 		equal(t, "changed", u.run(exitOK, "put", "-b", "--parents", "--mode", "640", "conf", "/root/new/conf").only().Changed, true)
 		equal(t, "stat", s.MustRun(t, "stat -c '%U %a' /root/new/conf"), "root 640\n")
 	})
+	t.Run("a mirror of several sources, tried and then made", func(t *testing.T) {
+		u := loginTo(t, s, "a")
+		u.write("conf/app.ini", "port = 2\n")
+		u.write("conf/app.log", "local")
+		u.write("VERSION", "2")
+		s.MustRun(t, "mkdir -p /tmp/m/conf && cd /tmp/m/conf && echo 'port = 1' >app.ini && chmod 600 app.ini && touch old host.log")
+		args := strings.Fields("put -b --delete --exclude *.log --backup --keep-mode --sync --owner other --group other conf VERSION /tmp/m")
+		changes := func(more ...string) string {
+			return fmt.Sprint(decodeLines[struct{ Changes []change }](u.run(exitOK, append(append(args, "--json"), more...)...)))
+		}
+		const want = "[{[{conf/app.ini update } {conf/old delete } {VERSION create }]}]"
+		equal(t, "dry run", changes("--dry-run"), want)
+		matches(t, u.run(exitOK, append(args, "--dry-run", "--diff")...).stdout.String(), `a: would change: 2 files\na: update conf/app.ini\n(?s:.*)a: -port = 1\na: \+port = 2\n`)
+		matches(t, u.run(exitFailed, append(args, "--validate", "grep -q 3 %s")...).stderr.String(), "app.ini: the validation command rejected it")
+		equal(t, "real run", changes("--validate", "grep -q 2 %s"), want)
+		equal(t, "again", changes(), "[{[]}]")
+		equal(t, "the host", s.MustRun(t, "cd /tmp/m/conf; stat -c '%U:%G %a' app.ini; ls"), "other:other 600\napp.ini\napp.ini~\nhost.log\nold~\n")
+
+		u.write("out/a/conf/stale", "")
+		u.run(exitOK, "get", "-b", "--delete", "--exclude", "*~", "/tmp/m/conf", "/tmp/m/VERSION", "out")
+		fetched, err := filepath.Glob(u.home + "/out/a/*/*")
+		check(t, err)
+		equal(t, "fetched", strings.ReplaceAll(fmt.Sprint(fetched), u.home+"/out/a/conf/", ""), "[app.ini host.log]")
+		matches(t, u.run(exitFailed, "put", "--delete", "--exclude", "*", "conf", "/tmp/m/conf").stderr.String(), `\(--delete-anyway\)`)
+		matches(t, u.run(exitUsage, "put", "conf", "out/a/conf", "/tmp/m").stderr.String(), "would both become")
+		matches(t, u.run(exitFailed, "put", "VERSION", "~other/x").stderr.String(), `taken literally(?s:.*)"~" is not expanded`)
+	})
 	t.Run("what is missing or too large is named", func(t *testing.T) {
 		u := loginTo(t, s, "a")
 		for typed, want := range map[string]string{

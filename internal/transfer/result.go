@@ -34,7 +34,7 @@ func (c *copier) count() {
 	}
 	list := func(it *item) {
 		if action := c.action(it); it.changed && action != "" && c.writer == nil {
-			changes = append(changes, transport.Change{Path: it.path, Action: action, Diff: it.diff})
+			changes = append(changes, transport.Change{Path: it.path, Action: action, InTree: c.root().isDir(), Diff: it.diff})
 		}
 	}
 	replaced := map[*item]bool{}

@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	mem "github.com/inhaul/inhaul/transport/memtransport"
@@ -20,7 +22,18 @@ import (
 
 func TestFileConformance(t *testing.T) {
 	t.Parallel()
-	transporttest.RunFiles(t, mem.New(), inventory.Host{Name: "web1"})
+	fleet := mem.New()
+	fleet.On("*", "grep -q good *", mem.Func(func(_ context.Context, p *mem.Process) (int, error) {
+		words, err := shell.Fields(p.Command.Shell, nil)
+		if err != nil {
+			return 0, err
+		}
+		if content, _ := fleet.ReadFile(p.Host.Name, words[3]); !strings.Contains(string(content), "good") {
+			return 1, nil
+		}
+		return 0, nil
+	}))
+	transporttest.RunFiles(t, fleet, inventory.Host{Name: "web1"})
 }
 
 func uploadTo(ctx context.Context, fleet *mem.Fleet, host string, up transport.Upload) error {

@@ -12,10 +12,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/internal/transfer/shellstore"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
@@ -25,37 +27,59 @@ import (
 // is no [transport.Transferer] is checked the way that the runner would use it,
 // through the host's sh. The cases work in a new directory in the host's /tmp, which
 // they remove with "rm -rf", and need a tool for SHA-256 there and a Unix system here.
+// A case that needs a [transport.Ability] which the Conn does not declare is skipped.
 func RunFiles(t *testing.T, tr transport.Transport, host inventory.Host) {
 	t.Helper()
-	for _, tc := range slices.Concat(fileCases(), fileFaultCases()) {
+	for _, tc := range slices.Concat(fileCases(), fileFaultCases(), fileChangeCases(), fileMirrorCases()) {
 		t.Run(tc.name, func(t *testing.T) {
 			local := t.TempDir()
-			for _, failure := range runCase(t.Context(), tr, host, func(c *check) { tc.run(newFileCheck(c, local)) }) {
+			var skipped atomic.Value
+			for _, failure := range runCase(t.Context(), tr, host, func(c *check) {
+				f := newFileCheck(c, local)
+				f.skip = func(why string) { skipped.Store(why) }
+				if i := slices.IndexFunc(tc.needs, func(a transport.Ability) bool { return !f.can(a) }); i >= 0 {
+					f.skip("the driver does not declare " + string(tc.needs[i]))
+					return
+				}
+				tc.run(f)
+			}) {
 				t.Error(failure)
+			}
+			if why := skipped.Load(); why != nil {
+				t.Skip(why)
 			}
 		})
 	}
 }
 
 type fileCase struct {
-	name string
-	run  func(*fileCheck)
+	name  string
+	run   func(*fileCheck)
+	needs []transport.Ability
+}
+
+func needing(name string, run func(*fileCheck), needs ...transport.Ability) fileCase {
+	return fileCase{name, run, needs}
 }
 
 // A fileCheck is a case with an empty directory at each end.
 type fileCheck struct {
 	*check
 	files         transport.Transferer
+	can           func(transport.Ability) bool
+	run           shellstore.Run
+	skip          func(why string) // the case then returns
 	local, remote string
 }
 
 func newFileCheck(c *check, local string) *fileCheck {
 	conn := c.dial()
 	files, ok := conn.(transport.Transferer)
+	can := func(ability transport.Ability) bool { return transport.Can(conn, ability) }
 	if !ok {
-		files = shellstore.Transferer{Run: conn.Run}
+		files, can = shellstore.Transferer{Run: conn.Run}, transfer.Can
 	}
-	f := &fileCheck{check: c, files: files, local: local, remote: "/tmp/transporttest-" + rand.Text()}
+	f := &fileCheck{check: c, files: files, can: can, run: conn.Run, local: local, remote: "/tmp/transporttest-" + rand.Text()}
 	c.cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), endsBy)
 		defer cancel()

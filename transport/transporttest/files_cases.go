@@ -12,11 +12,11 @@ import (
 
 func fileCases() []fileCase {
 	return []fileCase{
-		{"OneFile", oneFile},
-		{"Tree", tree},
-		{"AwkwardNames", awkwardNames},
-		{"IntoDirectory", intoDirectory},
-		{"Links", links},
+		{name: "OneFile", run: oneFile},
+		{name: "Tree", run: tree},
+		{name: "AwkwardNames", run: awkwardNames},
+		{name: "IntoDirectory", run: intoDirectory},
+		{name: "Links", run: links},
 	}
 }
 

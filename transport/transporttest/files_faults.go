@@ -17,11 +17,11 @@ import (
 
 func fileFaultCases() []fileCase {
 	return []fileCase{
-		{"BadPaths", badPaths},
-		{"SizeLimit", sizeLimit},
-		{"FailingStreams", failingStreams},
-		{"EndedContext", transferWithEndedContext},
-		{"Resume", resume},
+		{name: "BadPaths", run: badPaths},
+		{name: "SizeLimit", run: sizeLimit},
+		{name: "FailingStreams", run: failingStreams},
+		{name: "EndedContext", run: transferWithEndedContext},
+		{name: "Resume", run: resume},
 	}
 }
 
