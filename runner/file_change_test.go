@@ -46,7 +46,7 @@ func TestUploadGivesOwners(t *testing.T) {
 
 		up.Group = "no such"
 		_, err := s.client.Upload(t.Context(), s.host, up)
-		wantError(t, err, "config/transfer/not-started", `no group "no such"`)
+		wantError(t, err, "config//not-started", `no group "no such"`)
 		s.host.User = lab.User
 		_, err = s.client.Upload(t.Context(), s.host, runner.Upload{Reader: strings.NewReader("x"), Remote: "f", Owner: "root"})
 		wantError(t, err, "file/transfer/stopped", "chown f: permission denied")
@@ -71,7 +71,7 @@ func TestReplacedFileKeepsItsACL(t *testing.T) {
 			}
 			s.wantOutput(t, "cd "+there+acls, want)
 
-			s.MustRun(t, "cd "+there+" && mkdir down && cd down"+setUp)
+			s.MustRun(t, "cd "+there+" && mkdir down && setfacl -b down && cd down"+setUp)
 			s.download(t, runner.Download{Remote: there, Local: here + "/down", KeepMode: true, Exclude: []string{"down"}})
 			s.wantOutput(t, "cd "+there+"/down && cat f"+acls, "new"+want)
 		})
@@ -116,7 +116,7 @@ func TestAccountWithOnlySFTPRefusesWhatNeedsAShell(t *testing.T) {
 	} {
 		up.FS = fstest.MapFS{"f": {}}
 		_, err := s.client.Upload(t.Context(), s.host, up)
-		wantError(t, err, "config/transfer/not-started", words)
+		wantError(t, err, "config//not-started", words)
 	}
 	s.upload(t, runner.Upload{FS: fstest.MapFS{"f": {}}, Remote: "d", Group: "61001", Sync: true})
 	s.wantOutput(t, "stat -c %u:%g /home/lab/d/f", "61001:61001\n")

@@ -35,6 +35,8 @@ type modelNode struct {
 	content string // or a link's target
 }
 
+func (n modelNode) String() string { return fmt.Sprintf("%v %q", n.mode, n.content) }
+
 // drawTree draws a tree from so few names that two trees clash.
 func drawTree(t *rapid.T, names []string) fileModel {
 	tree := fileModel{}

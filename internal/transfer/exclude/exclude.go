@@ -90,7 +90,7 @@ func translate(glob string) (string, error) {
 			out.WriteString(`[^/]*`)
 		case piece == "?":
 			out.WriteString(`[^/]`)
-		case piece == "[", piece == "[]":
+		case piece == "[", piece == "[]", piece == "[!]", piece == "[^]":
 			return "", errors.New("has a [ with no ]")
 		case piece[0] == '*':
 			out.WriteString(`.*`)
