@@ -64,6 +64,9 @@ func verbsOf(noun string) (verbs []string) {
 
 // accepts reports whether a flag is one of c's own, or common to all commands.
 func (c *command) accepts(flag string) bool {
+	if flag == "lock" || flag == "lock-timeout" {
+		return c.takesLock()
+	}
 	lists := func(c command) bool { return slices.Contains(c.flags, flag) }
 	return lists(*c) || !slices.ContainsFunc(commands(), lists)
 }

@@ -94,7 +94,7 @@ func (a *app) runTask(ctx context.Context, v *view, h inventory.Host, do task) (
 
 	t := v.begin(h)
 	defer v.end(t)
-	r, err := do(ctx, t)
+	r, err := a.locked(do)(ctx, t)
 	r.streamed = t.streamed
 	a.warnings.add(h.Name, withoutSystemWarnings(<-warnings, err))
 	return r, err

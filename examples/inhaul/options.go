@@ -38,6 +38,8 @@ type options struct {
 	maxFailures *int
 	journal     string
 	rerun       bool
+	lock        string
+	lockTimeout time.Duration
 	limits      runner.Limits
 
 	json, verbose    bool
@@ -88,6 +90,10 @@ func (o *options) check() error {
 		return errors.New(strings.Join(readers, " and ") + " exclude each other: there is one standard input")
 	case o.rerun && o.journal == "":
 		return errors.New("--rerun needs --journal")
+	case o.lockTimeout != 0 && o.lock == "":
+		return errors.New("--lock-timeout needs --lock")
+	case o.lock != "" && o.raw:
+		return errors.New("--lock and --raw exclude each other: a lock needs sh")
 	case o.askPassword && o.passwordFile != "":
 		return errors.New("-k and --password-file exclude each other")
 	case o.askBecomePassword && o.becomePasswordFile != "":
@@ -137,6 +143,9 @@ func (o *options) flagSet() *flag.FlagSet {
 			o.maxFailures = new(int)
 			return atLeast(0, o.maxFailures)(s)
 		},
+
+		"lock":         lockFlag(&o.lock),
+		"lock-timeout": limit(&o.lockTimeout),
 
 		"inventory-timeout": limit(&o.inventoryTimeout),
 		"connect-timeout":   limit(&o.limits.Connect),
