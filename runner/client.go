@@ -22,12 +22,18 @@ import (
 // came before. Its kind is [transport.ErrCanceled].
 var ErrClosed = call.ErrClosed
 
+// ErrIdentityDropped is matched by the error of an operation that [Client.DropIdentity]
+// ended. Its kind is [transport.ErrCanceled].
+var ErrIdentityDropped = call.ErrIdentityDropped
+
 // A Client is a [Runner] with a pool of connections. It is safe for concurrent
 // use, and meant to be made once and shared.
 type Client struct {
 	calls  call.Group
+	vias   call.Group // the programs that drivers run on via hosts; they end with their connections
 	policy Multiplex
-	owned  io.Closer // the default transport, if that is in use
+	sharer transport.Sharer // nil unless the transport is one
+	owned  io.Closer        // the default transport, if that is in use
 
 	polling atomic.Int64 // reads of jobs that pause between two polls
 
@@ -45,6 +51,9 @@ type Stats struct {
 	Dialing int // connections being made
 	Active  int // operations that have a session
 	Waiting int // operations that wait for one, or for a connection
+
+	Tunnels   int // open ones, and connections that listeners have accepted
+	Listeners int // open ones
 
 	Dials  int64 // attempts to connect so far
 	Reuses int64 // operations so far that were given a connection which was already open
@@ -64,7 +73,7 @@ func New(opts ...Option) (*Client, error) {
 	}
 	c := &Client{policy: s.multiplex.withDefaults(), closeDone: make(chan struct{})}
 	if s.transport == nil {
-		t, err := newDefaultTransport(s.ssh, s.detectLocal)
+		t, err := newDefaultRouter(s.ssh, s.detectLocal)
 		if err != nil {
 			return nil, err
 		}
@@ -73,30 +82,72 @@ func New(opts ...Option) (*Client, error) {
 	tracker := tasks.NewTracker(s.watchdog)
 	c.calls = call.Group{
 		Limits: s.limits, QuietAfter: s.quietAfter, Tasks: tracker,
-		Pool: pool.New(s.transport, c.policy.forPool(), tracker), Events: events.NewBus(s.hooks, tracker),
+		Pool: pool.New(s.transport, c.policy.forPool(), tracker, c.runVia), Events: events.NewBus(s.hooks, tracker),
 	}
+	c.vias = call.Group{Limits: s.limits, Tasks: tracker, Pool: c.calls.Pool, Events: events.NewBus(nil, tracker)}
+	c.sharer, _ = s.transport.(transport.Sharer)
 	c.closed, c.markClose = context.WithCancel(context.Background())
 	return c, nil
 }
 
 // Reset retires the connections to the hosts with these names, or to every host
-// if none is given, so that the next operation logs in afresh: after a change of
-// groups, say. Operations under way finish on the old connections.
+// if none is given, so that the next operation logs in afresh, at its jump hosts too:
+// after a change of groups, say. A host without an Identity stands for that name under
+// every identity. Operations under way finish on the old connections.
 func (c *Client) Reset(hosts ...inventory.Host) {
-	names := make(map[string]bool, len(hosts))
+	type key struct{ name, identity string }
+	named := make(map[key]bool, len(hosts))
 	for _, h := range hosts {
-		names[h.Name] = true
+		named[key{h.Name, h.Identity}] = true
 	}
-	c.calls.Pool.Reset(func(h inventory.Host) bool { return len(hosts) == 0 || names[h.Name] })
+	matched := c.calls.Pool.Reset(func(h inventory.Host) bool {
+		return len(hosts) == 0 || named[key{h.Name, h.Identity}] || named[key{h.Name, ""}]
+	})
+	switch {
+	case c.sharer == nil:
+	case len(hosts) == 0:
+		c.sharer.Reset()
+	default:
+		c.sharer.Reset(append(matched, hosts...)...)
+	}
+}
+
+// DropIdentity ends all that the Client has of an identity, on every host: for a user whose
+// access is revoked. Its operations are canceled, which ends their commands, and its tunnels,
+// listeners, connections and jump connections are closed. Its jobs run on. It does not wait,
+// and does not stop a later operation from logging in again.
+func (c *Client) DropIdentity(identity string) {
+	c.calls.DropIdentity(identity)
+	c.calls.Pool.Reset(func(h inventory.Host) bool { return h.Identity == identity })
+	if c.sharer != nil {
+		c.sharer.DropIdentity(identity)
+	}
 }
 
 // Stats returns the state of the pool, and counts of what has happened.
 func (c *Client) Stats() Stats {
 	s := c.calls.Pool.Stats()
+	tunnels, listeners := c.calls.Holds()
 	return Stats{
+		Tunnels: tunnels, Listeners: listeners,
 		Conns: s.Conns, Idle: s.Idle, Dialing: s.Dialing, Active: s.Active, Waiting: s.Waiting,
 		Dials: s.Dials, Reuses: s.Reuses, DroppedEvents: c.calls.Events.Dropped(),
 	}
+}
+
+// Shutdown takes no new operations, lets those under way finish until ctx ends, and then
+// calls [Client.Close]. It is for a handler of SIGTERM. Tunnels and listeners work until
+// then, and are not waited for. Work that takes several operations, such as following
+// a job, fails with [ErrClosed] at its next one.
+//
+// If ctx ends first, the error matches its cause as well as any error of Close.
+func (c *Client) Shutdown(ctx context.Context) error {
+	if finished := c.calls.Drain(ctx); finished {
+		return c.Close()
+	}
+	e := transport.Interrupted(ctx, "", transport.Unknown)
+	e.Op, e.Err = "close", errors.Join(fmt.Errorf("operations were still under way, and were ended: %w", e.Err), c.Close())
+	return e
 }
 
 // Close ends the operations under way as canceled, which ends their commands on
@@ -121,7 +172,10 @@ func (c *Client) close() error {
 	defer cancel()
 	c.markClose()
 	c.calls.Pool.Close(ErrClosed)
+	// A program on a via host ends with its connection, unless the link to that host is dead.
+	defer time.AfterFunc(time.Until(deadline)-tasks.CloseWithin/4, c.calls.Pool.CloseDetached).Stop()
 	tracker.Wait(ctx)
+	c.vias.Close()
 	if c.owned != nil {
 		tracker.Cleanup(tasks.Name{Op: "close the transport"}, func() { _ = c.owned.Close() }, nil)
 		tracker.Wait(ctx)

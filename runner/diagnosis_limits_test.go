@@ -121,12 +121,12 @@ func TestDiagnosisOverASlowLink(t *testing.T) {
 	wantError(t, err, "timeout/command/stopped", "is sleeping")
 }
 
-func TestDiagnosisOnAHostWithoutProc(t *testing.T) {
+func TestDiagnosisOnAHostWithoutProcOrPs(t *testing.T) {
 	t.Parallel()
 	s := lab.Start(t, lab.Options{HideProc: true})
 	c := sshClient(t, s.KnownHosts(t), runner.WithIdleTimeout(time.Second))
 	_, err := c.Run(t.Context(), s.Host("web1"), runner.Shell("sleep 1000"))
-	if e := wantError(t, err, "idle/command/stopped"); e.Diagnosis != nil {
+	if e := wantError(t, err, "idle/command/unknown"); e.Diagnosis != nil {
 		t.Errorf("got %+v", e.Diagnosis)
 	}
 }

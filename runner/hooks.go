@@ -29,6 +29,9 @@ type Hooks struct {
 	Kill func(Event)
 	// Quiet reports an operation that has been silent: see [WithQuietAfter].
 	Quiet func(Event)
+	// Closed says that a tunnel or a listener has been closed, Age after it was asked for.
+	// Its opening is an operation like any other.
+	Closed func(Event)
 }
 
 // An Event is one moment of an operation. It holds no secret, and its text is safe
@@ -37,6 +40,7 @@ type Event struct {
 	Time     time.Time
 	ID       uint64 // of the operation, as in [Activity]
 	Host, Op string
+	Address  string `json:",omitempty"` // of a tunnel or a listener, such as "tcp db:5432"
 	Phase    transport.Phase
 	Via      string        // the jump host that the phase concerns, if any
 	Attempt  int           // counted from 1
@@ -67,6 +71,7 @@ func (h Hooks) forBus() events.Hooks {
 	var set events.Hooks
 	for kind, hook := range map[events.Kind]func(Event){
 		events.Start: h.Start, events.Result: h.Result, events.Phase: h.Phase, events.Retry: h.Retry, events.Kill: h.Kill, events.Quiet: h.Quiet,
+		events.Closed: h.Closed,
 	} {
 		if hook != nil {
 			set[kind] = func(e events.Event) { hook(newEvent(e)) }
@@ -78,7 +83,7 @@ func (h Hooks) forBus() events.Hooks {
 func newEvent(queued events.Event) Event {
 	s := queued.Source
 	e := Event{
-		Time: s.Start.Add(queued.Age), ID: s.ID, Host: s.Host, Op: s.Op, Context: s.Context,
+		Time: s.Start.Add(queued.Age), ID: s.ID, Host: s.Host, Op: s.Op, Address: s.Address, Context: s.Context,
 		Phase: queued.Phase, Via: hosttext.Line(queued.Via), Attempt: int(queued.Attempt), Age: queued.Age,
 	}
 	if d := queued.Detail; d != nil {

@@ -240,7 +240,8 @@ func TestJobOnASparseHost(t *testing.T) {
 	}{
 		"no setsid, bash": {lab.Options{Hide: []string{"setsid"}, BinSh: lab.Bash}, "stopped"},
 		"no setsid, dash": {lab.Options{Hide: []string{"setsid"}}, "stopped"},
-		"no proc":         {lab.Options{HideProc: true}, "stopped"},
+		"ps alone":        {lab.Options{Processes: lab.PsOnly}, "stopped"},
+		"no proc, no ps":  {lab.Options{HideProc: true}, "unknown"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

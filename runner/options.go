@@ -84,8 +84,7 @@ func WithCaptureLimit(bytes int) Option { return func(s *settings) { s.limits.Ca
 func WithMultiplex(m Multiplex) Option { return func(s *settings) { s.multiplex = m } }
 
 // WithTransport reaches every host through t, which the caller closes. The
-// default is SSH as the user's own ssh would do it, and child processes for hosts
-// whose connection is local.
+// default is a [Router], whose SSH is as the user's own ssh would do it.
 func WithTransport(t transport.Transport) Option { return func(s *settings) { s.transport = t } }
 
 // WithSSH adds options to the default SSH transport, after
@@ -115,7 +114,8 @@ func WithQuietAfter(d time.Duration) Option { return func(s *settings) { s.quiet
 
 // Multiplex is the policy for sharing connections. Zero fields mean the default.
 type Multiplex struct {
-	// NoReuse gives each operation a connection of its own, closed when it ends.
+	// NoReuse gives each operation a connection of its own, and its own connections
+	// to jump hosts, closed when it ends.
 	NoReuse bool
 	// SessionsPerConn is how many operations share a connection at once. The
 	// default is 8, and it is lowered for a server that refuses so many.

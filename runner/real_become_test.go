@@ -68,7 +68,7 @@ func TestBecomeIsRefused(t *testing.T) {
 		"wrong password": {lab.SudoPassword, sudoWith("not-the-one"), refused, "sudo refused the password"},
 		"not a sudoer":   {lab.SudoNone, sudoWith(lab.DefaultPassword), refused, "sudoers"},
 		"unknown user":   {lab.SudoNoPassword, inventory.Become{Enabled: true, User: "-x $(touch ran)"}, refused, "unknown user"},
-		"another method": {lab.SudoNoPassword, inventory.Become{Enabled: true, Method: "doas"}, "config//not-started", `"doas"`},
+		"another method": {lab.SudoNoPassword, inventory.Become{Enabled: true, Method: "pbrun"}, "config//not-started", `"pbrun"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -71,7 +71,7 @@ func everywhere(t *testing.T, o lab.Options, f func(*testing.T, site), opts ...r
 	onEachServer(t, o, f, opts...)
 	t.Run("local", func(t *testing.T) {
 		t.Parallel()
-		if lab.Isolate(t, lab.Isolation{Unprivileged: true, Sudo: o.Sudo, BinSh: o.BinSh, Hide: o.Hide}) {
+		if lab.Isolate(t, lab.Isolation{Unprivileged: true, Sudo: o.Sudo, BinSh: o.BinSh, Hide: o.Hide, Sudoers: o.Sudoers, Files: o.Files}) {
 			f(t, localSite(t, opts...))
 		}
 	})

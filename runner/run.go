@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,19 @@ import (
 // Run implements [Runner].
 func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error) {
 	keeperOf(ctx, cmd).adopt(&cmd, c.calls.Limits)
-	op := c.calls.New(call.Command, "run", host, cmd.Limits)
+	return c.run(ctx, c.calls.New(call.Command, "run", host, cmd.Limits), host, cmd)
+}
+
+// runVia is a [transport.ViaRunner].
+func (c *Client) runVia(ctx context.Context, host inventory.Host, cmd Command) (int, error) {
+	res, err := c.run(ctx, c.vias.New(call.Via, "run", host, cmd.Limits), host, cmd)
+	if errors.Is(err, transport.ErrExit) {
+		err = nil
+	}
+	return res.ExitCode, err
+}
+
+func (c *Client) run(ctx context.Context, op *call.Call, host inventory.Host, cmd Command) (Result, error) {
 	op.Command, op.Output = &cmd, op.Streams.Output(cmd.Stdout, cmd.Stderr, op.Limits.Capture, op.Beat)
 	r := &run{op: op, host: host, keepSession: c.policy.keepSession()}
 	r.status.Store(-1)
@@ -47,6 +60,9 @@ func (r *run) work(ctx context.Context, slot *pool.Slot) error {
 	if err := transport.Require(conn, cmd.Needs()...); err != nil {
 		return err
 	}
+	if r.op.Kind() == call.Via {
+		slot.Detach()
+	}
 	if ctx.Value(noDrainKey{}) != nil && cmd.Drain == transport.DrainBriefly && transport.Can(conn, transport.CanDrain) {
 		cmd.Drain = transport.DrainNone
 	}
@@ -58,7 +74,7 @@ func (r *run) work(ctx context.Context, slot *pool.Slot) error {
 	run := conn.Run
 	if len(cmd.Prompts) > 0 {
 		run = func(ctx context.Context, cmd Command) (int, error) {
-			return streams.RunWithPrompts(ctx, conn, cmd, r.op.Killed)
+			return streams.RunWithPrompts(ctx, conn, cmd, streams.Secrets(r.host, r.op.Command), r.op.Killed)
 		}
 	}
 	status, err := run(ctx, cmd)
@@ -71,7 +87,8 @@ func (r *run) work(ctx context.Context, slot *pool.Slot) error {
 // finish fills in the result, and makes an error of an exit status other than zero.
 func (r *run) finish(err error) error {
 	res := &r.result
-	res.ExitCode, res.OutputOpen = int(r.status.Load()), r.op.Exit().OutputOpen
+	exit := r.op.Exit()
+	res.ExitCode, res.OutputOpen, res.Signaled = int(r.status.Load()), exit.OutputOpen, exit.Signaled
 	res.Stdout, res.Stderr, res.Truncated = r.op.Output.Take()
 	if err != nil || res.ExitCode == 0 {
 		return err

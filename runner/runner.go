@@ -34,7 +34,8 @@ type Runner interface {
 
 	// Tunnel connects to address ("tcp" or "unix") from host, as a database client
 	// needs. ctx and the start limit bound the connecting alone. The connection's
-	// deadlines work, and it lasts until it or the Client is closed.
+	// deadlines work, and it lasts until it or the Client is closed. If the host was
+	// reached and could not connect there, the error matches [transport.ErrForward].
 	Tunnel(ctx context.Context, host inventory.Host, network, address string) (net.Conn, error)
 
 	// Job makes one exchange with host about its jobs. It is what the methods of a
@@ -65,6 +66,9 @@ func Exec(program string, args ...string) Command {
 type Result struct {
 	// ExitCode is the exit status, 128+n after signal n, or -1 if there is none.
 	ExitCode int
+	// Signaled says that signal ExitCode-128 is known to have ended the command, and not an
+	// exit with that status. The host's sh has to tell: dash and bash do not for INT or PIPE.
+	Signaled bool `json:",omitempty"`
 	// Stdout and Stderr hold the output, up to the capture limit.
 	Stdout, Stderr []byte
 	// Truncated says that the middle of Stdout or Stderr was left out.

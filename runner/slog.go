@@ -19,11 +19,12 @@ func LogHooks(logger *slog.Logger) Hooks {
 	}
 	succeeded, failed := at(slog.LevelInfo, "succeeded"), at(slog.LevelError, "failed")
 	return Hooks{
-		Start: at(slog.LevelDebug, "started"),
-		Phase: at(slog.LevelDebug, "entered phase"),
-		Retry: at(slog.LevelWarn, "trying again"),
-		Kill:  at(slog.LevelWarn, "ending the command"),
-		Quiet: at(slog.LevelWarn, "quiet"),
+		Start:  at(slog.LevelDebug, "started"),
+		Phase:  at(slog.LevelDebug, "entered phase"),
+		Retry:  at(slog.LevelWarn, "trying again"),
+		Kill:   at(slog.LevelWarn, "ending the command"),
+		Quiet:  at(slog.LevelWarn, "quiet"),
+		Closed: at(slog.LevelDebug, "closed"),
 		Result: func(e Event) {
 			if e.Err != nil {
 				failed(e)
@@ -46,6 +47,7 @@ func logEvent(logger *slog.Logger, level slog.Level, message string, e Event) {
 			r.AddAttrs(slog.String(key, value))
 		}
 	}
+	text("address", e.Address)
 	text("phase", string(e.Phase))
 	text("via", e.Via)
 	text("last_line", e.LastLine)

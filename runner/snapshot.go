@@ -14,7 +14,7 @@ type Activity struct {
 	ID      uint64 // for [Client.Diagnose]; zero if Abandoned
 	Host    string
 	Op      string // "run" and so on
-	Command string // the start of it, if there is one
+	Command string // the start of it, if there is one; or the address of a tunnel or a listener
 	Phase   transport.Phase
 	Via     string // the jump host that the phase concerns, if any
 
@@ -30,7 +30,7 @@ type Activity struct {
 	Abandoned bool
 }
 
-// Snapshot lists everything in flight, oldest first.
+// Snapshot lists everything in flight, and the open tunnels and listeners, oldest first.
 func (c *Client) Snapshot() []Activity {
 	return convertAll(c.calls.Snapshot(), func(a call.Activity) Activity { return Activity(a) })
 }

@@ -106,7 +106,7 @@ func (scene) pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func wantSame[T comparable](s scene, what string, got, want T) {
+func wantSame[T comparable](s testing.TB, what string, got, want T) {
 	s.Helper()
 	if got != want {
 		s.Errorf("%s: got %+v, want %+v", what, got, want)

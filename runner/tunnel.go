@@ -4,44 +4,54 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"sync"
 
 	"github.com/inhaul/inhaul/internal/call"
 	"github.com/inhaul/inhaul/internal/pool"
-	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
 // Tunnel implements [Runner].
 func (c *Client) Tunnel(ctx context.Context, host inventory.Host, network, address string) (net.Conn, error) {
-	opened := make(chan net.Conn, 1)
 	op := c.calls.New(call.Forward, "tunnel", host, Limits{})
-	err := op.Do(ctx, call.Plan{Invalid: validateTunnel(network, address), Work: func(ctx context.Context, slot *pool.Slot) error {
+	return openForward(ctx, op, network, address, func(ctx context.Context, slot *pool.Slot) (net.Conn, error) {
 		t, ok := slot.Conn.(transport.Tunneler)
 		if !ok {
-			return call.Refuse("", "", errors.New("the transport cannot dial through a host"))
+			return nil, call.Refuse("", "", errors.New("the transport cannot dial through a host"))
 		}
 		nc, err := t.Tunnel(ctx, network, address)
 		if err != nil {
+			return nil, err
+		}
+		return &tunnel{nc, op.Hold(slot, func() { _ = nc.Close() })}, nil
+	})
+}
+
+// openForward carries out op, which opens a tunnel or a listener.
+func openForward[T io.Closer](ctx context.Context, op *call.Call, network, address string, open func(context.Context, *pool.Slot) (T, error)) (none T, _ error) {
+	op.Address = network + " " + address
+	opened := make(chan T, 1)
+	err := op.Do(ctx, call.Plan{Invalid: validateAddress(network, address), Work: func(ctx context.Context, slot *pool.Slot) error {
+		forward, err := open(transport.WithLostAfter(ctx, op.Limits.LostAfter), slot)
+		if err != nil {
 			return err
 		}
-		nc = c.hold(host, slot, nc)
 		if ctx.Err() != nil {
-			_ = nc.Close()
+			_ = forward.Close()
 			return transport.Interrupted(ctx, transport.PhaseSession, transport.NotStarted)
 		}
-		opened <- nc
+		opened <- forward
 		return nil
 	}})
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	return <-opened, nil
 }
 
-func validateTunnel(network, address string) error {
+func validateAddress(network, address string) error {
 	switch network {
 	case "tcp", "tcp4", "tcp6":
 		_, _, err := net.SplitHostPort(address)
@@ -58,28 +68,19 @@ func validateTunnel(network, address string) error {
 // A tunnel keeps its host's connection open until it is closed.
 type tunnel struct {
 	net.Conn
-	release func()
-}
-
-func (c *Client) hold(host inventory.Host, slot *pool.Slot, nc net.Conn) net.Conn {
-	unpin := slot.Pin()
-	c.calls.Tasks.Add(1) // so that Close waits for the connection to go
-	release := sync.OnceFunc(func() { unpin(); c.calls.Tasks.Add(-1) })
-	stop := context.AfterFunc(c.closed, func() {
-		c.calls.Tasks.Cleanup(tasks.Name{Host: host.Name, Op: "close the tunnel"}, func() { _ = nc.Close() }, nil)
-		release()
-	})
-	return &tunnel{Conn: nc, release: func() { stop(); release() }}
+	hold *call.Hold
 }
 
 func (t *tunnel) Close() error {
-	defer t.release()
+	defer t.hold.Release()
 	return t.Conn.Close()
 }
 
 // CloseWrite ends the sending half, as on a [net.TCPConn].
-func (t *tunnel) CloseWrite() error {
-	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
+func (t *tunnel) CloseWrite() error { return closeWrite(t.Conn) }
+
+func closeWrite(nc net.Conn) error {
+	if half, ok := nc.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported

@@ -78,7 +78,7 @@ func everyOperation() []wrappedOperation {
 		{"facts", "Run", func(c ctx, r run) error { return only(runner.GatherFacts(c, r, h)) }},
 		{"tunnel", "Tunnel", func(c ctx, r run) error {
 			_, err := r.Tunnel(c, h, "tcp", "db:5432")
-			if errors.Is(err, transport.ErrConfig) { // it got as far as the fleet, which has no tunnels
+			if errors.Is(err, transport.ErrForward) { // it got as far as the host
 				return nil
 			}
 			return err

@@ -11,6 +11,14 @@ type Ability string
 const (
 	// CanDrain is for [Command.Drain]. The driver also calls [OutputOpen].
 	CanDrain Ability = "Drain"
+	// CanMergeStderr is for [Command.MergeStderr].
+	CanMergeStderr Ability = "MergeStderr"
+	// CanCgroup is for [Command.Cgroup].
+	CanCgroup Ability = "Cgroup"
+	// CanTerminal is for [Command.Terminal].
+	CanTerminal Ability = "Terminal"
+	// CanControl is for [Command.OnStart].
+	CanControl Ability = "OnStart"
 )
 
 // A Declarer is a [Conn] that declares its abilities. Any other Conn has none.

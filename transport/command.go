@@ -41,19 +41,24 @@ type Command struct {
 	// Stdout and Stderr receive all of the output as it arrives. They may be
 	// the same writer. An error from either ends the command.
 	Stdout, Stderr io.Writer `json:"-"`
+	// MergeStderr gives the command one pipe for both, so that their order is kept.
+	// All of it arrives as Stdout. It needs [CanMergeStderr].
+	MergeStderr bool `json:",omitempty"`
 
 	// Prompts answers questions that the command asks, and can end it on one, for
 	// switches and management controllers. It excludes Stdin. The runner sees to
 	// them: a driver gets a Stdin in their place.
 	Prompts []Prompt
 
-	// BecomeUser runs the command as this user, by sudo and with the host's
-	// become password, in place of whatever the host's Become says.
+	// BecomeUser runs the command as this user, in place of the one that the
+	// host's Become names, with that Become's method and password.
 	BecomeUser string
 	// PTY gives the command a terminal. Its stderr then arrives on Stdout, and
 	// the terminal edits and echoes as terminals do. Stdin is typed at it, with
 	// Ctrl-D at the end; with no Stdin nothing is typed.
 	PTY bool
+	// Terminal is the type and size of that terminal. It needs [CanTerminal].
+	Terminal Terminal `json:",omitzero"`
 	// Raw hands the command straight to the server, with no supervisor, for
 	// devices without sh and for forced commands. The call still returns on
 	// time, but nothing ends the command on the host. It excludes Env, Dir,
@@ -68,6 +73,13 @@ type Command struct {
 	// the command started holds its output. Zero means [DrainBriefly]; any other
 	// value needs [CanDrain].
 	Drain Drain
+	// Cgroup holds the command in a cgroup of its own, so that no process of its tree
+	// can hide. That takes Linux's cgroup v2, and root or a delegated cgroup: without
+	// them the command is not started, and the error is [ErrConfig]. It needs [CanCgroup].
+	Cgroup bool `json:",omitempty"`
+	// OnStart is called once, when the command has started, and must not block. It is
+	// what runner.Start is made of, and needs [CanControl].
+	OnStart func(Control) `json:"-"`
 
 	// Limits overrides the runner's limits for this command.
 	Limits Limits
@@ -104,6 +116,10 @@ func (c Command) Validate() error {
 		return fmt.Errorf("the command has a word of over %d bytes, which hosts refuse; send it as Stdin", maxWord)
 	case c.Raw && (len(c.Env) > 0 || c.Dir != "" || c.BecomeUser != "" || c.LeaveRunning):
 		return errors.New("a Raw command cannot have Env, Dir, BecomeUser or LeaveRunning: they need the supervisor")
+	case c.Raw && (c.MergeStderr || c.Cgroup):
+		return errors.New("a Raw command cannot have MergeStderr or Cgroup: they need the supervisor")
+	case !c.PTY && c.Terminal != Terminal{}:
+		return errors.New("the command describes a Terminal, but has no PTY")
 	case c.Drain < DrainBriefly || c.Drain > DrainNone:
 		return fmt.Errorf("the command's Drain is %d, which is none of DrainBriefly, DrainFully and DrainNone", c.Drain)
 	case c.PTY && c.LeaveRunning:
@@ -114,15 +130,22 @@ func (c Command) Validate() error {
 			return fmt.Errorf("PublicEnv names %q, which is not in Env", upToEquals(name))
 		}
 	}
-	return cmp.Or(c.Env.validate(), c.validatePrompts(), c.Limits.Validate())
+	return cmp.Or(c.Env.validate(), c.validatePrompts(), c.Terminal.validate(), c.Limits.Validate())
 }
 
 // Needs returns the abilities that a driver must declare to be given c.
 func (c Command) Needs() []Ability {
 	var needs []Ability
-	if c.Drain != DrainBriefly {
-		needs = append(needs, CanDrain)
+	need := func(used bool, ability Ability) {
+		if used {
+			needs = append(needs, ability)
+		}
 	}
+	need(c.Drain != DrainBriefly, CanDrain)
+	need(c.MergeStderr, CanMergeStderr)
+	need(c.Cgroup, CanCgroup)
+	need(c.Terminal != Terminal{}, CanTerminal)
+	need(c.OnStart != nil, CanControl)
 	return needs
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,12 +23,13 @@ const (
 	ErrUnreachable Kind = "unreachable" // the name, the route or the server refused
 	ErrHostKey     Kind = "host-key"    // the host's key is unknown, changed or revoked
 	ErrAuth        Kind = "auth"        // the login was refused
-	ErrBecome      Kind = "become"      // sudo refused
+	ErrBecome      Kind = "become"      // sudo, or another become method, refused
 	ErrTimeout     Kind = "timeout"     // a limit on time, or the context's deadline, ran out
 	ErrIdle        Kind = "idle"        // nothing happened for too long
 	ErrLost        Kind = "lost"        // the link went silent or closed before the end
 	ErrCanceled    Kind = "canceled"    // the context was canceled, or the runner closed
 	ErrExit        Kind = "exit"        // the command exited with a status other than zero
+	ErrPrompt      Kind = "prompt"      // the command printed what a failing [Prompt] looks for
 	ErrFile        Kind = "file"        // a path is missing, denied or of the wrong sort
 	ErrConflict    Kind = "conflict"    // the name belongs to different work
 	ErrSkipped     Kind = "skipped"     // the host's turn never came
@@ -137,7 +139,9 @@ func (e *Error) reason() string {
 
 func (e *Error) outcome() string {
 	switch {
-	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped || e.Op == "close" || e.Op == "diagnose":
+	case e.Kind == ErrConfig || e.Kind == ErrExit || e.Kind == ErrSkipped || e.Phase == PhaseOpen:
+		return ""
+	case slices.Contains([]string{"close", "diagnose", "signal", "resize"}, e.Op):
 		return ""
 	case e.Phase == PhaseTransfer && e.Effect != Unknown, e.Kind == ErrConflict && e.Effect == Unknown:
 		return ""

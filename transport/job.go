@@ -132,6 +132,8 @@ func (r JobRequest) validateStart() error {
 	switch cmd := r.Command; {
 	case cmd.PTY || cmd.Raw || len(cmd.Prompts) > 0:
 		return errors.New("a job cannot have PTY, Raw or Prompts: they end with the link")
+	case cmd.OnStart != nil:
+		return errors.New("a job cannot have OnStart: it outlives the call that starts it")
 	case cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil:
 		return errors.New("a job outlives the streams of the call that starts it; follow its output instead")
 	case cmd.BecomeUser != "" && cmd.BecomeUser != r.BecomeUser:

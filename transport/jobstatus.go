@@ -36,6 +36,9 @@ type JobStatus struct {
 	Instance string `json:"instance,omitempty"`
 	// Created says that the request which this answers started the job.
 	Created bool `json:"created,omitempty"`
+	// EndsAtLogout says, with Created, that the host's logind kills a login's processes
+	// when its connection closes, and that the job could not be put out of its reach.
+	EndsAtLogout bool `json:"ends_at_logout,omitempty"`
 	// PID is that of the job's wrapper on the host, or zero if there is none.
 	PID int `json:"pid,omitempty"`
 	// Started and Ended are by the host's clock, to the second. Ended is zero for

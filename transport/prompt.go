@@ -24,6 +24,9 @@ type Prompt struct {
 	Repeat bool
 	// Final ends the command with status zero, and types nothing.
 	Final bool
+	// Fail ends the command with an [ErrPrompt] error that quotes the match, for a device
+	// that has no other way to report a mistake. Put such a Prompt first in the list.
+	Fail bool `json:",omitempty"`
 }
 
 func (c Command) validatePrompts() error {
@@ -38,6 +41,8 @@ func (c Command) validatePrompts() error {
 			return fmt.Errorf("the Pattern of prompt %d matches empty output", i)
 		case p.Answer != "" && !p.Secret.IsZero():
 			return fmt.Errorf("prompt %d has both an Answer and a Secret", i)
+		case p.Fail && (p.Answer != "" || !p.Secret.IsZero() || p.Repeat || p.Final):
+			return fmt.Errorf("prompt %d has Fail, so it can have no Answer, Secret, Repeat or Final", i)
 		case p.Final && (p.Answer != "" || !p.Secret.IsZero() || p.Repeat):
 			return fmt.Errorf("prompt %d is Final, so it can have no Answer, Secret or Repeat", i)
 		}

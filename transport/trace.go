@@ -14,9 +14,10 @@ const (
 	PhaseAuth      Phase = "auth"      // logging in
 	PhaseSession   Phase = "session"   // opening a channel and asking for a program
 	PhaseShell     Phase = "shell"     // waiting for the login shell
-	PhaseBecome    Phase = "become"    // waiting for sudo
+	PhaseBecome    Phase = "become"    // waiting for sudo, or another become method
 	PhaseCommand   Phase = "command"   // from the moment that the command may start
 	PhaseTransfer  Phase = "transfer"  // moving a file
+	PhaseOpen      Phase = "open"      // a tunnel or a listener is open
 )
 
 // A Trace is a set of optional hooks through which a driver tells its caller
@@ -30,6 +31,9 @@ type Trace struct {
 	// OutputOpen is called before Run returns an exit status, if the command's
 	// output had not been seen to end.
 	OutputOpen func()
+	// Signaled is called before Run returns an exit status, if that is known to stand
+	// for a signal which ended the command.
+	Signaled func()
 }
 
 type traceKey struct{}
@@ -60,5 +64,12 @@ func Running(ctx context.Context, look Look) {
 func OutputOpen(ctx context.Context) {
 	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.OutputOpen != nil {
 		t.OutputOpen()
+	}
+}
+
+// Signaled reports to ctx's [Trace], if it has one, that a signal has ended the command.
+func Signaled(ctx context.Context) {
+	if t, _ := ctx.Value(traceKey{}).(*Trace); t != nil && t.Signaled != nil {
+		t.Signaled()
 	}
 }

@@ -26,8 +26,12 @@ const (
 	Command     Kind = iota // the caller's own, which can be killed and diagnosed
 	Transfer                // an upload or a download
 	JobExchange             // a question to the host about its jobs
-	Forward                 // opening a tunnel
+	Forward                 // opening a tunnel or a listener
+	Via                     // a driver's program on a via host, which is no part of the caller's own work
 )
+
+// Kind returns the sort of work that c does.
+func (c *Call) Kind() Kind { return c.kind }
 
 func (k Kind) phase() transport.Phase {
 	switch k {
@@ -47,6 +51,7 @@ type Call struct {
 	// Command and Output are shown in snapshots, without secrets. Either may be nil.
 	Command *transport.Command
 	Output  *streams.Output
+	Address string // of a tunnel or a listener
 
 	group *Group
 	kind  Kind
@@ -110,7 +115,9 @@ func (c *Call) Do(ctx context.Context, p Plan) (err error) {
 	if err := cmp.Or(p.Invalid, c.host.Validate(), c.own.Validate()); err != nil {
 		return p.Finish(Refuse(c.host.Name, c.op, err))
 	}
-	c.member = join(ctx, c.Limits.Grace) // end leaves it
+	if c.kind != Via {
+		c.member = join(ctx, c.Limits.Grace) // end leaves it
+	}
 
 	err = c.watch(ctx, p)
 	if streamErr := c.Streams.Close(); err != nil || streamErr != nil {
@@ -180,7 +187,7 @@ func (c *Call) Age() time.Duration { return time.Since(c.start) }
 
 // An Exit is what is known of a command that came to its end, beyond its status.
 type Exit struct {
-	OutputOpen bool // as in runner.Result
+	OutputOpen, Signaled bool // as in runner.Result
 	// Killed is set if the work itself ended the command, as a final prompt does.
 	Killed *transport.Effect
 }

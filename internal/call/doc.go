@@ -10,8 +10,10 @@
 //	errortext.go  that error's message, made last
 //	eventlog.go   what the hooks are told
 //	inspect.go    snapshots and diagnoses of a call in flight
+//	hold.go       tunnels and listeners, which outlast their calls
 //	scope.go      a time limit over many calls, for one host of a fleet
 //
 // Lock order: Group.mu, Call.mu, a Scope's mu, then the locks of the watchdog and of
-// packages events and streams. None is held while the pool or a driver is called.
+// packages events and streams. Group.mu alone is held while the pool is called, and none
+// while a driver is.
 package call

@@ -30,7 +30,7 @@ func (c *Call) begin() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.log = &eventLog{
-		source: &events.Source{ID: c.id, Host: hosttext.Line(c.host.Name), Op: c.op, Start: c.start, Context: c.caller, Cancel: c.cancel},
+		source: c.source(),
 		phases: make([]events.PhaseTime, 0, 8),
 	}
 	c.sendEvent(events.Start, 0, nil)

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -11,8 +12,11 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// ErrClosed is runner.ErrClosed.
-var ErrClosed = errors.New("the runner was closed")
+// These are runner.ErrClosed and runner.ErrIdentityDropped.
+var (
+	ErrClosed          = errors.New("the runner was closed")
+	ErrIdentityDropped = errors.New("the identity was dropped")
+)
 
 // A Group holds the calls in flight of one Client, and what they share. Set its
 // exported fields before the first call.
@@ -23,17 +27,19 @@ type Group struct {
 	Events     *events.Bus
 	QuietAfter time.Duration // zero for no Quiet events
 
-	mu     sync.Mutex
-	calls  map[uint64]*Call
-	lastID uint64
-	closed bool
+	mu      sync.Mutex
+	calls   map[uint64]*Call
+	holds   map[*Hold]struct{}
+	lastID  uint64
+	drained chan struct{} // made when it begins to refuse calls, and closed when the last has ended
+	closed  bool
 }
 
 // add lists c and gives it its ID, or returns why c may not begin.
 func (g *Group) add(c *Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.closed {
+	if g.drained != nil {
 		return ErrClosed
 	}
 	if g.calls == nil {
@@ -49,20 +55,66 @@ func (g *Group) add(c *Call) error {
 func (g *Group) remove(c *Call) {
 	g.mu.Lock()
 	delete(g.calls, c.id)
+	if g.drained != nil && len(g.calls) == 0 {
+		close(g.drained)
+	}
 	g.mu.Unlock()
 	g.Tasks.Add(-1)
 }
 
-// Close refuses further calls, and cancels those in flight with [ErrClosed]. It
-// returns the longest grace limit among them.
+// Drain refuses further calls, and reports whether those in flight ended before ctx did.
+func (g *Group) Drain(ctx context.Context) bool {
+	g.mu.Lock()
+	drained, none := g.refuseCalls(), len(g.calls) == 0
+	g.mu.Unlock()
+	select {
+	case <-drained:
+		return true
+	case <-ctx.Done():
+		return none
+	}
+}
+
+func (g *Group) refuseCalls() <-chan struct{} {
+	if g.drained == nil {
+		g.drained = make(chan struct{})
+		if len(g.calls) == 0 {
+			close(g.drained)
+		}
+	}
+	return g.drained
+}
+
+// Close refuses further calls, cancels those in flight with [ErrClosed], and closes the
+// tunnels and listeners. It returns the longest grace limit among the calls.
 func (g *Group) Close() (grace time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.refuseCalls()
 	g.closed = true
+	return g.end(ErrClosed, func(string) bool { return true })
+}
+
+// DropIdentity cancels the identity's calls, and closes its tunnels and listeners.
+func (g *Group) DropIdentity(identity string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.end(ErrIdentityDropped, func(other string) bool { return other == identity })
+}
+
+func (g *Group) end(cause error, match func(identity string) bool) (grace time.Duration) {
 	for _, c := range g.calls {
-		c.cancel(ErrClosed)
+		if !match(c.host.Identity) {
+			continue
+		}
+		c.cancel(cause)
 		if c.own.Validate() == nil {
 			grace = max(grace, c.Limits.Grace)
+		}
+	}
+	for h := range g.holds {
+		if match(h.identity) {
+			h.end()
 		}
 	}
 	return grace

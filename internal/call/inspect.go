@@ -32,14 +32,18 @@ type Activity struct {
 	Abandoned         bool
 }
 
-// Snapshot lists the calls in flight and the abandoned tasks, oldest first.
+// Snapshot lists the calls in flight, the holds and the abandoned tasks, oldest first.
 func (g *Group) Snapshot() []Activity {
 	g.mu.Lock()
-	calls := slices.Collect(maps.Values(g.calls))
+	calls, now := slices.Collect(maps.Values(g.calls)), time.Now()
+	all := make([]Activity, 0, len(calls)+len(g.holds))
+	for h := range g.holds {
+		if g.calls[h.source.ID] == nil {
+			all = append(all, h.activity(now))
+		}
+	}
 	g.mu.Unlock()
 
-	now := time.Now()
-	all := make([]Activity, 0, len(calls))
 	for _, c := range calls {
 		c.mu.Lock()
 		if !c.over {
@@ -57,7 +61,7 @@ func (g *Group) Snapshot() []Activity {
 
 func (c *Call) activity(now time.Time) Activity {
 	a := Activity{
-		ID: c.id, Host: hosttext.Line(c.host.Name), Op: c.op,
+		ID: c.id, Host: hosttext.Line(c.host.Name), Op: c.op, Command: hosttext.Line(c.Address),
 		Phase: cmp.Or(c.clock.current(), transport.PhaseQueue), Via: hosttext.Line(c.clock.via),
 		Age: now.Sub(c.start), Quiet: c.quiet(now), LastLine: c.lastLine(),
 		Attempt: c.attempt.number, LastError: c.named(c.attempt.previousErr),

@@ -70,12 +70,12 @@ func (c *Call) retry(ctx context.Context, p Plan) error {
 		health := healthAfter(err)
 		freedDescriptors := pool.OutOfDescriptors(err) && c.group.Pool.CloseIdle()
 		crowded := slot.Release(health)
-		couldHelp := health != pool.Healthy || freedDescriptors
+		couldHelp := health != pool.Healthy || freedDescriptors || c.waitsForHost(err) && c.failedToConnect(err)
 		if !couldHelp || ctx.Err() != nil || EffectOf(err) != transport.NotStarted || p.Repeatable != nil && !p.Repeatable() {
 			return err
 		}
 		// A connection that was full, or had died in the pool, says nothing about the host.
-		hostFailed := !freedDescriptors && !slot.Reused && !crowded
+		hostFailed := !freedDescriptors && !crowded && (!slot.Reused || c.failedToConnect(err))
 		if hostFailed {
 			failures++
 			if failures >= maxFailures && !c.waitsForHost(err) {
@@ -97,6 +97,12 @@ func (c *Call) retry(ctx context.Context, p Plan) error {
 func (c *Call) waitsForHost(err error) bool {
 	return c.Limits.WaitForHost > 0 &&
 		(errors.Is(err, transport.ErrUnreachable) || errors.Is(err, transport.ErrTimeout) || errors.Is(err, transport.ErrLost))
+}
+
+// failedToConnect reports whether err is that of a driver which connects only when it has
+// work, as one that runs a program does, and could not.
+func (c *Call) failedToConnect(err error) bool {
+	return c.kind != Forward && errors.Is(err, transport.ErrUnreachable) && transport.ErrorOf(err).Phase == transport.PhaseDial
 }
 
 // pausePhase returns the phase whose limit covers the pause after a session failed with err.
@@ -194,6 +200,7 @@ func (c *Call) trace() *transport.Trace {
 	if c.kind == Command {
 		t.Running = func(look transport.Look) { c.locked(func() { c.attempt.look = look }) }
 		t.OutputOpen = func() { c.locked(func() { c.attempt.exit.OutputOpen = true }) }
+		t.Signaled = func() { c.locked(func() { c.attempt.exit.Signaled = true }) }
 	}
 	return t
 }

@@ -40,6 +40,7 @@ const (
 	Retry
 	Kill
 	Quiet
+	Closed
 	kinds
 )
 
@@ -62,6 +63,7 @@ type Event struct {
 type Source struct {
 	ID       uint64
 	Host, Op string
+	Address  string
 	Start    time.Time
 	Context  context.Context
 	Cancel   context.CancelCauseFunc // ends the call if a hook panics

@@ -72,7 +72,11 @@ func (e dialEvent) report(o Observer, granted bool) {
 
 func (p *Pool) startDial(h *hostPool) {
 	d := &dial{pool: p, host: h, limit: h.nextWaiter().connectLimit, alone: p.size() == 0, done: make(chan struct{})}
-	d.ctx, d.cancel = context.WithCancelCause(context.Background())
+	values := transport.WithViaRunner(context.WithoutCancel(h.nextWaiter().ctx), p.via)
+	if p.policy.NoReuse {
+		values = transport.WithoutSharing(values)
+	}
+	d.ctx, d.cancel = context.WithCancelCause(values)
 	h.dial = d
 	d.broadcast(dialEvent{phase: transport.PhaseDial})
 	p.stats.Dialing++
@@ -126,7 +130,7 @@ func (d *dial) connect(ctx context.Context, progress watchdog.Progress) error {
 	limit := d.pool.handshakes.open(endpoint)
 	defer limit.close()
 	for pause := (backoff.Backoff{}); ; {
-		if err := limit.acquire(ctx); err != nil {
+		if err := limit.acquire(ctx, d.host.key.Identity); err != nil {
 			return err
 		}
 		again, err := d.attempt(ctx, limit)

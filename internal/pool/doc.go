@@ -3,6 +3,7 @@
 //
 //	pool.go         which connections exist, and when one is opened or closed
 //	queue.go        waiting for a slot, first come first served for each host
+//	fairqueue.go    taking identities in rotation, where hosts wait for each other
 //	slot.go         a slot, and what its release means for the connection
 //	dial.go         one dial at a time for a host, shared by its waiters
 //	handshakes.go   the cap on concurrent handshakes with one server

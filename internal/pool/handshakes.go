@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"container/list"
 	"context"
 	"sync"
 
@@ -29,8 +28,8 @@ type handshakeLimit struct {
 	users     int
 	size      int
 	held      int
-	successes int       // since size last changed
-	queue     list.List // of chan struct{}
+	successes int // since size last changed
+	queue     fairQueue[chan struct{}]
 }
 
 func (ls *handshakeLimits) open(endpoint string) *handshakeLimit {
@@ -59,10 +58,10 @@ func (l *handshakeLimit) close() {
 
 // acquire takes a place, unless ctx ends first. If it has to wait, it enters the
 // queue phase, and the dial phase afterwards.
-func (l *handshakeLimit) acquire(ctx context.Context) error {
+func (l *handshakeLimit) acquire(ctx context.Context, identity string) error {
 	admitted := make(chan struct{})
 	l.all.mu.Lock()
-	place := l.queue.PushBack(admitted)
+	place := l.queue.push(identity, admitted)
 	l.admit()
 	l.all.mu.Unlock()
 	if isClosed(admitted) {
@@ -81,7 +80,7 @@ func (l *handshakeLimit) acquire(ctx context.Context) error {
 		l.held--
 		l.admit()
 	} else {
-		l.queue.Remove(place)
+		l.queue.remove(place)
 	}
 	return transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
 }
@@ -90,7 +89,7 @@ func (l *handshakeLimit) acquire(ctx context.Context) error {
 func (l *handshakeLimit) admit() {
 	for l.held < l.size && l.queue.Len() > 0 {
 		l.held++
-		close(l.queue.Remove(l.queue.Front()).(chan struct{}))
+		close(l.queue.pop())
 	}
 }
 

@@ -29,15 +29,16 @@ type Pool struct {
 	transport  transport.Transport
 	policy     Policy
 	tasks      *tasks.Tracker
+	via        transport.ViaRunner
 	handshakes handshakeLimits
 
 	mu        sync.Mutex
 	closed    bool
 	hosts     map[inventory.Host]*hostPool
-	idle      list.List // of *conn, oldest first
-	dialQueue list.List // of *hostPool, waiting for room under maxConns
-	closing   int       // connections being closed, which still count
-	parked    int       // slots, as by [Slot.TryPark]
+	idle      list.List            // of *conn, oldest first
+	dialQueue fairQueue[*hostPool] // waiting for room under maxConns
+	closing   int                  // connections being closed, which still count
+	parked    int                  // slots, as by [Slot.TryPark]
 	stats     Stats
 
 	maxConns int         // the policy's, or less for a while after descriptors ran out
@@ -54,7 +55,7 @@ type hostPool struct {
 	waiters  list.List // of *waiter
 	dial     *dial     // nil unless one is under way
 
-	inDialQueue *list.Element
+	inDialQueue *ticket
 	roomMade    bool // another host's connection was retired for it, since it joined the dialQueue
 }
 
@@ -64,20 +65,21 @@ type conn struct {
 	opened   time.Time
 	dialTime time.Duration
 
-	active  int  // slots in use
-	grants  int  // slots so far
-	pins    int  // as by [Slot.Pin]
-	served  bool // a slot on it was released as Healthy
-	retired bool // it gives no more slots, and is closed once unused
-	idle    *list.Element
-	expiry  *time.Timer // set while it is idle
+	active   int  // slots in use
+	grants   int  // slots so far
+	pins     int  // as by [Slot.Pin]
+	detached int  // slots, as by [Slot.Detach]
+	served   bool // a slot on it was released as Healthy
+	retired  bool // it gives no more slots, and is closed once unused
+	idle     *list.Element
+	expiry   *time.Timer // set while it is idle
 }
 
 func (c *conn) unused() bool { return c.active == 0 && c.pins == 0 }
 
-// New returns an empty pool, whose dials and closes run in tracker.
-func New(t transport.Transport, policy Policy, tracker *tasks.Tracker) *Pool {
-	return &Pool{transport: t, policy: policy, tasks: tracker, maxConns: policy.MaxConns, hosts: map[inventory.Host]*hostPool{}}
+// New returns an empty pool, whose dials and closes run in tracker. Each dial is given via.
+func New(t transport.Transport, policy Policy, tracker *tasks.Tracker, via transport.ViaRunner) *Pool {
+	return &Pool{transport: t, policy: policy, tasks: tracker, via: via, maxConns: policy.MaxConns, hosts: map[inventory.Host]*hostPool{}}
 }
 
 // Stats returns the counts at this moment.
@@ -90,14 +92,16 @@ func (p *Pool) Stats() Stats {
 	return s
 }
 
-// Reset retires the connections, made or being made, of the hosts that match accepts.
-func (p *Pool) Reset(match func(inventory.Host) bool) {
+// Reset retires the connections, made or being made, of the hosts that match accepts,
+// and returns those hosts.
+func (p *Pool) Reset(match func(inventory.Host) bool) (matched []inventory.Host) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, h := range p.hosts {
 		if !match(h.host) {
 			continue
 		}
+		matched = append(matched, h.host)
 		for _, c := range h.conns {
 			p.retire(c)
 		}
@@ -107,6 +111,7 @@ func (p *Pool) Reset(match func(inventory.Host) bool) {
 		h.sessions = p.policy.SessionsPerConn
 		p.update(h)
 	}
+	return matched
 }
 
 // Close cancels every dial with cause, and retires every connection. Those in use
@@ -128,6 +133,19 @@ func (p *Pool) Close(cause error) {
 	}
 }
 
+// CloseDetached closes the connections that have detached slots, though they are in use.
+func (p *Pool) CloseDetached() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, h := range p.hosts {
+		for _, c := range h.conns {
+			if c.detached > 0 {
+				p.tasks.Cleanup(tasks.Name{Host: h.host.Name, Op: "close the connection"}, func() { _ = c.Close() }, nil)
+			}
+		}
+	}
+}
+
 // update follows every change to h. It gives free slots to waiters, asks for a dial
 // for those who remain, marks unused connections idle, and forgets h if it is empty.
 func (p *Pool) update(h *hostPool) {
@@ -136,9 +154,9 @@ func (p *Pool) update(h *hostPool) {
 	}
 	waiting := h.waiters.Len() > 0
 	if waiting && h.dial == nil && h.inDialQueue == nil && h.hasRoom(p.policy) {
-		h.inDialQueue, h.roomMade = p.dialQueue.PushBack(h), false
+		h.inDialQueue, h.roomMade = p.dialQueue.push(h.key.Identity, h), false
 	} else if !waiting && h.inDialQueue != nil {
-		p.dialQueue.Remove(h.inDialQueue)
+		p.dialQueue.remove(h.inDialQueue)
 		h.inDialQueue = nil
 	}
 	for _, c := range h.conns {
@@ -153,10 +171,14 @@ func (p *Pool) update(h *hostPool) {
 }
 
 // hasRoom reports whether h may have another connection. One that was retired while
-// in use does not count, since its sessions could hold the place for hours.
+// in use does not count, since its sessions could hold the place for hours. Nor does one
+// that is full and has detached slots.
 func (h *hostPool) hasRoom(policy Policy) bool {
 	n := 0
 	for _, c := range h.conns {
+		if c.detached > 0 && (c.active >= h.sessions || c.retired) {
+			continue
+		}
 		if !c.retired || c.unused() || policy.NoReuse && c.pins == 0 {
 			n++
 		}
@@ -168,7 +190,7 @@ func (h *hostPool) hasRoom(policy Policy) bool {
 // make room for the rest.
 func (p *Pool) startDials() {
 	for !p.closed && p.dialQueue.Len() > 0 && p.size() < p.maxConns {
-		h := p.dialQueue.Remove(p.dialQueue.Front()).(*hostPool)
+		h := p.dialQueue.pop()
 		h.inDialQueue = nil
 		p.startDial(h)
 	}

@@ -33,6 +33,7 @@ type Observer interface {
 
 // A waiter is a request in its host's queue.
 type waiter struct {
+	ctx          context.Context // for its values, which a dial on its behalf gets
 	place        *list.Element
 	since        time.Time
 	connectLimit time.Duration
@@ -57,7 +58,7 @@ func (p *Pool) Acquire(ctx context.Context, req Request) (*Slot, error) {
 	if ctx.Err() != nil {
 		return nil, transport.Interrupted(ctx, transport.PhaseQueue, transport.NotStarted)
 	}
-	w := &waiter{since: time.Now(), connectLimit: req.ConnectLimit, failWithDial: req.FailWithDial, changed: make(chan struct{}, 1)}
+	w := &waiter{ctx: ctx, since: time.Now(), connectLimit: req.ConnectLimit, failWithDial: req.FailWithDial, changed: make(chan struct{}, 1)}
 	p.mu.Lock()
 	h := p.enqueue(req.Host, w)
 	for {
@@ -128,7 +129,7 @@ func (p *Pool) starvedHost(c *conn, w *waiter) *hostPool {
 	if p.dialQueue.Len() == 0 || p.closing > 0 || c.pins > 0 { // a pinned one would stay open
 		return nil
 	}
-	next := p.dialQueue.Front().Value.(*hostPool)
+	next := p.dialQueue.next()
 	if next.roomMade || len(next.conns) > 0 || !next.nextWaiter().since.Before(w.since) || !c.opened.Before(w.since) {
 		return nil
 	}

@@ -18,6 +18,7 @@ type Slot struct {
 	alone    bool // it was the only slot on its connection when granted
 	serial   int  // among the connection's grants
 	parked   bool
+	detached bool
 	released bool
 }
 
@@ -63,6 +64,9 @@ func (s *Slot) Release(health Health) (crowded bool) {
 		h.parked--
 		p.parked--
 	}
+	if s.detached {
+		c.detached--
+	}
 	p.stats.Active--
 	c.active--
 	p.closeIfDone(c)
@@ -85,17 +89,49 @@ func (s *Slot) TryPark() bool {
 	return true
 }
 
-// Pin keeps the connection open after the slot's release, until unpin is called.
-// It does nothing if the slot has been released.
-func (s *Slot) Pin() (unpin func()) {
-	p, c := s.pool, s.conn
+// Detach is for a session that may last for hours without being the caller's work. It still
+// takes room on its connection, but the host may have further connections in its place.
+func (s *Slot) Detach() {
+	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.released {
-		return func() {}
+	if !s.released && !s.detached {
+		s.detached = true
+		s.conn.detached++
+		p.update(s.conn.host)
 	}
-	c.pins++
-	return func() {
+}
+
+// A Pin keeps a connection open without taking a session. The zero Pin keeps none.
+type Pin struct {
+	pool *Pool
+	conn *conn
+}
+
+// Pin returns a Pin on the slot's connection, or the zero Pin if the slot has been released.
+func (s *Slot) Pin() *Pin {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if s.released {
+		return &Pin{}
+	}
+	s.conn.pins++
+	return &Pin{s.pool, s.conn}
+}
+
+// Another returns a further Pin on the same connection. pin must not have been released.
+func (pin *Pin) Another() *Pin {
+	if pin.conn != nil {
+		pin.pool.mu.Lock()
+		defer pin.pool.mu.Unlock()
+		pin.conn.pins++
+	}
+	return new(*pin)
+}
+
+// Release lets go of the connection. It is called once.
+func (pin *Pin) Release() {
+	if p, c := pin.pool, pin.conn; c != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		c.pins--

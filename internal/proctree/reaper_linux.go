@@ -51,6 +51,7 @@ func (t *Tree) adopt(session int, pids []int) {
 		}
 	}
 	t.reaper.remember(f)
+	t.rememberOrphans() // one in a session of its own may be dead by the time of Release
 }
 
 // sweep reaps the dead members of each family, and forgets those with none left.

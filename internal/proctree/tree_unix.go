@@ -63,3 +63,11 @@ func (t *Tree) killGroup(grace time.Duration) []int {
 	}
 	return []int{t.Pid()}
 }
+
+// killChild kills the direct child, and perhaps its process group.
+func (t *Tree) killChild(group bool) {
+	if group {
+		t.signalGroup(syscall.SIGKILL)
+	}
+	_ = t.cmd.Process.Kill() // it may have exited
+}

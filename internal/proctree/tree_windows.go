@@ -19,3 +19,5 @@ func (t *Tree) kill(time.Duration) []int {
 	}
 	return []int{t.Pid()}
 }
+
+func (t *Tree) killChild(bool) { _ = t.cmd.Process.Kill() }

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,9 +16,14 @@ const promptWindow = 4 << 10
 
 var errFinalPrompt = errors.New("the final prompt appeared")
 
+// A failedPrompt is the text that a Prompt with Fail has matched, up to the end of its line.
+type failedPrompt string
+
+func (f failedPrompt) Error() string { return "a failing prompt appeared" }
+
 // RunWithPrompts runs cmd on conn and answers its prompts, until it exits or shows a
-// final one. If the command had to be ended at that prompt, killed is given the effect.
-func RunWithPrompts(ctx context.Context, conn transport.Conn, cmd transport.Command, killed func(transport.Effect)) (int, error) {
+// final or a failing one. If the command had to be ended at that prompt, killed is given the effect.
+func RunWithPrompts(ctx context.Context, conn transport.Conn, cmd transport.Command, secrets Redactor, killed func(transport.Effect)) (int, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	c := &conversation{
@@ -27,6 +33,14 @@ func RunWithPrompts(ctx context.Context, conn transport.Conn, cmd transport.Comm
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c, io.MultiWriter(cmd.Stdout, c), io.MultiWriter(cmd.Stderr, c)
 	cmd.Prompts = nil
 	status, err := conn.Run(ctx, cmd)
+	if text, failed := errors.AsType[failedPrompt](context.Cause(ctx)); failed {
+		e := transport.Error{Phase: transport.PhaseCommand, Effect: transport.Exited}
+		if err != nil {
+			e = *transport.ErrorOf(err)
+		}
+		e.Kind, e.Err = transport.ErrPrompt, errors.New("the command printed: "+secrets.Tail([]byte(text)))
+		return 0, &e
+	}
 	if !errors.Is(context.Cause(ctx), errFinalPrompt) {
 		return status, err
 	}
@@ -74,6 +88,11 @@ func (c *conversation) answer() bool {
 		at := prompt.Pattern.FindIndex(c.output)
 		if at == nil || at[1] == 0 {
 			continue
+		}
+		if prompt.Fail {
+			rest, _, _ := bytes.Cut(c.output[at[1]-1:], []byte("\n"))
+			c.end(failedPrompt(c.output[at[0] : at[1]-1+len(rest)]))
+			return true
 		}
 		c.output, c.used[i] = c.output[at[1]:], !prompt.Repeat
 		if prompt.Final {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"runtime"
 	"strings"
-	"sync"
 
 	"github.com/inhaul/inhaul/internal/proctree"
 	"github.com/inhaul/inhaul/internal/remote/raw"
@@ -13,8 +12,6 @@ import (
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/shelltransport"
 )
-
-var errClosed = errors.New("the connection was closed")
 
 // A Transport runs every host's commands on this machine. Of a host's settings
 // it uses Become alone.
@@ -33,8 +30,8 @@ func (t *Transport) Dial(ctx context.Context, host inventory.Host) (transport.Co
 	if transport.Enter(ctx, transport.PhaseDial, ""); ctx.Err() != nil {
 		return nil, transport.Interrupted(ctx, transport.PhaseDial, transport.NotStarted)
 	}
-	c := &conn{reaper: &t.reaper, becomes: host.Become.Enabled}
-	c.Conn = shelltransport.NewConn(host, c.open, shelltransport.WithoutPing(), shelltransport.WithClose(c.awaitChildren))
+	c := &conn{reaper: &t.reaper, children: proctree.Channels{Reaper: &t.reaper}, becomes: host.Become.Enabled}
+	c.Conn = shelltransport.NewConn(host, c.open, shelltransport.WithoutPing(), shelltransport.WithClose(c.children.Close))
 	return c, nil
 }
 
@@ -47,11 +44,9 @@ func (t *Transport) Close() error {
 
 type conn struct {
 	*shelltransport.Conn
-	reaper  *proctree.Reaper
-	becomes bool
-
-	mu       sync.Mutex // orders the start of a child against Close
-	children sync.WaitGroup
+	reaper   *proctree.Reaper
+	children proctree.Channels
+	becomes  bool
 }
 
 func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
@@ -71,9 +66,13 @@ func (c *conn) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	return c.Conn.Run(ctx, cmd)
 }
 
-func (c *conn) awaitChildren() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.children.Wait()
-	return nil
+func (c *conn) open(_ context.Context, req shelltransport.Request) (shelltransport.Channel, error) {
+	ch, err := c.children.Open(req.Args, req.Terminal)
+	switch {
+	case errors.Is(err, proctree.ErrClosed):
+		return nil, &transport.Error{Kind: transport.ErrLost, Err: err}
+	case err != nil:
+		return nil, &transport.Error{Kind: transport.ErrLocal, Err: err}
+	}
+	return ch, nil
 }

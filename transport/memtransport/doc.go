@@ -11,8 +11,8 @@
 //
 // Every host exists and is healthy until it is told otherwise. [Fleet.On] says
 // what a command does, as a list of [Step]s; [Fleet.Inject] puts a [Fault] on the
-// way to it; [Fleet.Calls] and [Fleet.Stats] tell what happened. A command that
-// no rule matches fails with an error that names it, except that "true"
+// way to it; [Fleet.Serve] gives tunnels something to reach; [Fleet.Operations],
+// [Fleet.Calls] and [Fleet.Stats] tell what happened. A command that no rule matches fails with an error that names it, except that "true"
 // succeeds.
 //
 // # Jobs

@@ -9,7 +9,11 @@ import (
 
 // Can implements [transport.Declarer].
 func (*conn) Can(ability transport.Ability) bool {
-	return ability == transport.CanDrain || transfer.Can(ability)
+	switch ability {
+	case transport.CanDrain, transport.CanMergeStderr, transport.CanCgroup, transport.CanTerminal, transport.CanControl:
+		return true
+	}
+	return transfer.Can(ability)
 }
 
 // ExitLeavingChild is [Exit], but the later steps go on, as a child that holds the

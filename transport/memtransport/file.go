@@ -50,14 +50,16 @@ func (f *Fleet) FS(host string) fs.FS {
 }
 
 // Upload implements [transport.Transferer].
-func (c *conn) Upload(ctx context.Context, up transport.Upload) (transport.TransferResult, error) {
+func (c *conn) Upload(ctx context.Context, up transport.Upload) (_ transport.TransferResult, err error) {
+	defer c.fleet.log(c.host, "upload", up.Remote)(&err)
 	return c.transfer(ctx, up.BecomeUser, up.Limits, func(ctx context.Context, open transfer.Opener) (transport.TransferResult, error) {
 		return transfer.Upload(ctx, open, up)
 	})
 }
 
 // Download implements [transport.Transferer].
-func (c *conn) Download(ctx context.Context, down transport.Download) (transport.TransferResult, error) {
+func (c *conn) Download(ctx context.Context, down transport.Download) (_ transport.TransferResult, err error) {
+	defer c.fleet.log(c.host, "download", down.Remote)(&err)
 	return c.transfer(ctx, down.BecomeUser, down.Limits, func(ctx context.Context, open transfer.Opener) (transport.TransferResult, error) {
 		return transfer.Download(ctx, open, down)
 	})

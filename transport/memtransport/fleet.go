@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/remote/become"
 	"github.com/inhaul/inhaul/internal/remote/hostjob"
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -31,13 +31,19 @@ type Fleet struct {
 	endpoints       table[string]
 	maxSessions     table[int]
 	maxHandshakes   table[int]
+	refused         table[string] // identities
+	services        table[service]
 
 	handshakes map[string]int // in progress, by endpoint
 	conns      map[*conn]struct{}
 	running    map[*process]struct{}
 	dials      int
 	records    []*record
+	entries    []*logEntry
 	unrecorded bool
+
+	listeners   map[socket]*listener
+	portsChosen int
 
 	files fileTable // has a lock of its own
 	locks map[lockKey]*claim
@@ -56,7 +62,7 @@ type outage struct {
 // one with which the runner reboots them, which is [GoDown] for 30 seconds.
 func New() *Fleet {
 	f := &Fleet{handshakes: map[string]int{}, conns: map[*conn]struct{}{}, running: map[*process]struct{}{}}
-	f.jobs = map[shelf]map[string]*job{}
+	f.jobs, f.listeners = map[shelf]map[string]*job{}, map[socket]*listener{}
 	f.On("*", "true")
 	f.files.init()
 	f.serveFilesAndLocks()
@@ -117,6 +123,14 @@ func (f *Fleet) LimitHandshakes(hosts string, n int) {
 	f.maxHandshakes.add(hosts, n)
 }
 
+// RefuseIdentity has the matching hosts refuse new logins of a host with that Identity, as
+// when its key is removed. Connections that are open go on working.
+func (f *Fleet) RefuseIdentity(hosts, identity string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.refused.add(hosts, identity)
+}
+
 // SetEndpoint puts the matching hosts behind one server, with the given name.
 func (f *Fleet) SetEndpoint(hosts, endpoint string) {
 	f.mu.Lock()
@@ -160,6 +174,9 @@ func (f *Fleet) Dial(ctx context.Context, host inventory.Host) (transport.Conn, 
 	if f.isDown(host.Name) {
 		return nil, notStarted(transport.ErrUnreachable, transport.PhaseAuth, errDown)
 	}
+	if _, refused := f.refused.find(host.Name, func(identity string) bool { return identity == host.Identity }); refused {
+		return nil, notStarted(transport.ErrAuth, transport.PhaseAuth, fmt.Errorf("the host refuses the identity %q", host.Identity))
+	}
 	c := newConn(f, host)
 	f.conns[c] = struct{}{}
 	return c, nil
@@ -167,10 +184,11 @@ func (f *Fleet) Dial(ctx context.Context, host inventory.Host) (transport.Conn, 
 
 // validate refuses the hosts that the library's real drivers refuse.
 func validate(host inventory.Host) error {
-	if !slices.Contains([]inventory.Connection{"", inventory.SSH, inventory.Local}, host.Connection) {
+	known := []inventory.Connection{"", inventory.SSH, inventory.Local, inventory.Docker, inventory.Podman, inventory.Kubectl, inventory.Chroot}
+	if !slices.Contains(known, host.Connection) {
 		return fmt.Errorf("connection type %q is not supported", host.Connection)
 	}
-	_, err := supervisor.Become(host.Become, transport.Command{})
+	_, err := become.Resolve(host.Become, transport.Command{})
 	return cmp.Or(host.Validate(), err)
 }
 

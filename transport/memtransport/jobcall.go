@@ -22,7 +22,8 @@ type jobCall struct {
 }
 
 // Job implements [transport.JobKeeper].
-func (c *conn) Job(ctx context.Context, req transport.JobRequest) (transport.JobReply, error) {
+func (c *conn) Job(ctx context.Context, req transport.JobRequest) (_ transport.JobReply, err error) {
+	defer c.fleet.log(c.host, "job "+string(req.Verb), req.ID)(&err)
 	r := &run{conn: c, cmd: transport.Command{BecomeUser: req.BecomeUser}, limits: req.Limits.Or(transport.Limits{})}
 	defer r.watchLink()()
 	transport.Enter(ctx, transport.PhaseSession, "")

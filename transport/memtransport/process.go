@@ -30,6 +30,9 @@ type process struct {
 	ctx  context.Context // ends when the script has to
 	kill context.CancelCauseFunc
 
+	signals chan transport.Signal // nil without OnStart, like sizes
+	sizes   chan transport.Size
+
 	output   chan chunk
 	detached chan struct{} // closed when Run returns
 	done     chan struct{} // closed when the script has ended
@@ -41,13 +44,15 @@ type process struct {
 	err    error
 
 	// The fleet's mu guards these until done is closed.
-	ignoresTerm bool
-	survivors   []int
-	diagnosis   *transport.Diagnosis
-	why         error // the first reason to end it
-	wasEnded    bool
-	drain       *drain // set once the command has exited, leaving a child
-	timers      []*time.Timer
+	ignoresTerm  bool
+	trapsSignals bool
+	fatalSignal  int // the number of a signal that has ended it
+	survivors    []int
+	diagnosis    *transport.Diagnosis
+	why          error // the first reason to end it
+	wasEnded     bool
+	drain        *drain // set once the command has exited, leaving a child
+	timers       []*time.Timer
 }
 
 // spawn starts steps for r. The caller holds the fleet's mu.
@@ -59,6 +64,10 @@ func spawn(r *run, steps []Step) *process {
 	}
 	p.ctx, p.kill = context.WithCancelCause(context.Background())
 	p.stdin = &input{p, r.cmd.Stdin}
+	if r.cmd.OnStart != nil {
+		p.signals, p.sizes = make(chan transport.Signal, maxUnread), make(chan transport.Size, maxUnread)
+		p.trapsSignals = len(steps) > 0 && steps[0].traps
+	}
 	p.conn.running[p] = struct{}{}
 	p.conn.fleet.running[p] = struct{}{}
 	if limit := p.limits.Command; !r.cmd.Raw && limit < watchdog.Never-hostLag {
@@ -123,6 +132,9 @@ func (p *process) finish() {
 		t.Stop()
 	}
 	p.wasEnded = p.why != nil || p.ctx.Err() != nil
+	if p.fatalSignal != 0 && p.why == nil {
+		p.status, p.err, p.wasEnded = 128+p.fatalSignal, nil, false
+	}
 	if p.conn.carries() {
 		close(p.reported)
 	}

@@ -20,6 +20,9 @@ type Call struct {
 	Started bool
 	// Stdin is the first MiB of what the script read, with [ReadStdin] or in a [Func].
 	Stdin string
+	// Signals and Sizes are what its [transport.Control] has sent, in order.
+	Signals []transport.Signal
+	Sizes   []transport.Size
 	// Start and End are the times of the call. End is zero until it returns.
 	Start, End time.Time
 	// ExitCode and Err are what it returned.
@@ -33,6 +36,8 @@ type record struct {
 	command    transport.Command
 	started    bool
 	stdin      []byte
+	signals    []transport.Signal
+	sizes      []transport.Size
 	start, end time.Time
 	status     int
 	err        error
@@ -46,13 +51,14 @@ func (f *Fleet) Calls() []Call {
 	for i, r := range f.records {
 		calls[i] = Call{
 			Host: *r.host, Command: written(r.command), Started: r.started, Stdin: string(r.stdin),
+			Signals: slices.Clone(r.signals), Sizes: slices.Clone(r.sizes),
 			Start: r.start, End: r.end, ExitCode: r.status, Err: r.err,
 		}
 	}
 	return calls
 }
 
-// StopRecording keeps later calls out of [Fleet.Calls], so that the fleet's
+// StopRecording keeps later calls out of [Fleet.Calls] and [Fleet.Operations], so that the fleet's
 // memory does not grow in a benchmark or a long simulation.
 func (f *Fleet) StopRecording() {
 	f.mu.Lock()
@@ -105,6 +111,6 @@ func (f *Fleet) recordStdin(r *record, data []byte) {
 // written returns a copy of cmd that shares nothing with it, and has no streams.
 func written(cmd transport.Command) transport.Command {
 	cmd.Args, cmd.Env = slices.Clone(cmd.Args), maps.Clone(cmd.Env)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = nil, nil, nil
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.OnStart = nil, nil, nil, nil
 	return cmd
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/remote/supervisor"
+	"github.com/inhaul/inhaul/internal/remote/become"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -24,6 +24,7 @@ type run struct {
 func (c *conn) Run(ctx context.Context, cmd transport.Command) (status int, err error) {
 	r := &run{conn: c, cmd: cmd, limits: cmd.Limits.Or(transport.Limits{}), record: c.fleet.beginRecord(c.host, cmd)}
 	defer func() { c.fleet.endRecord(r.record, status, err) }()
+	defer c.fleet.log(c.host, "run", cmd.String())(&err)
 	if err := cmd.Validate(); err != nil {
 		return 0, notStarted(transport.ErrConfig, "", err)
 	}
@@ -41,6 +42,9 @@ func (c *conn) Run(ctx context.Context, cmd transport.Command) (status int, err 
 	defer close(p.detached)
 	if !cmd.Raw {
 		transport.Running(ctx, p.look)
+	}
+	if cmd.OnStart != nil {
+		cmd.OnStart(r.control(p))
 	}
 	return r.attend(ctx, p)
 }
@@ -109,14 +113,14 @@ func (r *run) start(ctx context.Context) (*process, error) {
 
 // approach goes from the session phase into that of the work.
 func (r *run) approach(ctx context.Context, work transport.Phase) error {
-	become, err := supervisor.Become(r.conn.host.Become, r.cmd)
+	as, err := become.Resolve(r.conn.host.Become, transport.Command{BecomeUser: r.cmd.BecomeUser})
 	if err != nil {
 		return notStarted(transport.ErrConfig, "", err)
 	}
 	phases := []transport.Phase{transport.PhaseSession}
 	if !r.cmd.Raw {
 		phases = append(phases, transport.PhaseShell)
-		if become.Enabled {
+		if as.Enabled {
 			phases = append(phases, transport.PhaseBecome)
 		}
 	}
@@ -240,7 +244,7 @@ func (r *run) attend(ctx context.Context, p *process) (int, error) {
 func (r *run) deliver(c chunk) error {
 	defer close(c.done)
 	w, name := &r.cmd.Stdout, "stdout"
-	if c.stderr && !r.cmd.PTY {
+	if c.stderr && !r.cmd.PTY && !r.cmd.MergeStderr {
 		w, name = &r.cmd.Stderr, "stderr"
 	}
 	if err := writeAll(*w, c.data); err != nil {
@@ -276,6 +280,9 @@ func (r *run) outcome(ctx context.Context, p *process, why *transport.Error) (in
 		return 0, &e
 	}
 	if p.err == nil {
+		if p.fatalSignal != 0 {
+			transport.Signaled(ctx)
+		}
 		return p.status, nil
 	}
 	if scripted, ok := p.err.(*transport.Error); ok { //nolint:errorlint // a wrapped one is the Func's own failure

@@ -17,6 +17,7 @@ import (
 type Step struct {
 	do    func(*process) (exited bool)
 	pause time.Duration
+	traps bool // it is TrapSignals, which as a first step holds from the start
 }
 
 // Reply prints text on stdout.
@@ -115,6 +116,9 @@ type Process struct {
 	// The streams are never nil. They fail once the Func's context has ended.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Signals and Sizes give what a [transport.Control] has sent: see [TrapSignals].
+	Signals <-chan transport.Signal
+	Sizes   <-chan transport.Size
 }
 
 // Func calls fn, whose context ends when the host ends the command. If fn
@@ -127,7 +131,7 @@ func Func(fn func(ctx context.Context, p *Process) (status int, err error)) Step
 	return Step{do: func(p *process) bool {
 		p.status, p.err = fn(p.ctx, &Process{
 			Host: *p.conn.host, Command: written(p.record.command),
-			Stdin: p.stdin, Stdout: output{p, false}, Stderr: output{p, true},
+			Stdin: p.stdin, Stdout: output{p, false}, Stderr: output{p, true}, Signals: p.signals, Sizes: p.sizes,
 		})
 		return p.status != 0 || p.err != nil
 	}}

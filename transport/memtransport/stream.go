@@ -29,7 +29,7 @@ func (o output) Write(data []byte) (int, error) {
 	if p.job != nil {
 		p.conn.fleet.mu.Lock()
 		defer p.conn.fleet.mu.Unlock()
-		p.job.write(data, o.stderr)
+		p.job.write(data, o.stderr && !p.record.command.MergeStderr)
 		return len(data), nil
 	}
 	if len(data) == 0 || !p.conn.carries() {

@@ -42,6 +42,8 @@ type Request struct {
 	// count it, so an Opener whose connection has no room for it should find some
 	// elsewhere.
 	Extra bool
+	// Raw says that the program is the user's own command, with no supervisor.
+	Raw bool
 }
 
 // An Opener starts a program on one host. It returns promptly once ctx ends; ctx has

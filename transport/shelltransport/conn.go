@@ -107,7 +107,11 @@ func (c *Conn) Job(ctx context.Context, req transport.JobRequest) (transport.Job
 
 // Can implements [transport.Declarer].
 func (c *Conn) Can(ability transport.Ability) bool {
-	return ability == transport.CanDrain || transfer.Can(ability)
+	switch ability {
+	case transport.CanDrain, transport.CanMergeStderr, transport.CanCgroup, transport.CanTerminal, transport.CanControl:
+		return true
+	}
+	return transfer.Can(ability)
 }
 
 // CloseIdle closes the channels that are kept between commands, and reports whether

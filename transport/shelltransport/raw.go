@@ -14,6 +14,9 @@ func (c *Conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 	if err := raw.Validate(cmd, c.becomes); err != nil {
 		return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
+	if cmd.Terminal != (transport.Terminal{}) {
+		return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: errors.New("this host's driver cannot describe the Terminal of a Raw command")}
+	}
 	cmd.Limits = cmd.Limits.Or(transport.Limits{})
 	transport.Enter(ctx, transport.PhaseSession, "")
 	if !c.admitRaw() {
@@ -53,7 +56,7 @@ func (c *Conn) admitRaw() bool {
 }
 
 func rawRequest(cmd transport.Command) Request {
-	req := Request{Args: cmd.Args, Line: cmd.String(), Terminal: cmd.PTY}
+	req := Request{Args: cmd.Args, Line: cmd.String(), Terminal: cmd.PTY, Raw: true}
 	switch {
 	case req.Line == "":
 		req.Args = []string{"/bin/sh"}

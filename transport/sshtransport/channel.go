@@ -30,6 +30,8 @@ type channel struct {
 	// Until then no command can be running, only the login shell and its scripts.
 	loggingIn atomic.Bool
 
+	signaled atomic.Bool // the exit status stands for a signal
+
 	exiting sync.Once
 	exited  chan struct{}
 	status  int
@@ -56,6 +58,7 @@ func (s *channel) serve(requests <-chan *ssh.Request, ended func()) {
 	for req := range requests {
 		if req.Type == "exit-status" || req.Type == "exit-signal" {
 			ended()
+			s.signaled.Store(req.Type == "exit-signal")
 			status, err := parseExit(req.Type, req.Payload)
 			s.exit(status, err)
 		}
@@ -128,7 +131,16 @@ func (s *channel) endLogin() {
 }
 
 // signal asks the server to signal the program, without waiting for anything.
-func (s *channel) signal(name ssh.Signal) { s.conn.tasks.spawn(func() { s.sendSignal(name) }) }
+func (s *channel) signal(name transport.Signal) {
+	s.conn.tasks.spawn(func() { s.sendSignal(ssh.Signal(name)) })
+}
+
+// resize tells the server the terminal's new size. It can block until the connection closes.
+func (s *channel) resize(size transport.Size) {
+	_, _ = s.ssh.SendRequest("window-change", false, ssh.Marshal(struct{ Columns, Rows, Width, Height uint32 }{
+		Columns: uint32(size.Columns), Rows: uint32(size.Rows),
+	}))
+}
 
 func (s *channel) sendSignal(name ssh.Signal) {
 	_, _ = s.ssh.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{string(name)}))

@@ -37,6 +37,7 @@ type conn struct {
 	keepalive      keepalive
 	tasks          group
 	files          files
+	listeners      listeners
 	pendingSignals group // signals that should be sent before the wire closes
 
 	dialing    chan struct{} // set only on dropbear, where sessions cannot share a connection; see openExclusive
@@ -81,7 +82,9 @@ func (c *conn) serve(channels <-chan ssh.NewChannel, requests <-chan *ssh.Reques
 			case c.agent != "" && request.ChannelType() == "auth-agent@openssh.com":
 				c.tasks.spawn(func() { c.forwardAgent(request) })
 			default:
-				_ = request.Reject(ssh.Prohibited, "not asked for")
+				if queued := c.listeners.deliver(request); !queued {
+					_ = request.Reject(ssh.Prohibited, "not asked for")
+				}
 			}
 		}
 	}

@@ -3,8 +3,6 @@ package sshtransport
 import (
 	"context"
 
-	"golang.org/x/crypto/ssh"
-
 	"github.com/inhaul/inhaul/internal/remote/raw"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/shelltransport"
@@ -16,10 +14,10 @@ func (c *conn) runRaw(ctx context.Context, cmd transport.Command) (int, error) {
 		return 0, configError(err)
 	}
 	transport.Enter(ctx, transport.PhaseSession, "")
-	ch, err := c.open(ctx, request{Request: shelltransport.Request{Line: cmd.String(), Terminal: cmd.PTY}, raw: true})
+	ch, err := c.open(ctx, request{Request: shelltransport.Request{Line: cmd.String(), Terminal: cmd.PTY, Raw: true}, terminal: cmd.Terminal})
 	if err != nil {
 		return 0, err
 	}
-	link := raw.Link{Go: c.tasks.spawn, Signal: func(name string) { ch.signal(ssh.Signal(name)) }, Down: c.wire.down}
+	link := raw.Link{Go: c.tasks.spawn, Signal: ch.signal, Resize: ch.resize, Signaled: ch.signaled.Load, Down: c.wire.down}
 	return raw.Run(ctx, ch, link, cmd)
 }

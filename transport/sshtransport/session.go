@@ -1,6 +1,7 @@
 package sshtransport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +30,7 @@ var errDropped = errors.New("the server closed the session without answering the
 // A request is what a session is to run.
 type request struct {
 	shelltransport.Request
-	// raw means that Line is the user's command, so asking for it twice could run it twice.
-	raw bool
+	terminal transport.Terminal
 	// subsystem, if set, is asked for in place of Line.
 	subsystem string
 }
@@ -100,7 +100,7 @@ func (c *conn) openOnce(ctx context.Context, req request) (*channel, *transport.
 		err = errDropped
 	}
 	if err == nil {
-		if req.raw {
+		if req.Raw { // asking for it again could run it twice
 			effect = transport.Unknown
 		}
 		switch {
@@ -159,11 +159,12 @@ func (c *conn) prepare(ctx context.Context, ch *channel, req request) error {
 	if !req.Terminal {
 		return nil
 	}
+	size := cmp.Or(req.terminal.Size, transport.Size{Columns: 80, Rows: 24})
 	return ch.ask(ctx, "pty-req", ssh.Marshal(struct {
 		Term                         string
 		Columns, Rows, Width, Height uint32
 		Modes                        string
-	}{Term: "xterm", Columns: 80, Rows: 24, Modes: "\x00"}), "a terminal")
+	}{Term: cmp.Or(req.terminal.Type, "xterm"), Columns: uint32(size.Columns), Rows: uint32(size.Rows), Modes: "\x00"}), "a terminal")
 }
 
 // ask sends a request and waits for the server to grant what. If what is

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/inhaul/inhaul/internal/abort"
+	"github.com/inhaul/inhaul/internal/text/errtext"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -22,10 +23,18 @@ import (
 func (c *conn) Tunnel(ctx context.Context, network, address string) (net.Conn, error) {
 	t, err := c.tunnel(ctx, network, address)
 	if err != nil {
+		if err.Kind == transport.ErrUnreachable { // at a jump host, the same refusal is a failure to reach the host
+			err.Err = errtext.New(err.Err.Error(), err.Err, transport.ErrForward)
+		}
 		return nil, err
 	}
-	t.ch.release = c.watch(transport.Limits{}.Or(transport.Limits{}).LostAfter, func(reason *transport.Error) { t.abort(reason) })
+	t.watch(ctx)
 	return t, nil
+}
+
+// watch ends t once its link has been silent for ctx's lost-after limit.
+func (t *tunnel) watch(ctx context.Context) {
+	t.ch.release = t.conn.watch(transport.LostAfter(ctx), func(reason *transport.Error) { t.abort(reason) })
 }
 
 // tunnel has the host connect to address. An unanswered request does not

@@ -74,12 +74,11 @@ type fileCheck struct {
 
 func newFileCheck(c *check, local string) *fileCheck {
 	conn := c.dial()
-	files, ok := conn.(transport.Transferer)
 	can := func(ability transport.Ability) bool { return transport.Can(conn, ability) }
-	if !ok {
-		files, can = shellstore.Transferer{Run: conn.Run}, transfer.Can
+	if _, own := conn.(transport.Transferer); !own {
+		can = transfer.Can
 	}
-	f := &fileCheck{check: c, files: files, can: can, run: conn.Run, local: local, remote: "/tmp/transporttest-" + rand.Text()}
+	f := &fileCheck{check: c, files: transferer(conn), can: can, run: conn.Run, local: local, remote: "/tmp/transporttest-" + rand.Text()}
 	c.cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), endsBy)
 		defer cancel()
@@ -87,6 +86,13 @@ func newFileCheck(c *check, local string) *fileCheck {
 	})
 	f.upload(transport.Upload{FS: fstest.MapFS{}, Remote: f.remote})
 	return f
+}
+
+func transferer(conn transport.Conn) transport.Transferer {
+	if files, ok := conn.(transport.Transferer); ok {
+		return files
+	}
+	return shellstore.Transferer{Run: conn.Run}
 }
 
 func fileLimits() transport.Limits { return transport.Limits{Grace: grace}.Or(transport.Limits{}) }

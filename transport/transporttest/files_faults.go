@@ -101,6 +101,7 @@ func resume(f *fileCheck) {
 		if e, ok := errors.AsType[*transport.Error](err); !ok || e.Kind != transport.ErrCanceled || e.Phase != transport.PhaseTransfer || e.Effect != transport.Stopped {
 			f.fatalf("%s gave %v, want it canceled in the transfer phase, and stopped", what, err)
 		}
+		f.files = transferer(f.dial()) // a host that cannot see its processes has not confirmed the end
 		between()
 		res, err := move(f.ctx, nil)
 		if err != nil || !res.Verified || res.Resumed == 0 || res.Resumed+res.Bytes != size {

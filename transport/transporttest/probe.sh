@@ -73,7 +73,7 @@ hang)
 	;;
 stubborn)
 	trap '' TERM HUP
-	orphan=$(sleep 100 >/dev/null 2>&1 & echo $!)
+	orphan=$(exec sleep 100 >/dev/null 2>&1 & echo $!)
 	sleep 100 &
 	echo $$ $! "$orphan"
 	wait

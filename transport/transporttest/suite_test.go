@@ -31,8 +31,8 @@ func (s stuck) Run(context.Context, transport.Command) (int, error) {
 
 func TestEveryCaseGivesUpOnAStuckTransport(t *testing.T) {
 	for _, tc := range slices.Concat(connCases(), commandCases(), streamCases(), stopCases()) {
-		if tc.name == "Endpoint" {
-			continue // it asks nothing of a transport that is no Resolver
+		if tc.name == "Endpoint" || tc.name == "Sharer" {
+			continue // it asks nothing of a transport that is no Resolver, or no Sharer
 		}
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -5,20 +5,15 @@ package facts
 import (
 	"net/netip"
 	"time"
-
-	"github.com/inhaul/inhaul/internal/remote/shell"
 )
 
-import _ "embed"
+//go:generate go run ../shell/shrink script=facts.sh
 
 // maxExcerpt is how much of a host's text a problem quotes.
 const maxExcerpt = 200
 
-//go:embed facts.sh
-var source string
-
 // Program defines the sh function gather_facts, whose arguments name the facts.
-var Program = shell.Script(source)
+const Program = script
 
 // Facts and its parts have the fields of runner.Facts and its parts, which describe them.
 type Facts struct {

@@ -15,7 +15,7 @@ gather_facts() {
 	set -f
 	IFS=$(printf '\n.')
 	IFS=${IFS%.}
-	for fact; do
+	for fact in "$@"; do
 		echo "$fact begin"
 		case $fact in
 		mounts) mounts & ;;
@@ -31,7 +31,7 @@ probe() {
 	shift
 	text=$("$@" 2>&1)
 	status=$?
-	for line in $text; do printf '%s = %s\n' "$name" "$line"; done
+	for line in $text; do print_line "$name = $line"; done
 	echo "$name end $status"
 }
 
@@ -85,7 +85,7 @@ mounts() {
 	elif list=$(mount 2>&1); then
 		for line in $list; do
 			point=${line#* on }
-			point=${point% (*}
+			point=${point%' ('*}
 			case $line in *autofs*) ;; *) measure "listed $line" df -Pk "${point% type *}" ;; esac
 		done
 	else
@@ -99,7 +99,7 @@ mounts() {
 # measure DESCRIPTION COMMAND... starts the probe of one mount.
 measure() {
 	number=$((number + 1))
-	printf 'mount:%s begin %s\n' "$number" "$1"
+	print_line "mount:$number begin $1"
 	shift
 	probe "mount:$number" "$@" &
 }

@@ -38,6 +38,7 @@ type answer struct {
 	boot            string
 	failure         string
 	justEnded, done bool
+	endsAtLogout    bool
 	broken          error
 }
 
@@ -127,6 +128,8 @@ func (a *answer) note(word, text string) {
 		a.boot = text
 	case "error":
 		a.failure = text
+	case "ends-at-logout":
+		a.endsAtLogout = true
 	case "just-ended":
 		a.justEnded = true
 	case "send", "done":

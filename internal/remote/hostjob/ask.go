@@ -88,6 +88,9 @@ func Digest(req transport.JobRequest) string {
 		add("env", name+"="+cmd.Env[name])
 	}
 	add("stdin", string(req.Stdin))
+	if cmd.MergeStderr {
+		add("stderr", "merged")
+	}
 	return hex.EncodeToString(h.Sum(nil))
 }
 

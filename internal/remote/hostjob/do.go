@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/inhaul/inhaul/internal/remote/launch"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -49,6 +50,7 @@ func (h Host) Job(ctx context.Context, req transport.JobRequest) (transport.JobR
 		job = a.jobs[0]
 		reply.Status = job.status()
 		reply.Status.Created = req.Verb == transport.JobStart && reply.Status.Instance == nonce
+		reply.Status.EndsAtLogout = reply.Status.Created && a.endsAtLogout
 	}
 	if len(a.orphans) > 0 {
 		reply.Status.Effect, reply.Status.Survivors = transport.Survivors, a.orphans
@@ -158,6 +160,8 @@ func failure(req transport.JobRequest, line string) error {
 	switch code {
 	case "instance":
 		return Conflict(ErrOtherInstance)
+	case "cgroup":
+		e.Kind, e.Err = transport.ErrConfig, launch.ErrNoCgroup
 	case "chdir":
 		e.Err = &fs.PathError{Op: "chdir", Path: req.Command.Dir, Err: cmp.Or(causes[text], fs.ErrNotExist)}
 	default:

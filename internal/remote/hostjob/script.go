@@ -85,7 +85,7 @@ func readSettings(req transport.JobRequest, nonce string) string {
 
 // startCommand returns the launcher. The nonce becomes the job's instance.
 func startCommand(req transport.JobRequest, nonce string) transport.Command {
-	cmd := command(req, nonce, assign("workdir", launch.Dir(req.Command.Dir)), startScript, "locate_records; start_job")
+	cmd := command(req, nonce, assign("workdir", launch.Dir(req.Command.Dir), "held", strconv.FormatBool(req.Command.Cgroup)), startScript, "locate_records; start_job")
 	cmd.Env = transport.Env{"inhaul_wrapper": wrapperSettings(req, nonce) + drainSettings(req.Command) + wrapperScript}
 	return cmd
 }
@@ -114,7 +114,7 @@ func wrapperSettings(req transport.JobRequest, instance string) string {
 		every := min(max(l.Idle/10, 50*time.Millisecond), 10*time.Second).Truncate(time.Millisecond)
 		tick, ticks = launch.Seconds(every), strconv.FormatInt(int64((l.Idle+every-1)/every), 10)
 	}
-	return assign("instance", instance, "digest", Digest(req), "input", strconv.Itoa(len(req.Stdin)),
+	return assign("instance", instance, "digest", Digest(req), "input", strconv.Itoa(len(req.Stdin)), "held", strconv.FormatBool(req.Command.Cgroup),
 		"blocks", strconv.FormatInt(req.MaxLog/512, 10), "grace", launch.Seconds(l.Grace),
 		"total", total, "total_text", l.Command.String(), "tick", tick, "ticks", ticks, "idle_text", l.Idle.String())
 }

@@ -3,6 +3,7 @@
 package launch
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,18 +15,25 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
+// ErrNoCgroup is the cause when a command asks for a cgroup that its host cannot give.
+var ErrNoCgroup = errors.New("the command asks for a Cgroup, and the host has no cgroup v2 that this user may write to: become root, or delegate one")
+
 // Payload returns one line of printable ASCII. Evaluating it appends cmd's argument
 // list to "$@", and exports its environment and the variable mark.
 //
-// The script that evaluates it sets $nl to a newline, and defines three functions:
+// The script that evaluates it sets $nl to a newline, and defines four functions:
 //
 //	require_bytes FORMAT   exit unless the shell can hold such bytes
+//	require_cgroup         enter a cgroup named after $mark, or exit
 //	enter_directory DIR    change to DIR, or exit
 //	before_exec            called last; the script's own variables may be overwritten by then
 func Payload(cmd transport.Command, mark string) string {
 	var b strings.Builder
 	if sample := sampleBytes(cmd); sample != "" {
 		b.WriteString("require_bytes '" + shell.Format([]byte(sample)) + "'; ")
+	}
+	if cmd.Cgroup {
+		b.WriteString("mark=" + mark + "; require_cgroup; ")
 	}
 	if cmd.Dir != "" {
 		b.WriteString("enter_directory " + shell.Word(Dir(cmd.Dir)) + "; ")
@@ -36,11 +44,18 @@ func Payload(cmd transport.Command, mark string) string {
 	} else if text[0] == '-' || text[0] == '+' {
 		text = " " + text // not an option of sh
 	}
-	b.WriteString(`set -- "$@" /bin/sh -c ` + shell.Word(text) + " sh")
+	b.WriteString(`set -- "$@" `)
+	if cmd.MergeStderr {
+		b.WriteString(`/bin/sh -c 'exec "$@" 2>&1' sh `)
+	}
+	b.WriteString("/bin/sh -c " + shell.Word(text) + " sh")
 	for _, arg := range cmd.Args {
 		b.WriteString(" " + shell.Word(arg))
 	}
 	b.WriteString("; export " + mark + "=1")
+	if cmd.Terminal.Type != "" {
+		b.WriteString(" TERM=" + shell.Word(cmd.Terminal.Type))
+	}
 	for _, name := range slices.Sorted(maps.Keys(cmd.Env)) {
 		if name != "PATH" {
 			b.WriteString(" " + name + "=" + shell.Word(cmd.Env[name]))

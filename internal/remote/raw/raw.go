@@ -42,8 +42,12 @@ type Channel interface {
 type Link struct {
 	// Go runs a function that ends with the channel, and lets the driver wait for it.
 	Go func(func())
-	// Signal, if set, asks the host to send the program "TERM" or "KILL". It does not block.
-	Signal func(name string)
+	// Signal, if set, asks the host to send the program a signal. It does not block.
+	Signal func(transport.Signal)
+	// Resize, if set, changes the size of the program's terminal. It may block until the channel ends.
+	Resize func(transport.Size)
+	// Signaled, if set, reports whether the exit status stands for a signal.
+	Signaled func() bool
 	// Down, if set, reports whether the link has failed, for streams that then give io.EOF.
 	Down func() bool
 }
@@ -58,10 +62,11 @@ func Validate(cmd transport.Command, become bool) error {
 
 // A run is one command on its way.
 type run struct {
-	ch     Channel
-	link   Link
-	began  time.Time
-	closed atomic.Bool
+	ch       Channel
+	link     Link
+	began    time.Time
+	terminal bool
+	closed   atomic.Bool
 
 	exited   chan struct{} // status and noStatus are set
 	status   int
@@ -79,7 +84,7 @@ type run struct {
 // [transport.Conn.Run] does. It closes ch.
 func Run(ctx context.Context, ch Channel, link Link, cmd transport.Command) (int, error) {
 	transport.Enter(ctx, transport.PhaseCommand, "")
-	r := &run{ch: ch, link: link, began: time.Now(), exited: make(chan struct{}), failed: make(chan error, 3), drained: make(chan struct{})}
+	r := &run{ch: ch, link: link, began: time.Now(), terminal: cmd.PTY, exited: make(chan struct{}), failed: make(chan error, 3), drained: make(chan struct{})}
 	r.open.Store(2)
 	waiting, stopWaiting := context.WithCancel(context.Background())
 	defer stopWaiting()
@@ -93,6 +98,9 @@ func Run(ctx context.Context, ch Channel, link Link, cmd transport.Command) (int
 		link.Go(func() { _ = ch.CloseWrite() })
 	} else {
 		go r.copyIn(cmd.Stdin) // not waited for, since only the caller can interrupt its Read
+	}
+	if cmd.OnStart != nil {
+		cmd.OnStart(transport.Control{Signal: r.signal, Resize: r.resize})
 	}
 	status, err := r.wait(ctx, cmd)
 	r.closed.Store(true)
@@ -112,12 +120,12 @@ func (r *run) wait(ctx context.Context, cmd transport.Command) (int, *transport.
 	case <-r.exited:
 	case err := <-r.failed:
 		// KILL, so that the command does not take the closing of the channel for the end of its input.
-		return 0, streamFailure(err, r.stop("KILL", limit))
+		return 0, streamFailure(err, r.stop(transport.SIGKILL, limit))
 	case <-ctx.Done():
 		if abort.LinkLost(ctx) {
 			limit = 0
 		}
-		return 0, abort.Error(ctx, transport.PhaseCommand, r.stop("TERM", limit))
+		return 0, abort.Error(ctx, transport.PhaseCommand, r.stop(transport.SIGTERM, limit))
 	}
 	if r.noStatus != nil {
 		_, _ = r.drain(ctx, transport.DrainBriefly)
@@ -126,6 +134,9 @@ func (r *run) wait(ctx context.Context, cmd transport.Command) (int, *transport.
 	ended, err := r.drain(ctx, cmd.Drain)
 	if !ended && err == nil {
 		transport.OutputOpen(ctx)
+	}
+	if r.link.Signaled != nil && r.link.Signaled() {
+		transport.Signaled(ctx)
 	}
 	return r.status, err
 }
@@ -137,7 +148,7 @@ func streamFailure(err error, effect transport.Effect) *transport.Error {
 // stop signals the command, and waits for its exit. The effect is Exited only if the
 // exit status came before the signal. It is never Stopped: the host reports on one
 // process, and nothing has seen that one's children.
-func (r *run) stop(signal string, limit time.Duration) transport.Effect {
+func (r *run) stop(signal transport.Signal, limit time.Duration) transport.Effect {
 	if r.hasExited() && r.noStatus == nil {
 		return transport.Exited
 	}

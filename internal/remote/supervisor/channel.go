@@ -26,6 +26,7 @@ type Request struct {
 	Line     string
 	Terminal bool
 	Extra    bool
+	Raw      bool
 }
 
 // An Opener is a shelltransport.Opener.

@@ -24,8 +24,6 @@ const (
 	maxFactBytes = 512 << 10
 )
 
-var errNotRunning = errors.New("the command has ended")
-
 // An inspection is the facts that the host has gathered about a tree at one request.
 type inspection struct {
 	number   int // a session's are counted from 1, at both ends
@@ -72,7 +70,7 @@ func (r *run) enterCommand(ctx context.Context) {
 func (in *inspector) diagnose(ctx context.Context) (*transport.Diagnosis, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(in.running, func() { cancel(errNotRunning) })()
+	defer context.AfterFunc(in.running, func() { cancel(transport.ErrEnded) })()
 	answer := make(chan int, 1)
 	var number int
 	select {
@@ -90,7 +88,7 @@ func (in *inspector) diagnose(ctx context.Context) (*transport.Diagnosis, error)
 	case !ok && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case !ok || in.running.Err() != nil:
-		return nil, errNotRunning
+		return nil, transport.ErrEnded
 	}
 	if d := diagnose.Explain(seen.inspection.facts); d != nil {
 		return d, nil
@@ -121,7 +119,7 @@ func (in *inspector) start(pid int) int {
 	s := in.run.control
 	s.inspections++
 	in.asked = time.Now()
-	s.send(fmt.Sprintf("inspect root=%d mark=%s; %s", pid, in.run.mark, diagnoseScript))
+	s.send(fmt.Sprintf("inspect root=%d mark=%s held=%t; %s", pid, in.run.mark, in.run.cmd.Cgroup, diagnoseScript))
 	return s.inspections
 }
 

@@ -5,22 +5,24 @@
 // # Starting a session
 //
 // The login shell sees one fixed line, which starts a loop that says hello and
-// evaluates lines from stdin. All else follows the hello, on stdin: sudo, the
+// evaluates lines from stdin. All else follows the hello, on stdin: become, the
 // scripts, the command and its environment. So a command whose login shell hangs
 // has certainly not started, and no secret is in an argument list.
 //
 // # Lines from the client
 //
-//	begin MARK GRACE [leave]  a command follows; its tree carries MARK in its environment
+//	begin MARK GRACE [leave]:[cgroup]
+//	                          a command follows; its tree carries MARK in its environment
 //	lease N                   end everything in N seconds, unless renewed
 //	run PAYLOAD, feed PAYLOAD start it, without or with stdin
 //	input FORMAT, eof         bytes for its stdin, as a printf format; their end
+//	fifo PATH                 pass on all that this FIFO gives, as its stdin
 //	cancel GRACE              end its tree
 //	inspect SCRIPT            gather facts about its tree, in the background
 //	probe                     answer "ready", between commands
 //	ping                      answer "pong", during one
 //	guard PID TAG             the command is the terminal session PID; "exit" releases it
-//	mode TTY                  say whether that terminal edits lines
+//	ask N SCRIPT              run SCRIPT beside the command, and give its status
 //
 // The end of the channel's input acts as a cancel. The lease doubles as the
 // deadline, for the client never grants one that reaches far past it.
@@ -36,11 +38,13 @@
 //	ready, spent              the session can or cannot be used again
 //	refused                   the supervisor cannot work; the shell's words come before
 //	pid PID, nodir WHY        the launch is entering its directory; it could not
+//	nocgroup                  the launch could not enter a cgroup
+//	signaled yes|no           whether an exit status above 128 is known to be a signal's
 //	feeder PID, taken         who holds the command's stdin; one input line was passed on
 //	killed PID, survivor PID, complaint TEXT, stopped WHY SURE   the tree was ended
 //	fact N TEXT, inspected N  one line from the session's Nth inspection; its end
 //	terminal PID PROC TTY     a terminal session is waiting for its command
-//	mode MODE, pong           answers
+//	answer N STATUS, pong     answers
 //
 // # Stdin
 //
@@ -48,11 +52,11 @@
 // so that a command which does not read never delays a lease or a cancel. That
 // needs no second session and works on a terminal, but is slow. Once the input
 // proves large, a second channel writes straight into the command's pipe through
-// /proc. Where that cannot be had, the lines carry all of it.
+// /proc, or else into a FIFO. Where that cannot be had, the lines carry all of it.
 //
 // # Terminals
 //
-// When sudo demands a terminal, the supervisor runs on a raw one and nothing
+// When a become method needs a terminal, the supervisor runs on a raw one and nothing
 // changes, but that stderr merges into stdout. A command that asks for a terminal
 // gets a channel to itself, and the supervisor guards it from a second one.
 package supervisor

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/inhaul/inhaul/internal/abort"
+	"github.com/inhaul/inhaul/internal/remote/become"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -15,29 +16,34 @@ var errClosed = errors.New("the connection was closed")
 
 // A Host runs commands over the channels of one connection.
 type Host struct {
-	open              Opener
-	become            inventory.Become
-	ping              bool
-	sudoNeedsTerminal atomic.Bool
-	goroutines        sync.WaitGroup
+	open       Opener
+	become     inventory.Become
+	ping       bool
+	goroutines sync.WaitGroup
 
 	mu       sync.Mutex
 	closed   bool
 	sessions map[*session]struct{} // every one that is open
 	idle     []*idleSession        // those between commands, newest last
 	finished int                   // commands that have exited
+	attempts map[attemptKey]int    // which of a become method's attempts last worked
+}
+
+type attemptKey struct {
+	become   inventory.Become
+	terminal bool
 }
 
 // New returns a Host that opens its channels with open. If ping is set it checks
 // the link while a command runs; if not, the driver has to.
-func New(open Opener, become inventory.Become, ping bool) *Host {
-	return &Host{open: open, become: become, ping: ping, sessions: map[*session]struct{}{}}
+func New(open Opener, as inventory.Become, ping bool) *Host {
+	return &Host{open: open, become: as, ping: ping, sessions: map[*session]struct{}{}, attempts: map[attemptKey]int{}}
 }
 
 // Run implements [transport.Conn.Run]. If the driver ends ctx because the link is
 // lost (see package abort), Run does not wait for the host.
 func (h *Host) Run(ctx context.Context, cmd transport.Command) (int, error) {
-	become, err := Become(h.become, cmd)
+	as, err := become.Resolve(h.become, cmd)
 	if err = errors.Join(err, cmd.Validate()); err != nil {
 		return 0, &transport.Error{Kind: transport.ErrConfig, Effect: transport.NotStarted, Err: err}
 	}
@@ -47,7 +53,9 @@ func (h *Host) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	cmd.Limits = cmd.Limits.Or(transport.Limits{})
 	ctx, end := abort.WithContext(ctx)
 	defer end(nil)
-	r := &run{host: h, cmd: cmd, become: become, mark: "INHAUL_" + token(), abort: end}
+	returned, markReturned := context.WithCancel(context.Background())
+	defer markReturned()
+	r := &run{host: h, cmd: cmd, become: as, mark: "INHAUL_" + token(), abort: end, returned: returned, asking: make(chan struct{}, 1)}
 	if cmd.PTY {
 		return r.onTerminal(ctx)
 	}

@@ -97,7 +97,7 @@ func (h *Host) supervisor(ctx context.Context, become inventory.Become) (*sessio
 	for ctx.Err() == nil {
 		k := h.take(func(k *idleSession) bool { return k.reusable && k.become == become })
 		if k == nil {
-			return h.startSupervisor(ctx, become, false)
+			return h.startAs(ctx, plan{become: become, script: supervisorScript})
 		}
 		transport.Enter(ctx, transport.PhaseSession, "")
 		if k.check(ctx) {

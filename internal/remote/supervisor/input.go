@@ -57,7 +57,7 @@ func (in *input) complete() bool { return in.ended.Load() }
 func (in *input) copy(ctx context.Context) error {
 	send := in.sendLines
 	var bulk *session
-	tried := in.run.control.terminal // a second channel could not get past sudo
+	tried := in.run.control.terminal // a second channel could not get past become
 	buf := make([]byte, bulkAfter+1)
 	for total := 0; ctx.Err() == nil; {
 		n, err := in.run.cmd.Stdin.Read(buf)
@@ -147,14 +147,19 @@ func (in *input) openBulk(ctx context.Context) *session {
 		return nil
 	}
 	r, ok := control.await(ctx, func(r report) bool { return r.feeding })
-	if !ok || r.feeder == 0 {
+	if !ok {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, bulkWithin)
 	defer cancel()
-	script := fmt.Sprintf("feeder=%d tag=%s mark=%s; %s", r.feeder, control.tag, in.run.mark, bulkScript)
-	s, err := in.run.host.start(ctx, plan{become: in.run.become, script: script, extra: true})
+	fifo := "/tmp/inhaul-" + token()
+	script := fmt.Sprintf("feeder=%d fifo=%s tag=%s mark=%s; %s", r.feeder, fifo, control.tag, in.run.mark, bulkScript)
+	s, err := in.run.host.startAs(ctx, plan{become: in.run.become, script: script, extra: true})
 	if err != nil {
+		return nil
+	}
+	if s.terminal { // which has no end of input
+		s.close()
 		return nil
 	}
 	stop := context.AfterFunc(ctx, s.close)
@@ -162,6 +167,15 @@ func (in *input) openBulk(ctx context.Context) *session {
 	if _, ok := s.await(ctx, report.isReady); !stop() || !ok {
 		s.close()
 		return nil
+	}
+	if r.feeder == 0 {
+		in.sent++
+		control.send("fifo " + fifo)
+		if _, ok := control.await(ctx, func(r report) bool { return r.taken == in.sent }); !ok {
+			s.close()
+			return nil
+		}
+		s.send("go")
 	}
 	return s
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/inhaul/inhaul/internal/abort"
+	"github.com/inhaul/inhaul/internal/remote/launch"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -76,6 +77,10 @@ func (r *run) stopped(ctx context.Context, ctl report) error {
 // notLaunched explains a launch that exited before it became the command.
 func (r *run) notLaunched(out report) error {
 	e := &transport.Error{Kind: transport.ErrFile, Phase: transport.PhaseCommand, Effect: transport.NotStarted}
+	if out.noCgroup {
+		e.Kind, e.Err = transport.ErrConfig, launch.ErrNoCgroup
+		return e
+	}
 	if out.noDir == "" {
 		e.Kind, e.Err = transport.ErrProtocol, quoting("the host's sh could not set the command up", r.output.printed())
 		return e

@@ -10,35 +10,39 @@ const maxPids = 1 << 16
 
 // A report is what a session's host has said so far.
 type report struct {
-	hellos  int  // one for each step of the start-up that has succeeded
-	prompts int  // for the become password
-	eofs    int  // streams of the channel that have ended
-	closed  bool // the client has closed the channel
+	hellos int  // one for each step of the start-up that has succeeded
+	eofs   int  // streams of the channel that have ended
+	closed bool // the client has closed the channel
+
+	prompts      int  // sudo's, for the password
+	noise        int  // bytes printed outside any command
+	endsInPrompt bool // the last of them may be another become method's prompt
 
 	progress
 }
 
 // progress is the part of a report that starts afresh with each command.
 type progress struct {
-	pid     int  // of the command, once it is being launched
-	started bool // nothing but exec is left of its launch
-	refused bool // the supervisor gave up before any launch
-	noDir   string
+	pid      int  // of the command, once it is being launched
+	started  bool // nothing but exec is left of its launch
+	refused  bool // the supervisor gave up before any launch
+	noDir    string
+	noCgroup bool
 
-	exits   int // exit markers; at two, all that the command itself wrote has arrived
-	status  int
-	closes  int  // closed markers; at two, so has all that its children wrote
-	dropped bool // a relay has discarded output
-	garbled bool // part of a marker was passed on as output
-	ready   bool // the supervisor has finished with the command
-	spent   bool // ready, but the session cannot be used again
+	exits    int // exit markers; at two, all that the command itself wrote has arrived
+	status   int
+	signaled string // "yes" or "no", for a status above 128
+	closes   int    // closed markers; at two, so has all that its children wrote
+	dropped  bool   // a relay has discarded output
+	garbled  bool   // part of a marker was passed on as output
+	ready    bool   // the supervisor has finished with the command
+	spent    bool   // ready, but the session cannot be used again
 
 	feeding  bool // the host is ready for input lines
 	feeder   int  // pid of the process that holds the command's stdin; 0 on a host without /proc
 	taken    int  // input lines passed on
 	terminal terminal
-	modes    int  // answers about the terminal's mode
-	editing  bool // the last of them
+	answer   answer
 
 	stopped   string // why the host ended the tree, once it has
 	sure      bool   // the host would have seen any survivor
@@ -47,6 +51,12 @@ type progress struct {
 	survivors []int
 
 	inspection inspection
+}
+
+// An answer is the outcome of the session's latest "ask" line.
+type answer struct {
+	number int
+	ok     bool
 }
 
 // A terminal is the pseudo-terminal of a session, and the shell that is on it.
@@ -85,9 +95,10 @@ func (p *progress) note(body string) {
 		p.ready, p.spent = true, verb == "spent"
 	case "taken":
 		p.taken++
-	case "mode":
-		p.modes++
-		p.editing = rest == "canonical"
+	case "nocgroup":
+		p.noCgroup = true
+	case "signaled":
+		p.signaled = rest
 	case "complaint":
 		p.complaint = rest
 	case "stopped":
@@ -110,6 +121,10 @@ func (p *progress) noteNumber(verb string, n int, rest string) {
 	case "terminal":
 		hasProc, path, _ := strings.Cut(rest, " ")
 		p.terminal = terminal{shell: n, linux: hasProc == "yes", path: path}
+	case "answer":
+		if n > p.answer.number {
+			p.answer = answer{number: n, ok: rest == "0"}
+		}
 	case "killed":
 		p.killed = appendPid(p.killed, n)
 	case "survivor":

@@ -32,6 +32,10 @@ type run struct {
 
 	inspector *inspector
 	canceled  bool // the host has been told to end the tree
+	announced bool // OnStart has been called
+
+	returned context.Context // ends with the call
+	asking   chan struct{}   // holds a token during an ask
 }
 
 // onPipes runs a command that has no terminal.
@@ -76,9 +80,13 @@ func (r *run) begin() []string {
 	r.lease = newLease(r.cmd, time.Now())
 	renewal, again := r.control.renewal(r.lease)
 	r.renewal = time.NewTimer(again)
-	line := "begin " + r.mark + " " + launch.Seconds(r.cmd.Limits.Grace)
+	line := "begin " + r.mark + " " + launch.Seconds(r.cmd.Limits.Grace) + " "
 	if r.cmd.LeaveRunning {
-		line += " leave"
+		line += "leave"
+	}
+	line += ":"
+	if r.cmd.Cgroup {
+		line += "cgroup"
 	}
 	return append([]string{line}, renewal...)
 }
@@ -146,6 +154,11 @@ func (r *run) finish(ctx context.Context, stopInput func()) (int, error) {
 	if err := r.drain(ctx); err != nil {
 		return 0, err
 	}
+	if out.status > 128 {
+		if last, _ := r.output.awaitFor(closeWithin, func(r report) bool { return r.signaled != "" }); last.signaled == "yes" {
+			transport.Signaled(ctx)
+		}
+	}
 	return out.status, nil
 }
 
@@ -156,6 +169,9 @@ func (r *run) awaitExit(ctx context.Context) (report, error) {
 	for {
 		out, outChanged := r.output.snapshot()
 		ctl, ctlChanged := r.control.snapshot()
+		if out.started {
+			r.announce(out.pid)
+		}
 		switch {
 		case ctl.stopped != "":
 			return out, r.stopped(ctx, ctl)

@@ -1,8 +1,7 @@
 package supervisor
 
 import (
-	"fmt"
-
+	"github.com/inhaul/inhaul/internal/remote/become"
 	"github.com/inhaul/inhaul/internal/remote/shell"
 )
 
@@ -12,12 +11,16 @@ import (
 // quotes, so they hold no single quote, backslash, "!" or newline. $0 is the
 // session's tag.
 const (
-	helloSuffix  = ":hello"
-	promptSuffix = ":password"
+	helloSuffix = ":hello"
 
 	sayHello = `echo $0` + helloSuffix
 	readLoop = `while IFS= read -r l; do eval "$l"; done`
 	boot     = sayHello + `; ` + readLoop
+
+	// becomeBoot is boot for the other user's shell. It says hello only if it may start
+	// programs, which sudo's NOEXEC forbids. It skips its input up to the line ": TAG", so
+	// that a password which the method did not read after all is never run.
+	becomeBoot = `/bin/sh -c : || exit; ` + sayHello + `; until [ "$l" = ": $0" ]; do IFS= read -r l || exit; done; ` + readLoop
 
 	// leadGroup makes the supervisor lead a process group, so that it can sweep
 	// up its own helpers. OpenSSH has done that already; dropbear and sudo have not.
@@ -33,15 +36,15 @@ func bootRequest(tag string) Request {
 	return Request{Args: []string{"/bin/sh", "-c", boot, tag}, Line: `exec /bin/sh -c '` + boot + `' ` + tag}
 }
 
-// sudoLine returns the line that starts the session anew as user. sudo prompts
-// with the session's tag, or fails at once if there is no password to give. The
-// new shell says hello only if it may start programs, which NOEXEC forbids.
-func sudoLine(user string, password bool) string {
-	ask := `-n`
-	if password {
-		ask = `-S -p "$0` + promptSuffix + `"`
+// becomeLine returns the line that starts the session anew as user, unless it is that
+// user's already.
+func becomeLine(user string, a become.Attempt) string {
+	line := `[ "$(id -un)" = ` + shell.Word(user) + ` ]`
+	if !a.Login { // or else loginLine says hello, whoever reads it
+		line += ` && ` + sayHello
 	}
-	user = `"$(printf '` + shell.Format([]byte(user)) + `')"`
-	return fmt.Sprintf(`[ "$(id -un)" = %s ] && %s || exec sudo -H %s -u %s -- /bin/sh -c '/bin/sh -c : || exit; %s' "$0" $$`,
-		user, sayHello, ask, user, boot)
+	return line + ` || exec ` + a.Command
 }
+
+// loginLine is becomeBoot for a login shell that reads its input.
+func loginLine(tag string) string { return `exec /bin/sh -c '` + becomeBoot + `' ` + tag }

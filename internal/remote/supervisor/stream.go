@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/remote/become"
 	"github.com/inhaul/inhaul/internal/remote/marker"
 )
 
@@ -117,13 +118,14 @@ func (st *stream) data(p []byte) {
 	}
 	s.update(func(r *report) {
 		noise := slices.Concat(s.noise[st.index], p)
-		hello, prompt := []byte(s.tag+helloSuffix), []byte(s.tag+promptSuffix)
+		hello, prompt := []byte(s.tag+helloSuffix), []byte(s.tag+become.PromptSuffix)
 		if i := bytes.LastIndex(noise, hello); i >= 0 {
 			r.hellos += bytes.Count(noise, hello)
 			noise = noise[i+len(hello):]
 		}
 		r.prompts += bytes.Count(noise, prompt)
 		noise = bytes.ReplaceAll(noise, prompt, nil)
+		r.noise, r.endsInPrompt = r.noise+len(p), become.EndsInPrompt(noise)
 		s.noise[st.index] = bytes.Clone(noise[max(0, len(noise)-maxNoise):])
 	})
 }

@@ -17,11 +17,11 @@ var errTerminalClosed = errors.New("the terminal closed with no exit status")
 // onTerminal runs a command on a terminal, once a supervisor is guarding it.
 func (r *run) onTerminal(ctx context.Context) (int, error) {
 	var err error
-	if r.output, err = r.host.start(ctx, plan{become: r.become, script: terminalScript, terminal: true}); err != nil {
+	if r.output, err = r.host.startAs(ctx, plan{become: r.become, script: terminalScript, terminal: true}); err != nil {
 		return 0, err
 	}
 	defer r.output.close()
-	if r.control, err = r.host.startSupervisor(ctx, r.become, true); err != nil {
+	if r.control, err = r.host.startAs(ctx, plan{become: r.become, script: supervisorScript, extra: true}); err != nil {
 		return 0, err
 	}
 	defer r.control.close()
@@ -37,7 +37,11 @@ func (r *run) onTerminal(ctx context.Context) (int, error) {
 	}
 	r.attach()
 	defer r.watchLink()()
-	r.output.send("run_command " + r.mark + " " + shell.Word(launch.Payload(r.cmd, r.mark)))
+	resize := ""
+	if size := r.cmd.Terminal.Size; size != (transport.Size{}) {
+		resize = resizeCommand(size)
+	}
+	r.output.send("run_command " + r.mark + " " + shell.Word(launch.Payload(r.cmd, r.mark)) + " " + shell.Word(resize))
 	typing, stopTyping := context.WithCancel(ctx)
 	if r.cmd.Stdin != nil {
 		go func() {
@@ -115,8 +119,6 @@ func (t terminal) lineLimit() int {
 
 // editsLines asks the guard whether t is in canonical mode. With no answer, it may be.
 func (r *run) editsLines(ctx context.Context, t terminal) bool {
-	before, _ := r.control.snapshot()
-	r.control.send("mode " + t.path)
-	after, ok := r.control.await(ctx, func(r report) bool { return r.modes > before.modes })
-	return !ok || after.editing
+	raw, _ := r.ask(ctx, "stty -a <"+shell.Word(t.path)+" | grep -e -icanon")
+	return !raw
 }

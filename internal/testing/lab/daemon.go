@@ -58,6 +58,9 @@ func (s *Server) sshdConfig() string {
 		libexec := path.Join(s.daemon, "../../libexec")
 		defaults = append(defaults, "SshdSessionPath "+libexec+"/sshd-session", "SshdAuthPath "+libexec+"/sshd-auth")
 	}
+	if o.Logind != nil {
+		defaults = append(defaults, "UsePAM yes")
+	}
 	if s.penalises {
 		defaults = append(defaults, "PerSourcePenalties no")
 	}

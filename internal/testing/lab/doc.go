@@ -45,6 +45,11 @@
 // [Isolate] runs a test again inside namespaces of its own, where code that
 // kills local processes can harm nothing. There [Local] lists what is left.
 //
+// # Containers
+//
+// [ContainerScript] and [StartContainers] start real podman containers, and make a
+// chroot, on a server or in an isolated test.
+//
 // # Leaks
 //
 // [Main] fails a package whose tests leave a goroutine, a descriptor or a

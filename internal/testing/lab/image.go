@@ -79,6 +79,9 @@ func (im *image) install(o Options) {
 	im.installAccounts(o.Password, im.installShells(o))
 	im.installSudo(o)
 	im.installTools(o)
+	if o.Logind != nil {
+		im.installSystemd(o.Logind)
+	}
 	for name, content := range o.Files {
 		im.write(name, content, 0o755, 0)
 	}
@@ -122,6 +125,7 @@ func (im *image) installAccounts(password, loginShell string) {
 		{User, UserUID, userHome, loginShell, string(hash)},
 		{OtherUser, OtherUID, "/home/" + OtherUser, "/bin/sh", string(hash)},
 		{"sshd", 61003, "/var/empty", "/bin/false", "*"},
+		{"messagebus", 61004, "/nonexistent", "/bin/false", "*"},
 		{"nobody", 65534, "/nonexistent", "/bin/false", "*"},
 	} {
 		passwd = append(passwd, fmt.Sprintf("%s:x:%d:%[2]d::%s:%s", a.name, a.uid, a.home, a.shell))
@@ -159,7 +163,10 @@ func (im *image) installSudo(o Options) {
 	}
 	im.write("/etc/sudoers", lines(append(rules, o.Sudoers...)...), 0o440, 0)
 	pam := lines("auth required pam_unix.so nodelay", "account required pam_unix.so", "session required pam_permit.so")
-	for _, service := range []string{"sudo", "sudo-i", "sshd"} {
+	for _, service := range []string{"sudo", "sudo-i", "sshd", "doas"} {
 		im.write("/etc/pam.d/"+service, pam, 0o644, 0)
+	}
+	for _, service := range []string{"su", "su-l", "runuser", "runuser-l"} {
+		im.write("/etc/pam.d/"+service, lines("auth sufficient pam_rootok.so")+pam, 0o644, 0)
 	}
 }

@@ -29,6 +29,9 @@ type Isolation struct {
 	Password string
 	BinSh    Shell
 	Hide     []string
+	Cgroup   bool
+	Sudoers  []string
+	Files    map[string]string
 }
 
 // Isolate runs the current test again in a copy of the test binary, inside a
@@ -106,7 +109,7 @@ func (iso Isolation) run(t *testing.T) (string, error) {
 	var files *rootfs
 	if err := needRoot(); err == nil {
 		argv[0] = labDir + "/" + filepath.Base(binary)
-		options := Options{Sudo: iso.Sudo, Password: iso.Password, BinSh: iso.BinSh, Hide: iso.Hide}
+		options := Options{Sudo: iso.Sudo, Password: iso.Password, BinSh: iso.BinSh, Hide: iso.Hide, Sudoers: iso.Sudoers, Files: iso.Files}
 		files = &rootfs{
 			dir:     t.TempDir(),
 			shared:  map[string]string{argv[0]: binary, labDir + "/package": cwd, toolsMount: toolsDir()},
@@ -120,10 +123,16 @@ func (iso Isolation) run(t *testing.T) (string, error) {
 			env = append(env, "HOME="+userHome, "USER="+User, "LOGNAME="+User)
 			argv = append([]string{"setpriv", "--reuid", User, "--regid", User, "--clear-groups", "--pdeathsig", "keep"}, argv...)
 		}
-	} else if runtime.GOOS != "linux" || iso.Unprivileged || iso.Sudo != SudoNone || iso.Password != "" || iso.BinSh != "" || len(iso.Hide) > 0 {
+	} else if runtime.GOOS != "linux" || iso.Unprivileged || iso.Sudo != SudoNone || iso.Password != "" || iso.BinSh != "" || len(iso.Hide)+len(iso.Sudoers)+len(iso.Files) > 0 || iso.Cgroup {
 		return "", err
 	}
 
+	var cgroup *os.File
+	if iso.Cgroup {
+		if cgroup, err = newCgroup(); err != nil {
+			return "", err
+		}
+	}
 	var out bytes.Buffer
 	err = onOwnThread(func() error {
 		mode := "run"
@@ -137,7 +146,7 @@ func (iso Isolation) run(t *testing.T) (string, error) {
 		} else if err := files.enter(); err != nil {
 			return err
 		}
-		cmd, err := initCommand(mode, argv...)
+		cmd, err := initCommand(mode, cgroup, argv...)
 		if err != nil {
 			return err
 		}
@@ -147,13 +156,13 @@ func (iso Isolation) run(t *testing.T) (string, error) {
 		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = cwd, env, &out, &out
 		return cmd.Run()
 	})
-	return out.String(), err
+	return out.String(), errors.Join(err, removeCgroup(cgroup))
 }
 
 // checkRootless finds out whether this user may have a PID namespace and mount
 // its /proc.
 func checkRootless() error {
-	cmd, err := initCommand("run", "true")
+	cmd, err := initCommand("run", nil, "true")
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 )
 
@@ -52,22 +53,26 @@ type machine struct {
 	init     child
 	lifeline *os.File // process 1 exits when this closes
 	keeper   int      // the process inside that reads the lifeline
+	cgroup   *os.File // nil unless the host has its own
 }
 
 // initCommand returns the command for process 1. The calling thread must
-// already have the root directory that it is to run in.
-func initCommand(mode string, argv ...string) (*exec.Cmd, error) {
+// already have the root directory that it is to run in. cgroup may be nil.
+func initCommand(mode string, cgroup *os.File, argv ...string) (*exec.Cmd, error) {
 	shell, err := findProgram(rootPath, "dash")
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(shell, append([]string{"-c", initScript, "init", mode}, argv...)...)
-	cmd.SysProcAttr = initAttr()
+	cmd.SysProcAttr = inCgroup(initAttr(), cgroup)
+	if cgroup != nil {
+		cmd.Args = slices.Insert(cmd.Args, 4, "--cgroup")
+	}
 	return cmd, nil
 }
 
 // boot starts a host, in the given network namespace unless that is nil.
-func boot(files rootfs, network *os.File, mode string) (*machine, error) {
+func boot(files rootfs, network *os.File, mode string, ownCgroup bool) (*machine, error) {
 	stdin, lifeline, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -81,6 +86,11 @@ func boot(files rootfs, network *os.File, mode string) (*machine, error) {
 	defer console.Close()
 
 	m := &machine{init: child{done: make(chan struct{})}, lifeline: lifeline}
+	if ownCgroup {
+		if m.cgroup, err = newCgroup(); err != nil {
+			return nil, errors.Join(err, lifeline.Close(), stdout.Close())
+		}
+	}
 	started := make(chan struct{})
 	var runErr error
 	go func() {
@@ -94,7 +104,7 @@ func boot(files rootfs, network *os.File, mode string) (*machine, error) {
 			if err := files.enter(); err != nil {
 				return err
 			}
-			cmd, err := initCommand(mode)
+			cmd, err := initCommand(mode, m.cgroup)
 			if err != nil {
 				return err
 			}
@@ -115,7 +125,7 @@ func boot(files rootfs, network *os.File, mode string) (*machine, error) {
 	stdout.Close()
 	if m.init.process == nil {
 		lifeline.Close()
-		return nil, runErr
+		return nil, errors.Join(runErr, removeCgroup(m.cgroup))
 	}
 
 	_ = console.SetReadDeadline(time.Now().Add(patience)) // Pipes have deadlines.
@@ -129,7 +139,7 @@ func boot(files rootfs, network *os.File, mode string) (*machine, error) {
 // halt returns when every process of the host is gone.
 func (m *machine) halt() error {
 	defer m.lifeline.Close()
-	return m.init.kill()
+	return errors.Join(m.init.kill(), removeCgroup(m.cgroup))
 }
 
 func (m *machine) running() bool { return m != nil && !m.init.exited() }
@@ -155,7 +165,7 @@ func (m *machine) start(cmd *exec.Cmd) error {
 		}
 		cmd.Err = nil // from the search outside
 		cmd.Env = append(cmd.Env, "PATH="+rootPath, "HOME=/root", ownMark)
-		cmd.SysProcAttr = sessionAttr()
+		cmd.SysProcAttr = inCgroup(sessionAttr(), m.cgroup)
 		return cmd.Start()
 	})
 }

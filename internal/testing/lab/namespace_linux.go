@@ -41,7 +41,7 @@ func join(pid int) error {
 	}
 	unix.Umask(0o022)
 	// The mount namespace is last, because it changes what /proc is.
-	for _, kind := range []string{"net", "uts", "ipc", "pid", "mnt"} {
+	for _, kind := range []string{"net", "uts", "ipc", "pid", "cgroup", "mnt"} {
 		ns, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", pid, kind))
 		if err != nil {
 			return err
@@ -82,6 +82,17 @@ func rootlessInitAttr() *syscall.SysProcAttr {
 	attr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
 	attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	return attr
+}
+
+// inCgroup has a child start in cgroup, unless that is nil. A process 1 sees it as the root.
+func inCgroup(attr *syscall.SysProcAttr, cgroup *os.File) *syscall.SysProcAttr {
+	if cgroup != nil {
+		attr.UseCgroupFD, attr.CgroupFD = true, int(cgroup.Fd())
+		if attr.Cloneflags&unix.CLONE_NEWPID != 0 {
+			attr.Cloneflags |= unix.CLONE_NEWCGROUP
+		}
+	}
 	return attr
 }
 

@@ -21,3 +21,5 @@ func sessionAttr() *syscall.SysProcAttr          { return nil }
 func signalProcess(string, syscall.Signal) error { return needLinux() }
 func reservePort() (*os.File, int, error)        { return nil, 0, needLinux() }
 func (rootfs) enter() error                      { return needLinux() }
+
+func inCgroup(*syscall.SysProcAttr, *os.File) *syscall.SysProcAttr { return nil }

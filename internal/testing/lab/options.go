@@ -150,6 +150,12 @@ type Options struct {
 	// 0755, and are there before the server starts.
 	Files map[string]string
 
+	// Cgroup gives the host a cgroup (version 2) of its own, at /sys/fs/cgroup.
+	Cgroup bool
+	// Logind, unless it is nil, makes systemd process 1, with these lines in logind.conf.
+	// It implies Cgroup, and needs the default Kind and Processes.
+	Logind []string
+
 	// Addresses are further IP addresses in 127.0.0.0/8 to listen on, with
 	// the same port. Each 16 (10 for dropbear) get a daemon of their own.
 	Addresses []string

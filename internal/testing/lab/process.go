@@ -125,6 +125,9 @@ func (pt ProcessTable) list(zombies bool) ([]Process, error) {
 // Processes returns the live processes.
 func (pt ProcessTable) Processes() ([]Process, error) { return pt.list(false) }
 
+// All returns every process, those that the lab has started too, such as a container's.
+func (pt ProcessTable) All() ([]Process, error) { return pt.scan() }
+
 // Zombies returns the processes that have ended and were not waited for.
 func (pt ProcessTable) Zombies() ([]Process, error) { return pt.list(true) }
 

@@ -144,12 +144,18 @@ func (s *Server) boot(prepare func(*image)) error {
 	if s.options.HideProc || s.options.Processes != WithProc {
 		mode = "serve-without-proc"
 	}
+	if s.options.Logind != nil {
+		mode = "serve-with-systemd"
+	}
 	var namespace *os.File
 	if s.network != nil {
 		namespace = s.network.namespace
 	}
-	m, err := boot(files, namespace, mode)
+	m, err := boot(files, namespace, mode, s.options.Cgroup || s.options.Logind != nil)
 	s.machine.Store(m)
+	if err == nil && s.options.Logind != nil {
+		return s.awaitLogind()
+	}
 	return err
 }
 

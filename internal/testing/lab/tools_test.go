@@ -115,7 +115,8 @@ func TestPortablePs(t *testing.T) {
 		"-p 1,2":           "one value only",
 		"-ef":              "illegal option -- f",
 		"--no-headers":     "illegal option",
-		"aux":              "illegal argument",
+		"aux":              "illegal option -- u",
+		"-A 1":             "illegal argument",
 	} {
 		fails(t, client, "ps "+options, want)
 	}

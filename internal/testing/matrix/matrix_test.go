@@ -29,7 +29,7 @@ func hosts() []lab.Options {
 		{BinSh: lab.Ash, Tools: lab.Busybox, NoSFTP: true},                        // like Alpine
 		{BinSh: lab.Mksh, Tools: lab.Toybox, NoSFTP: true},                        // like Android
 		{BinSh: lab.Ksh93, NoSFTP: true},
-		{BinSh: lab.Yash, Tools: lab.Busybox},
+		{BinSh: lab.Yash, Tools: lab.Busybox, Config: []string{"SetEnv LANG=C.UTF-8"}},
 		{BinSh: lab.Posh},
 		{BinSh: lab.Dash, Tools: lab.Toybox, Processes: lab.NoProcessTable},
 	}

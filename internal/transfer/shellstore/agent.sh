@@ -102,8 +102,8 @@ check_listed() {
 		ls "$1/." >/dev/null || return
 	fi
 	if [ "${YASH_VERSION-}" ]; then
-		# shellcheck disable=SC2012 # with -q each name is one line
-		[ $(($(ls -Aq "$1/." | wc -l))) = "$2" ] && return
+		# Only the first line of each name has the "//./".
+		[ "$(find "$1//." ! -name . -prune | LC_ALL=C grep -c '//\./')" = "$2" ] && return
 		printf '%s has a name that yash cannot represent\n' "$1" >&2
 		return 1
 	fi

@@ -1,6 +1,40 @@
 # shellcheck shell=sh disable=SC2016,SC2086,SC2154
-# Starting a job's wrapper. The client has set $nonce, $workdir and, in the
+# Starting a job's wrapper. The client has set $nonce, $workdir, $held and, in the
 # environment, $inhaul_wrapper. Stdin is for the wrapper.
+
+# ends_at_logout succeeds if this process is in a login session that logind will kill.
+ends_at_logout() {
+	owner=
+	while read -r line; do
+		case $line in
+		*/user-*.slice/session-*.scope*) owner=${line#*/user-} ;;
+		esac
+	done </proc/self/cgroup
+	[ "$owner" ] && owner=$(id -un "${owner%%.*}") || return
+	busctl --timeout=5 get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager \
+		KillUserProcesses KillOnlyUsers KillExcludeUsers | {
+		read -r _ all && read -r _ only && read -r _ spared || exit
+		[ "$spared" != 0 ] || spared='"root"'
+		case $spared in *"\"$owner\""*) exit 1 ;; esac
+		case $only in 0) [ "$all" = true ] ;; *"\"$owner\""*) ;; *) exit 1 ;; esac
+	}
+}
+
+# find_scope sets $scope to a command that runs its arguments outside the login session.
+# A user's own scope outlasts the login only if that user lingers.
+find_scope() {
+	scope='systemd-run --quiet --collect --scope'
+	if [ "$(id -u)" != 0 ]; then
+		scope="env XDG_RUNTIME_DIR=/run/user/$(id -u) $scope --user"
+		[ -e "/var/lib/systemd/linger/$(id -un)" ] || scope=false
+	fi
+	# Later versions replace variables in the arguments, unless they are told not to.
+	for scope in "$scope --expand-environment=no" "$scope"; do
+		$scope true </dev/null && return
+	done
+	scope=
+	return 1
+}
 
 # detach runs its arguments as an orphan, in a session of its own, with none of our
 # marks. Where it can, it avoids &, which leaves INT and QUIT ignored for good.
@@ -9,7 +43,7 @@ detach() {
 	unset INHAUL_ $(env | LC_ALL=C sed -n 's/^\(INHAUL_[A-Za-z0-9_]*\)=.*/\1/p')
 	env --default-signal true && set -- env --default-signal "$@"
 	# The second leads a group, and so has to fork.
-	[ "$setsid" ] && exec "$setsid" "$setsid" "$@"
+	[ "$setsid" ] && exec $scope "$setsid" "$setsid" "$@"
 	# A group is the next best. Some shells make one only in their main process.
 	exec /bin/sh -c '(set -m) && set -m; "$@" &' sh "$@"
 }
@@ -42,6 +76,9 @@ check_workdir() {
 
 create_job() {
 	[ -z "$workdir" ] || check_workdir
+	[ $held = false ] || find_cgroup self || fail cgroup
+	scope=
+	if [ "$has_proc" ] && ends_at_logout; then find_scope || echo ends-at-logout; fi
 	stage=.new.$nonce
 	if why=$(mkdir $stage "$stage/$id.job" 2>&1 && mkfifo "$stage/$id.job/events" 2>&1); then
 		echo send

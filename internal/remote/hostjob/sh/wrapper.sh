@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2034,SC2086,SC2154
 # The wrapper: it claims a job's id, runs the job, holds it to its limits, and
 # records how it ended. It starts in the records' directory. The client has set
-# $instance, $digest, $input, $blocks, the limits, and how to drain.
+# $instance, $digest, $input, $blocks, $held, the limits, and how to drain.
 #
 #   monitor -> guard -> run_job -> the job -> relay, relay -> the logs
 #      ^-- events, from all of them, from timers and from whoever stops the job
@@ -45,15 +45,16 @@ claim_id() {
 # start_timer sends the event $2 in $1 seconds, with the status of its sleep, and sets
 # $timer to the pid of that. It is an orphan, so that its end interrupts no read.
 start_timer() {
-	timer=$(
-		{
-			sleep $1 >/dev/null &
-			echo $!
-			exec >/dev/null
-			wait $!
-			echo "$2 $?" >&5
-		} &
-	)
+	# Through a pipe, or ksh93 would wait for the timer's end.
+	timer=$({ run_timer $1 $2 & } | { read -r pid && echo $pid; })
+}
+
+run_timer() {
+	exec sleep $1 >/dev/null &
+	echo $!
+	exec >/dev/null
+	wait $!
+	echo "$2 $?" >&5
 }
 
 # next_event reads an event, and keeps what it says about the logs.
@@ -240,6 +241,7 @@ monitor() {
 	idle | timed-out) diagnose ;;
 	esac
 	[ $state = exited ] || end_tree $grace >/dev/null
+	[ -z "$cgroup" ] || remove_cgroup
 	drain
 	write_outcome
 	echo over
@@ -291,8 +293,9 @@ relay() {
 	exec cat >/dev/null
 }
 
-# The payload calls these three; see package launch.
+# The payload calls these four; see package launch.
 require_bytes() { holds_bytes "$1" || exit 126; }
+require_cgroup() { enter_cgroup || exit 126; }
 enter_directory() { cd "$1" || exit 126; }
 before_exec() { :; }
 
@@ -336,6 +339,7 @@ else
 	shared=$group
 	trap '' HUP TERM
 fi
+[ $held = false ] || find_cgroup self
 prepare_record || give_up
 exec 5<>events 6<&- 7<&-
 (monitor) | (guard) | (run_job)

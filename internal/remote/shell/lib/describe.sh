@@ -60,7 +60,7 @@ describe_threads() {
 	for task in "$1"/task/*; do
 		[ $((left -= 1)) -ge 0 ] || break
 		read_text $task/stat || continue
-		text=${text##*) }
+		text=${text##*\) }
 		state=${text%% *}
 		read_text $task/wchan
 		wchan=${text:-0}

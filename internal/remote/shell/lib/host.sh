@@ -7,8 +7,9 @@
 #   has_proc  not empty if /proc is Linux's, and shows this shell
 #   dashes    "--" if kill needs that before a process group
 #   setsid    the path of that program, if the host has it
+#   cgroup    empty, until find_cgroup is called
 probe_host() {
-	nl=${IFS#??} has_proc='' dashes=''
+	nl=${IFS#??} has_proc='' dashes='' cgroup=''
 	if [ -d /proc/self/task/$$ ]; then has_proc=yes; fi
 	if kill -0 -- $$; then dashes=--; fi
 	setsid=/usr/bin/setsid
@@ -29,15 +30,18 @@ extended_test() {
 	test "$@" || { [ $? -gt 1 ] && env test "$@"; }
 }
 
+# fork_subshell gives the current subshell a process. ksh93 does so only when it has
+# to, as for setting a limit.
+fork_subshell() {
+	# shellcheck disable=SC3045
+	case ${KSH_VERSION-} in
+	Version*) ulimit -S -c "$(ulimit -S -c)" ;;
+	esac
+}
+
 # own_pid sets $pid to that of the current subshell, which $$ is not.
 own_pid() {
-	case ${KSH_VERSION-} in
-	Version*)
-		# ksh93 forks a subshell only when it has to, as for setting a limit.
-		# shellcheck disable=SC3045
-		ulimit -S -c "$(ulimit -S -c)"
-		;;
-	esac
+	fork_subshell
 	if [ "$has_proc" ]; then
 		for pid in /proc/self/task/*; do pid=${pid##*/}; done
 	else

@@ -37,17 +37,19 @@ select_marked() {
 # sets $rows to a word PID:PARENT:GROUP for each process that is not a zombie.
 read_table() {
 	[ "$has_proc" ] && return
-	rows=$(
-		columns='-o pid= -o ppid= -o pgid='
-		{ ps -A $columns -o stat= || ps -A $columns; } | while read -r pid parent leader state; do
-			case $state in
-			Z*) ;;
-			*) echo $pid:$parent:$leader ;;
-			esac
-		done
-	)
+	columns='-o pid= -o ppid= -o pgid='
+	rows=$({ ps -A $columns -o stat= || ps -A $columns; } | living_rows)
 	rows=$nl$rows
 	[ "$rows" != "$nl" ]
+}
+
+living_rows() {
+	while read -r pid parent leader state; do
+		case $state in
+		Z*) ;;
+		*) echo $pid:$parent:$leader ;;
+		esac
+	done
 }
 
 # select_related selects the processes whose parent is among the pids $2. If $1 is
@@ -74,7 +76,7 @@ select_related() {
 # hold a newline. $stat is empty if the process is gone, or the shell cannot read it.
 read_stat() {
 	stat=
-	while read -r line; do stat=${line##*) }; done <"/proc/$1/stat"
+	while read -r line; do stat=${line##*\) }; done <"/proc/$1/stat"
 }
 
 # is_alive reports whether process $1 is in the table, and no zombie.
@@ -96,13 +98,13 @@ is_alive() {
 	esac
 }
 
-# has_argument reports whether process $1 has the text $2 in its argument list.
+# has_argument reports whether process $1 has the plain word $2 in its argument list.
 # Where the host cannot tell, it reports whether the process exists.
 has_argument() {
 	if [ "$has_proc" ]; then
-		grep -qF "$2" /proc/$1/cmdline
+		grep -q "$2" /proc/$1/cmdline
 	elif ps -p $$ -o pid= >/dev/null; then
-		ps -ww -p $1 -o args= | grep -qF "$2"
+		ps -ww -p $1 -o args= | grep -q "$2"
 	else
 		kill -0 $1
 	fi

@@ -5,9 +5,10 @@
 #   shared  a process group that holds only the caller's processes and the
 #           command's, on a host where the command may have no group of its own
 #   awake   a process that is not to be stopped: sudo would stop along with it
+#   cgroup  the command's own cgroup, if it has one
 #
 # The tree is the session and the group that root leads, every process with the
-# mark, the orphans in the shared group, and the descendants of all these.
+# mark or in the cgroup, the orphans in the shared group, and the descendants of all these.
 
 # select_orphans selects the processes in the shared group whose parent is not in
 # it. The caller's own processes all have their parents, but for the first.
@@ -29,6 +30,7 @@ select_orphans() {
 select_tree() {
 	found=$members marks_visible=yes
 	select_marked || marks_visible=
+	[ -z "$cgroup" ] || select_cgroup
 	read_table || return
 	[ -z "$shared" ] || select_orphans || return
 	before=none
@@ -113,6 +115,7 @@ end_tree() {
 	kill -KILL $backstop
 	[ -z "$members" ] || kill_tree
 	trap - EXIT
+	[ -z "$cgroup" ] || remove_cgroup
 
 	sure=no
 	if [ "$blind" ]; then
@@ -126,6 +129,7 @@ end_tree() {
 kill_tree() {
 	pause 0.5 &
 	clock=$!
+	[ -z "$cgroup" ] || echo 1 >"$cgroup/cgroup.kill" # reaches other users' processes too
 	while :; do
 		freeze_tree
 		scan_tree

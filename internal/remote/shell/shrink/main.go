@@ -125,6 +125,9 @@ func shrink(statements []*syntax.Stmt) (string, error) {
 		if holdsNewline(node) {
 			return "", errors.New("there is a here-document, or a string that spans lines")
 		}
+		if substitution, ok := node.(*syntax.CmdSubst); ok && holdsCase(substitution) {
+			return "", errors.New("there is a case within $(…), which posh cannot parse: put it in a function")
+		}
 		if end, ok := needsTerminator(node); ok && line[end] == '\n' && !strings.HasPrefix(text[end+1:], ";;") {
 			line[end] = ';'
 		}
@@ -152,6 +155,15 @@ func holdsNewline(node syntax.Node) bool {
 		return strings.Contains(node.Value, "\n")
 	case *syntax.SglQuoted:
 		return strings.Contains(node.Value, "\n")
+	}
+	return false
+}
+
+func holdsCase(outer syntax.Node) bool {
+	for node := range syntax.Preorder(outer) {
+		if _, ok := node.(*syntax.CaseClause); ok {
+			return true
+		}
 	}
 	return false
 }

@@ -39,7 +39,13 @@ say_twice() {
 	marker "$@" >&4
 }
 
-# A payload from package launch calls the next three, in the process that becomes the command.
+# say_signaled tells a death by signal from an exit with the same status $1. Some shells
+# give it a status above 255, and most print a notice, $2, except for INT and PIPE.
+say_signaled() {
+	if [ "$1" -gt 255 ] || [ "$2" ]; then say signaled yes; else say signaled no; fi
+}
+
+# A payload from package launch calls the next four, in the process that becomes the command.
 
 enter_directory() {
 	say pid "$pid" # so that it can be diagnosed, should cd hang
@@ -51,6 +57,12 @@ enter_directory() {
 	else
 		say nodir missing
 	fi
+	exit 1
+}
+
+require_cgroup() {
+	enter_cgroup 2>/dev/null && return
+	say nocgroup
 	exit 1
 }
 

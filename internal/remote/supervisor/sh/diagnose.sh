@@ -1,9 +1,10 @@
 # shellcheck shell=sh disable=SC2086,SC2154
 # The two halves of an inspection of the running command. They come with each
-# request, so that a healthy command pays nothing. The client has set $root and $mark.
+# request, so that a healthy command pays nothing. The client has set $root, $mark and $held.
 
 gather_facts() {
 	members=$root
+	[ $held = false ] || find_cgroup $root
 	scan_tree && describe_processes $members
 }
 

@@ -13,8 +13,8 @@
 route() {
 	while read -r verb rest; do
 		case $verb in
-		run | feed | guard | probe | input | eof) print_line "$verb $rest" || echo 'the command is too long for printf' >&5 ;;
-		lease | ping | inspect | mode) return ;;
+		run | feed | guard | probe | input | fifo | eof) print_line "$verb $rest" || echo 'the command is too long for printf' >&5 ;;
+		lease | ping | inspect | ask) return ;;
 		*) echo "$verb $rest" >&5 ;;
 		esac
 	done
@@ -32,7 +32,7 @@ listen() {
 			run_timer $timers $rest >&5 3>&- 4>&- &
 			;;
 		ping) say pong >/dev/null & ;;
-		mode) report_mode "$rest" >/dev/null 2>&1 & ;;
+		ask) { eval "${rest#* }"; say answer ${rest%% *} $?; } </dev/null >/dev/null 2>&1 5>&- & ;;
 		inspect)
 			exec 2>/dev/null # a shell may report the inspector's death at any later time
 			inspections=$((inspections + 1))
@@ -41,8 +41,8 @@ listen() {
 			;;
 		*) break ;;
 		esac
-		# In a shell with no children: when one ends, busybox drops the half-read line.
-		{ rest=$(route >&6; print_line "$verb $rest"); } 6>&1
+		# In a shell with no children: when one ends, busybox and ksh93 drop the half-read line.
+		{ rest=$(fork_subshell; route >&6; print_line "$verb $rest"); } 6>&1
 		verb=${rest%% *} rest=${rest#* }
 	done
 	echo hangup >&5
@@ -54,19 +54,11 @@ listen() {
 run_timer() {
 	trap '' PIPE
 	trap 'echo no-timer' EXIT
-	LC_ALL=C sleep $2 5>&- >/dev/null 2>&1 &
+	LC_ALL=C exec sleep $2 5>&- >/dev/null 2>&1 &
 	trap - EXIT
 	exec 2>/dev/null
 	echo "timer $1 $!" || kill -KILL $!
 	wait $! && echo "expired $1"
-}
-
-# report_mode says whether the terminal $1 edits lines.
-report_mode() {
-	case $(stty -a <"$1") in
-	*-icanon*) say mode raw ;;
-	*) say mode canonical ;;
-	esac
 }
 
 # serve runs commands in the foreground: in the background they would inherit
@@ -106,10 +98,12 @@ feed() {
 			printf "$text" || exit
 			say taken
 			;;
+		fifo) { say taken && cat; } <"$text" || exit ;;
 		eof) exit ;;
 		esac
 	done
-	exec sleep 100000000
+	[ "$setsid" ] && exec sleep 100000000
+	while kill -0 $$; do sleep 1; done # nothing may sweep it up
 }
 
 # run lasts until both relays have seen the end of their input, so "closed" follows
@@ -141,9 +135,10 @@ relay() {
 await_command() {
 	[ "$setsid" ] || { set -m; } 2>/dev/null
 	(launch)
-	exit_status $?
+	set -- $?
+	exit_status $1
 	# The monitor stops listening before it kills: a killed command has no status.
-	echo exit >&5 && say_twice exit $status 3>&7 4>&8
+	echo "exit $1" >&5 && say_twice exit $status 3>&7 4>&8
 }
 
 launch() {
@@ -191,10 +186,18 @@ monitor() {
 
 note_event() {
 	case $event:$state in
-	begin:*) state=starting mark=$a grace=$b leave=$c root='' tag='' complaint='' ;;
-	pid:*) state=running root=$a tag=$b ;;
+	begin:*) state=starting mark=$a grace=$b leave=${c%:*} held=${c#*:} root='' tag='' complaint='' ;;
+	pid:*)
+		state=running root=$a tag=$b
+		if [ "$tag" ]; then a=$root; else a=self; fi
+		[ -z "$held" ] || find_cgroup $a
+		;;
 	exit:starting | ready:starting | ready:running) stop=failure ;;
-	exit:*) state=exited ;;
+	exit:*)
+		state=exited
+		[ "${a:-0}" -le 128 ] || say_signaled $a "$complaint"
+		[ -z "$cgroup" ] || remove_cgroup
+		;;
 	ready:*) state=ready ;;
 	cancel:starting | cancel:running) stop=cancel grace=$a ;;
 	cancel:*) ;;

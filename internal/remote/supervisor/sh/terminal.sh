@@ -17,20 +17,30 @@ terminal_is_held() {
 	return 1
 }
 
-# run_command runs the payload $2, whose mark is $1. This shell outlasts whatever
-# holds the terminal, for its exit would hang that up with output unwritten.
+launch() {
+	exec 2>&4
+	own_pid
+	set --
+	eval "$payload"
+	exec "$@" >&3 3>&- 4>&-
+}
+
+# run_command runs the payload $2, whose mark is $1, after the command $3. This shell
+# outlasts whatever holds the terminal, for its exit would hang that up with output unwritten.
 run_command() {
 	trap - EXIT
 	trap : INT QUIT TERM
 	stty sane
-	mark=$1 payload=$2 pid=$$
-	(
-		exec 2>&4
-		set --
-		eval "$payload"
-		exec "$@" >&3 3>&- 4>&-
+	eval "$3"
+	mark=$1 payload=$2
+	# What the shell prints about the command's end, and then its status.
+	notice=$(
+		trap : INT QUIT TERM
+		{ (launch); } 2>&1
+		echo ":$?"
 	)
-	exit_status $?
+	exit_status ${notice##*:}
+	[ $status -le 128 ] || say_signaled ${notice##*:} "${notice%:*}"
 	say_twice exit $status
 	while terminal_is_held; do pause 0.1; done
 	say_twice closed

@@ -1,6 +1,6 @@
 //go:build unix
 
-package localtransport
+package proctree
 
 import (
 	"errors"
@@ -12,11 +12,9 @@ import (
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-
-	"github.com/inhaul/inhaul/internal/proctree"
 )
 
-func startOnTerminal(cmd *exec.Cmd, opts ...proctree.Option) (*child, error) {
+func startOnTerminal(cmd *exec.Cmd, opts ...Option) (*Channel, error) {
 	near, far, err := openTerminal()
 	if err != nil {
 		return nil, fmt.Errorf("opening a terminal: %w", err)
@@ -25,12 +23,12 @@ func startOnTerminal(cmd *exec.Cmd, opts ...proctree.Option) (*child, error) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = far, far, far
 	cmd.Env = append(os.Environ(), "TERM=xterm")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setctty: true}
-	tree, err := proctree.Start(cmd, opts...)
+	tree, err := Start(cmd, opts...)
 	if err != nil {
 		_ = near.Close()
 		return nil, err
 	}
-	return &child{
+	return &Channel{
 		tree: tree, stdin: near, stdout: near, stderr: strings.NewReader(""),
 		closeWrite: func() error { return nil }, // a terminal has no half to close
 		closeAll:   func() { _ = near.Close() },

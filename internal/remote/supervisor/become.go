@@ -1,0 +1,122 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/remote/become"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// promptPause is how long a method has to be silent after a colon before that counts as
+// its prompt, and not as the first piece of a message.
+const promptPause = 50 * time.Millisecond
+
+// startAs starts a session as p's user, by the first of the method's attempts that works.
+func (h *Host) startAs(ctx context.Context, p plan) (*session, error) {
+	if !p.become.Enabled {
+		return h.start(ctx, p)
+	}
+	key := attemptKey{p.become, p.terminal}
+	attempts := become.Attempts(p.become, becomeBoot)
+	if p.terminal {
+		attempts = slices.DeleteFunc(attempts, func(a become.Attempt) bool { return !a.Terminal })
+	}
+	h.mu.Lock()
+	first := h.attempts[key]
+	h.mu.Unlock()
+
+	var refusal error
+	for i := first; i < len(attempts); i++ {
+		p.attempt, p.terminal = attempts[i], attempts[i].Terminal
+		s, err := h.start(ctx, p)
+		exited, isExit := errors.AsType[*methodExit](err)
+		switch {
+		case err == nil:
+			h.mu.Lock()
+			h.attempts[key] = i
+			h.mu.Unlock()
+			return s, nil
+		case refusal != nil && !errors.Is(err, transport.ErrBecome) && ctx.Err() == nil:
+			return nil, refusal // there is no terminal to be had
+		case !isExit || exited.asked:
+			return nil, err
+		}
+		refusal = err
+	}
+	return nil, refusal
+}
+
+// changeUser has the session's shell replaced by the other user's.
+func (s *session) changeUser(ctx context.Context, a become.Attempt) error {
+	before, _ := s.snapshot()
+	greeted := func(r report) bool { return r.hellos > before.hellos }
+	s.send(becomeLine(s.become.User, a))
+	if a.Login && a.Prompt == become.NoPrompt {
+		s.send(loginLine(s.tag))
+	}
+	for seen, answered := before, false; ; answered = true {
+		var asks bool
+		seen, asks = s.awaitPrompt(ctx, a.Prompt, seen, greeted)
+		switch {
+		case greeted(seen):
+			s.send(": " + s.tag) // see becomeBoot
+			return nil
+		case !asks:
+			e := s.failedStart(ctx, transport.PhaseBecome, transport.ErrBecome, "could not become "+s.become.User)
+			if e.Kind == transport.ErrBecome {
+				e.Err = &methodExit{said: e.Err, hint: a.Hint, asked: answered}
+			}
+			return e
+		case answered:
+			return s.passwordError("refused the password")
+		case s.become.Password.IsZero():
+			return s.passwordError("asks for a password, and there is none")
+		}
+		s.send(s.become.Password.Reveal())
+		if a.Login {
+			s.send(loginLine(s.tag))
+		}
+	}
+}
+
+// awaitPrompt waits for a prompt that is newer than since. It gives up when done is
+// satisfied, or the channel or ctx ends.
+func (s *session) awaitPrompt(ctx context.Context, prompt become.Prompt, since report, done func(report) bool) (_ report, asks bool) {
+	for {
+		r, ok := s.await(ctx, func(r report) bool {
+			return done(r) || r.prompts > since.prompts || prompt == become.OwnPrompt && r.endsInPrompt && r.noise > since.noise
+		})
+		if !ok || done(r) || r.prompts > since.prompts {
+			return r, ok && !done(r)
+		}
+		if later, more := s.awaitFor(promptPause, func(later report) bool { return later.noise > r.noise }); !more {
+			return later, !later.ended()
+		}
+	}
+}
+
+func (s *session) passwordError(what string) error {
+	return &transport.Error{
+		Kind: transport.ErrBecome, Phase: transport.PhaseBecome, Effect: transport.NotStarted,
+		Err: fmt.Errorf("could not become %s: %s %s", s.become.User, s.become.Method, what),
+	}
+}
+
+// A methodExit is a become method that exited without starting a shell. Its own words
+// often mislead: of a rule that lists other commands, sudo says that a password is required.
+type methodExit struct {
+	said  error
+	hint  string
+	asked bool // for the password
+}
+
+func (e *methodExit) Error() string {
+	if e.hint == "" {
+		return e.said.Error()
+	}
+	return fmt.Sprintf("%v (%s)", e.said, e.hint)
+}

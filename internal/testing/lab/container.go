@@ -1,0 +1,37 @@
+package lab
+
+import (
+	_ "embed" // for the script
+	"os/exec"
+	"testing"
+)
+
+// The containers that [ContainerScript] starts, and the directory that it makes.
+const (
+	Container = "box"       // has busybox, and the account User
+	NoShell   = "no-shell"  // has /bin/sleep and /bin/echo alone
+	Stopped   = "stopped"   // has exited
+	Jail      = "/tmp/jail" // for chroot: busybox, with /proc and /dev
+)
+
+//go:embed container.sh
+var containerScript string
+
+// ContainerScript returns a script that starts real podman containers. It is for root, on a
+// [Server] or in an isolated test that has the option Cgroup; they end with that host.
+func ContainerScript(t testing.TB) string {
+	t.Helper()
+	Need(t, "podman", "crun", "busybox")
+	return containerScript
+}
+
+// StartContainers runs [ContainerScript] in an isolated test.
+func StartContainers(t testing.TB) {
+	t.Helper()
+	Local(t)
+	cmd := exec.Command("sh", "-c", ContainerScript(t))
+	cmd.Env = append(cmd.Environ(), ownMark)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("starting containers: %v\n%s", err, out)
+	}
+}

@@ -1,0 +1,133 @@
+package runner_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
+	"github.com/inhaul/inhaul/inventory"
+	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// ownMethod asks for a password as a Chinese su would, and notes each line that it reads.
+const ownMethod = `#!/bin/sh
+printf '密码：' >&2
+read -r typed
+echo "$typed" >>/tmp/typed
+[ "$typed" = ` + lab.DefaultPassword + ` ] || { echo '认证失败' >&2; exit 1; }
+user=$2
+shift 2
+exec sudo -n -H -u "$user" -- "$@"
+`
+
+type becomeCase struct {
+	options lab.Options
+	become  inventory.Become
+	asks    bool // for a password
+}
+
+func becomeCases() map[string]becomeCase {
+	doas := func(rule string) lab.Options {
+		return lab.Options{Files: map[string]string{"/etc/doas.conf": rule + "\n"}}
+	}
+	onlySu := func(tag string, more ...string) lab.Options {
+		return lab.Options{Sudo: lab.SudoNone, Sudoers: append(more, "lab ALL=(root) "+tag+" /usr/bin/su - other")}
+	}
+	own := lab.Options{Sudo: lab.SudoNoPassword, Files: map[string]string{"/usr/local/bin/be": ownMethod}}
+	return map[string]becomeCase{
+		"su":                      {lab.Options{}, inventory.Become{Method: "su"}, true},
+		"su, as a login":          {lab.Options{}, inventory.Become{Method: "su", Flags: "-l -s /bin/bash"}, true},
+		"doas":                    {doas("permit lab as other"), inventory.Become{Method: "doas"}, true},
+		"doas with nopass":        {doas("permit nopass lab as other"), inventory.Become{Method: "doas"}, false},
+		"runuser":                 {lab.Options{RootLogin: true}, inventory.Become{Method: "runuser"}, false},
+		"sudo with its own flags": {lab.Options{Sudo: lab.SudoPassword}, inventory.Become{Program: "/usr/bin/sudo", Flags: "-H -S -n -i"}, true},
+		"sudo su":                 {onlySu("PASSWD:"), inventory.Become{Method: "su", Program: "sudo su -"}, true},
+		"sudo su with NOPASSWD":   {onlySu("NOPASSWD:"), inventory.Become{Method: "sudosu"}, false},
+		"sudo su with requiretty": {onlySu("PASSWD:", "Defaults requiretty"), inventory.Become{Method: "sudosu"}, true},
+		"a method of one's own":   {own, inventory.Become{Method: "be", Command: "be --as %u"}, true},
+	}
+}
+
+func (tc becomeCase) site(t *testing.T, password string) site {
+	t.Helper()
+	s := newSite(t, tc.options)
+	if tc.options.RootLogin {
+		s.host.User = "root"
+	}
+	s.host.Become = tc.become
+	s.host.Become.Enabled, s.host.Become.User, s.host.Become.Password = true, lab.OtherUser, inventory.NewSecret(password)
+	return s
+}
+
+func TestEachBecomeMethodKeepsThePromise(t *testing.T) {
+	t.Parallel()
+	for name, tc := range becomeCases() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := tc.site(t, lab.DefaultPassword)
+			// Had the password or a line of ours gone astray, cat would show it.
+			cmd := runner.Command{Shell: `id -un; echo "$HOME $V"; cat`, Env: transport.Env{"V": "$kept"}, Stdin: strings.NewReader("in")}
+			for range 2 {
+				wantSame(t, "output", mustRun(t, s, s.host, cmd), "other\n/home/other $kept\nin")
+			}
+			wantSame(t, "on a terminal", mustRun(t, s, s.host, runner.Command{Shell: "id -un >/dev/tty", PTY: true}), "other\r\n")
+
+			content := strings.Repeat("\x00\x04\r\n\xff", 5000)
+			_, err := s.Upload(t.Context(), s.host, runner.Upload{Reader: strings.NewReader(content), Remote: "/home/other/file"})
+			lab.Check(t, err)
+			var fetched strings.Builder
+			_, err = s.Download(t.Context(), s.host, runner.Download{Remote: "/home/other/file", Writer: &fetched})
+			lab.Check(t, err)
+			wantSame(t, "the file is the same", fetched.String() == content, true)
+			job, err := runner.Job(s, s.host, "j").Run(t.Context(), runner.Shell("stat -c %U /home/other/file; id -un"))
+			lab.Check(t, err)
+			wantSame(t, "the job's output", string(job.Stdout), "other\nother\n")
+
+			call := s.start(t, runner.Shell(stubborn))
+			s.waitCount(t, 1, stubbornMembers()...)
+			wantError(t, call.stop(t), "canceled/command/stopped")
+			s.wantCount(t, 0, stubbornMembers()...)
+
+			call = s.start(t, runner.Shell(stubborn))
+			s.waitCount(t, 1, stubbornMembers()...)
+			s.link.Cut()
+			wantError(t, call.wait(t, 0), "lost/command/unknown")
+			s.wantNothingLeft(t)
+		})
+	}
+}
+
+func TestEachBecomeMethodFailsAtOnceWithoutItsPassword(t *testing.T) {
+	t.Parallel()
+	for name, tc := range becomeCases() {
+		if !tc.asks {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const wrong = "touch /tmp/ran"
+			s := tc.site(t, wrong)
+			for _, password := range []string{wrong, ""} {
+				s.host.Become.Password = inventory.NewSecret(password)
+				err := s.start(t, limited("touch /tmp/ran", runner.Limits{Start: time.Hour})).wait(t, 3*time.Second)
+				wantError(t, err, "become/become/not-started", "could not become other")
+				wantSame(t, "the password is shown", strings.Contains(err.Error(), wrong), false)
+			}
+			s.wantNothingLeft(t)
+			s.server.MustRun(t, "test ! -e /tmp/ran")
+			if tc.become.Command != "" {
+				wantSame(t, "what was typed", strings.TrimSpace(s.server.MustRun(t, "cat /tmp/typed")), wrong)
+			}
+		})
+	}
+}
+
+func TestAPasswordThatNoPromptReadsIsNotRun(t *testing.T) {
+	t.Parallel()
+	const warns = "#!/bin/sh\nprintf 'warning: ' >&2; sleep 1; shift; exec \"$@\"\n"
+	tc := becomeCase{options: lab.Options{Files: map[string]string{"/usr/local/bin/be": warns}}, become: inventory.Become{Method: "be", Command: "be %u"}}
+	s := tc.site(t, "touch /tmp/ran")
+	wantSame(t, "output", mustRun(t, s, s.host, runner.Command{Shell: "cat; ls /tmp", Stdin: strings.NewReader("in")}), "in")
+}

@@ -1,0 +1,81 @@
+package runner_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
+	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// escapes has a process that clears its environment, starts a session and is orphaned.
+const escapes = `(env -i setsid sleep 2001 >/dev/null 2>&1 &); sleep 2002`
+
+func TestNothingEscapesACgroup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.Options{Cgroup: true, Sudo: lab.SudoNoPassword})
+	noCgroups := func() bool { return s.server.MustRun(t, "find /sys/fs/cgroup -name 'INHAUL_*'") == "" }
+	held := runner.Command{Shell: escapes, Cgroup: true}
+
+	_, err := s.run(held)
+	wantError(t, err, "config/command/not-started", "no cgroup v2 that this user may write to")
+	_, err = runner.Job(s, s.host, "refused").Start(t.Context(), held)
+	wantError(t, err, "config/command/not-started", "no cgroup v2 that this user may write to")
+
+	stop := func(cmd runner.Command) {
+		t.Helper()
+		call := s.start(t, cmd)
+		s.waitCount(t, 1, "sleep 2001", "sleep 2002")
+		wantError(t, call.stop(t), "canceled/command/stopped")
+		s.wantCount(t, 0, "sleep 2001", "sleep 2002")
+		wantSame(t, "the cgroup is gone", noCgroups(), true)
+	}
+	stop(runner.Command{Shell: escapes, Cgroup: true, BecomeUser: "root"})
+
+	s.server.MustRun(t, "chown lab /sys/fs/cgroup /sys/fs/cgroup/cgroup.procs") // delegates it
+	stop(held)
+	stop(runner.Command{Shell: escapes, Cgroup: true, PTY: true})
+
+	job := runner.Job(s, s.host, "held")
+	startJob(t, job, held)
+	s.waitCount(t, 1, "sleep 2001", "sleep 2002")
+	status, err := job.Stop(t.Context())
+	lab.Check(t, err)
+	wantSame(t, "the job's effect", status.Effect, transport.Stopped)
+	s.wantCount(t, 0, "sleep 2001", "sleep 2002")
+
+	// A daemon outlives its command, as ever, and its cgroup does not.
+	mustRun(t, s, s.host, runner.Command{Shell: "sleep 2003 >/dev/null 2>&1 &", Cgroup: true})
+	eventually(t, "the cgroups are gone", noCgroups)
+	s.wantCount(t, 1, "sleep 2003")
+}
+
+func TestAJobSurvivesLogindOrSaysThatItWillNot(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.Options{Logind: []string{"KillUserProcesses=yes"}, Sudo: lab.SudoNoPassword})
+	logOut := func() {
+		s.Reset()
+		eventually(t, "the login has ended", func() bool {
+			return !strings.Contains(s.server.MustRun(t, "find /sys/fs/cgroup -name 'session-*.scope'"), "session")
+		})
+	}
+	for i, tc := range []struct {
+		name, user, before string
+		survives           bool
+	}{
+		{"a user's", "", "", false},
+		{"root's", "root", "", true},
+		{"a lingering user's", "", "loginctl enable-linger lab", true},
+	} {
+		s.server.MustRun(t, tc.before)
+		sleep := fmt.Sprint("sleep ", 3000+i)
+		status, err := runner.Job(s, s.host, tc.name, runner.WithJobUser(tc.user)).Start(t.Context(), runner.Shell(sleep))
+		lab.Check(t, err)
+		wantSame(t, tc.name+" EndsAtLogout", status.EndsAtLogout, !tc.survives)
+		s.WaitProcess(t, sleep)
+		logOut()
+		wantSame(t, tc.name+" lives", len(s.Find(t, sleep)) == 1, tc.survives)
+	}
+}
