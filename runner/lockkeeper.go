@@ -132,7 +132,7 @@ func (k *lockKeeper) freeSlot() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.slot != nil {
-		k.unpin = k.slot.Pin()
+		k.unpin = k.slot.Pin().Release
 		k.slot.Release(pool.Healthy)
 	}
 }
