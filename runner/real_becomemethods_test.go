@@ -68,8 +68,9 @@ func TestEachBecomeMethodKeepsThePromise(t *testing.T) {
 			t.Parallel()
 			s := tc.site(t, lab.DefaultPassword)
 			// Had the password or a line of ours gone astray, cat would show it.
-			cmd := runner.Command{Shell: `id -un; echo "$HOME $V"; cat`, Env: transport.Env{"V": "$kept"}, Stdin: strings.NewReader("in")}
+			cmd := runner.Command{Shell: `id -un; echo "$HOME $V"; cat`, Env: transport.Env{"V": "$kept"}}
 			for range 2 {
+				cmd.Stdin = strings.NewReader("in")
 				wantSame(t, "output", mustRun(t, s, s.host, cmd), "other\n/home/other $kept\nin")
 			}
 			wantSame(t, "on a terminal", mustRun(t, s, s.host, runner.Command{Shell: "id -un >/dev/tty", PTY: true}), "other\r\n")

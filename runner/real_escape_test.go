@@ -20,9 +20,9 @@ func TestNothingEscapesACgroup(t *testing.T) {
 	held := runner.Command{Shell: escapes, Cgroup: true}
 
 	_, err := s.run(held)
-	wantError(t, err, "config/command/not-started", "no cgroup v2 that this user may write to")
+	wantError(t, err, "config//not-started", "no cgroup v2 that this user may write to")
 	_, err = runner.Job(s, s.host, "refused").Start(t.Context(), held)
-	wantError(t, err, "config/command/not-started", "no cgroup v2 that this user may write to")
+	wantError(t, err, "config//not-started", "no cgroup v2 that this user may write to")
 
 	stop := func(cmd runner.Command) {
 		t.Helper()

@@ -72,6 +72,9 @@ func TestAListenerOnTheHostAndAForwardToIt(t *testing.T) {
 			lab.Check(t, errors.Join(conn.Close(), local.Close()))
 			wantKind(t, <-forwarded, transport.ErrLocal)
 
+			if s.server != nil && s.server.Kind == lab.Dropbear {
+				continue // it listens until the connection ends
+			}
 			eventually(t, "the host refuses", func() bool {
 				conn, err := s.Tunnel(t.Context(), s.host, network, address)
 				if err == nil {

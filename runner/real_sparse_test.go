@@ -55,7 +55,7 @@ func TestALoginThatIsShortOfDescriptorsOrProcesses(t *testing.T) {
 
 func TestAnExpiredPasswordIsQuoted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, lab.Options{}, runner.WithStartTimeout(3*time.Second))
+	s := newSite(t, lab.Options{Config: []string{"UsePAM yes"}}, runner.WithStartTimeout(3*time.Second))
 	s.server.MustRun(t, "sed -i 's/:20000:/:0:/' /etc/shadow")
 	for _, pty := range []bool{false, true} {
 		_, err := s.run(runner.Command{Shell: "true", PTY: pty})

@@ -3,10 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math"
+	"strings"
+	"time"
 
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport/exectransport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
 )
 
@@ -32,7 +37,11 @@ func newApp(ctx context.Context, screen *screen, c invocation) (*app, error) {
 	if a.hosts, err = a.selectHosts(ctx); err != nil {
 		return nil, err
 	}
-	if a.client, err = runner.New(append(a.runnerOptions(), runner.WithSSH(ssh...))...); err != nil {
+	reach := runner.WithSSH(ssh...)
+	if a.sshProgram != "" {
+		reach = runner.WithTransport(runner.NewRouter(exectransport.New(exectransport.SSH(a.sshProgram, a.sshFlags()...))))
+	}
+	if a.client, err = runner.New(append(a.runnerOptions(), reach)...); err != nil {
 		return nil, err
 	}
 	if a.resolver, err = sshtransport.New(append(ssh, sshtransport.WithUserDefaults())...); err != nil {
@@ -88,4 +97,26 @@ func (o *options) sshOptions(ctx context.Context) ([]sshtransport.Option, error)
 	add(o.forwardAgent, sshtransport.WithAgentForwarding())
 	add(o.legacy, sshtransport.WithLegacyAlgorithms())
 	return opts, err
+}
+
+// sshFlags is sshOptions for the system's ssh.
+func (o *options) sshFlags() (flags []string) {
+	add := func(wanted bool, words ...string) {
+		if wanted {
+			flags = append(flags, words...)
+		}
+	}
+	var knownHosts []string
+	for _, file := range o.knownHosts {
+		knownHosts = append(knownHosts, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(file)+`"`)
+	}
+	add(o.sshConfig != "", "-F", o.sshConfig)
+	add(o.hostKeys == "insecure", "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null", "-o", "GlobalKnownHostsFile=/dev/null")
+	add(o.hostKeys == "strict", "-o", "StrictHostKeyChecking=yes")
+	add(o.hostKeys == "accept-new", "-o", "StrictHostKeyChecking=accept-new")
+	add(knownHosts != nil, "-o", "UserKnownHostsFile="+strings.Join(knownHosts, " "))
+	add(o.forwardAgent, "-A")
+	connect := o.limits.Or(runner.Limits{}).Connect
+	add(connect < 24*time.Hour, "-o", fmt.Sprint("ConnectTimeout=", math.Ceil(connect.Seconds())))
+	return flags
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport/sshtransport"
 )
 
 // A task is what a sub-command does to one host.
@@ -88,7 +89,10 @@ func (a *app) runTask(ctx context.Context, v *view, h inventory.Host, do task) (
 	// Only the warnings matter: the dial reports the error.
 	warnings := make(chan []string, 1)
 	go func() {
-		s, _ := a.resolve(ctx, h)
+		var s sshtransport.Settings
+		if a.sshProgram == "" { // which honours its own settings
+			s, _ = a.resolve(ctx, h)
+		}
 		warnings <- s.Warnings
 	}()
 

@@ -46,6 +46,9 @@ func (a *app) jobStart(ctx context.Context, words []string) error {
 		cmd.Stdin = in.reader()
 		st, err := job.Start(ctx, cmd)
 		r := describedJob(st)
+		if st.EndsAtLogout {
+			a.warnings.add(t.host.Name, []string{"logind will kill the job at logout: run loginctl enable-linger there, or become root"})
+		}
 		if st.Created {
 			r.Note = "started, " + r.Note
 		} else if err == nil {

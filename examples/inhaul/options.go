@@ -28,10 +28,12 @@ type options struct {
 	knownHosts                     []string
 	passwordFile, passphraseFile   string
 	forwardAgent, legacy           bool
+	sshProgram                     string
 	askPassword, askBecomePassword bool
 
 	become                         bool
 	becomeUser, becomePasswordFile string
+	becomeMethod                   string
 
 	forks       int
 	waves       []runner.WaveSize
@@ -96,6 +98,10 @@ func (o *options) check() error {
 		return errors.New("--lock and --raw exclude each other: a lock needs sh")
 	case o.askPassword && o.passwordFile != "":
 		return errors.New("-k and --password-file exclude each other")
+	case o.sshProgram != "" && (o.askPassword || o.passwordFile != "" || o.passphraseFile != ""):
+		return errors.New("--ssh-program excludes -k, --password-file and --passphrase-file: ssh cannot be given a password")
+	case o.sshProgram != "" && (o.untrusted || o.legacy):
+		return errors.New("--ssh-program excludes --untrusted and --legacy-algorithms, which only inhaul's own SSH can honour")
 	case o.askBecomePassword && o.becomePasswordFile != "":
 		return errors.New("-K and --become-password-file exclude each other")
 	}
@@ -104,9 +110,10 @@ func (o *options) check() error {
 
 // choices has the values of the flags that take one of a few.
 var choices = map[string][]string{
-	"host-keys": {"strict", "accept-new", "insecure"},
-	"output":    {"auto", "fold", "lines"},
-	"progress":  {"auto", "on", "off"},
+	"become-method": {"sudo", "su", "doas", "runuser", "sudosu"},
+	"host-keys":     {"strict", "accept-new", "insecure"},
+	"output":        {"auto", "fold", "lines"},
+	"progress":      {"auto", "on", "off"},
 }
 
 // flagSet returns the flags of every sub-command. help.txt describes them.
@@ -127,9 +134,11 @@ func (o *options) flagSet() *flag.FlagSet {
 		"F":               path(&o.sshConfig),
 		"known-hosts":     repeated(&o.knownHosts, path),
 		"host-keys":       oneOf(&o.hostKeys, choices["host-keys"]...),
+		"ssh-program":     path(&o.sshProgram),
 		"password-file":   path(&o.passwordFile),
 		"passphrase-file": path(&o.passphraseFile),
 
+		"become-method":        oneOf(&o.becomeMethod, choices["become-method"]...),
 		"become-user":          text(&o.becomeUser),
 		"become-password-file": path(&o.becomePasswordFile),
 

@@ -86,7 +86,7 @@ func (o *options) loadOptions() []inventory.Option {
 func (o *options) loginOptions(ctx context.Context, config inventory.AnsibleConfig) ([]inventory.Option, error) {
 	defaults := inventory.Host{
 		User: o.user, KeyFile: o.key,
-		Become: inventory.Become{Enabled: o.become || o.becomeUser != "", User: o.becomeUser},
+		Become: inventory.Become{Enabled: o.become || o.becomeUser != "", User: o.becomeUser, Method: o.becomeMethod},
 	}
 	var err error
 	if defaults.Password, err = readSecret(ctx, "--password-file", o.passwordFile); err != nil {

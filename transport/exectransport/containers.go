@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/inhaul/inhaul/internal/openssh/sshconfig"
 	"github.com/inhaul/inhaul/inventory"
@@ -42,7 +43,7 @@ func containerExec(program string, flags ...string) func(inventory.Host, shelltr
 	return func(host inventory.Host, req shelltransport.Request) ([]string, error) {
 		args, name, err := begin(host, program)
 		args = slices.Concat(args, []string{"exec"}, streamFlags(req), flags, option("--user", host.User))
-		return slices.Concat(args, []string{name}, req.Args), err
+		return slices.Concat(args, []string{name}, req.Args), cmp.Or(err, requireUTF8(req, program))
 	}
 }
 
@@ -56,7 +57,7 @@ func Kubectl() Program {
 				err = errors.New("kubectl cannot choose the user in a pod: use become")
 			}
 			args = slices.Concat(args, option("--context", host.Exec.Context), option("--namespace", host.Exec.Namespace), []string{"exec"})
-			return slices.Concat(args, streamFlags(req), option("--container", host.Exec.Container), []string{pod, "--"}, req.Args), err
+			return slices.Concat(args, streamFlags(req), option("--container", host.Exec.Container), []string{pod, "--"}, req.Args), cmp.Or(err, requireUTF8(req, "kubectl"))
 		},
 		Explain: func(status int, output string) transport.Kind {
 			switch {
@@ -102,6 +103,14 @@ func begin(host inventory.Host, program string) (args []string, name string, _ e
 		return nil, "", fmt.Errorf("%s would not take %q for a name", program, name)
 	}
 	return append([]string{cmp.Or(host.Exec.Program, program)}, own...), name, nil
+}
+
+// requireUTF8 refuses a Raw command's arguments if the JSON that carries them would change them.
+func requireUTF8(req shelltransport.Request, program string) error {
+	if slices.ContainsFunc(req.Args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+		return fmt.Errorf("%s would change an argument that is not UTF-8", program)
+	}
+	return nil
 }
 
 func streamFlags(req shelltransport.Request) []string {

@@ -140,7 +140,7 @@ echo ticket | kinit lab
 
 func TestAKerberosLogin(t *testing.T) {
 	t.Parallel()
-	lab.Need(t, "kdb5_util", "kinit")
+	lab.Need(t, "kdb5_util", "kadmin.local", "kinit")
 	s := lab.Start(t, lab.Options{Config: []string{"GSSAPIAuthentication yes", "GSSAPIStrictAcceptorCheck no", "PubkeyAuthentication no"}})
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	lab.Check(t, err)

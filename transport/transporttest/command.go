@@ -3,6 +3,7 @@ package transporttest
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,16 +26,20 @@ func commandCases() []testCase {
 }
 
 // awkwardWords returns text that a shell would change, given the chance.
-func (c *check) awkwardWords() []string {
+func (c *check) awkwardWords(raw bool) []string {
 	words := []string{
 		"", " two  words ", "it's", `"quoted"`, `back\slash\n`, "$HOME", "$(echo x)", "`echo x`",
 		"*", "~", "a;b|c&d", "#", "-n", "%s", "{a,b}", "tab\there", "line\nbreak\n", "héllo ☃", "\x01\x7f",
 	}
-	// yash holds only the characters of its locale. A driver may say so, but not change the byte.
+	// yash holds only the characters of its locale, and a container's API only UTF-8. A
+	// driver may say so, but not change the byte.
 	const notText = "\xff"
-	if k := c.run(c.dial(), transport.Command{Args: []string{"printf", "[%s]", notText}}); k.err != nil {
-		k.failed(transport.ErrProtocol, transport.NotStarted)
-		return words
+	conn := c.dial()
+	for _, raw := range slices.Compact([]bool{false, raw}) {
+		if k := c.run(conn, transport.Command{Args: []string{"printf", "[%s]", notText}, Raw: raw}); k.err != nil {
+			k.failed("", transport.NotStarted)
+			return words
+		}
 	}
 	return append(words, notText)
 }
@@ -54,7 +59,7 @@ func signalStatus(c *check) {
 }
 
 func args(c *check, raw bool) {
-	words := c.awkwardWords()
+	words := c.awkwardWords(raw)
 	cmd := transport.Command{Args: append([]string{"printf", "[%s]"}, words...), Raw: raw}
 	c.run(c.dial(), cmd).exited(0).printed("["+strings.Join(words, "][")+"]", "")
 }
@@ -62,7 +67,7 @@ func args(c *check, raw bool) {
 func env(c *check) {
 	conn := c.dial()
 	cmd := probe("env", "TRANSPORTTEST_VALUE")
-	for _, value := range []string{"", strings.Join(c.awkwardWords(), " ") + "\n", strings.Repeat("long ", 10_000)} {
+	for _, value := range []string{"", strings.Join(c.awkwardWords(false), " ") + "\n", strings.Repeat("long ", 10_000)} {
 		cmd.Env = transport.Env{"TRANSPORTTEST_VALUE": value, "TRANSPORTTEST_OTHER": "other"}
 		c.run(conn, cmd).exited(0).printed(value+"\n", "")
 	}

@@ -52,7 +52,7 @@ converse)
 	echo ready
 	while read -r line; do echo "got $line"; done
 	;;
-env) printenv "$2" ;;
+env) /bin/sh -c "[ \"\${$2+set}\" ] && printf '%s\\n' \"\$$2\"" ;;
 pwd) pwd -P ;;
 pollute)
 	export TRANSPORTTEST_STATE=polluted

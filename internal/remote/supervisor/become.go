@@ -55,11 +55,11 @@ func (s *session) changeUser(ctx context.Context, a become.Attempt) error {
 	before, _ := s.snapshot()
 	greeted := func(r report) bool { return r.hellos > before.hellos }
 	s.send(becomeLine(s.become.User, a))
-	if a.Login && a.Prompt == become.NoPrompt {
-		s.send(loginLine(s.tag))
-	}
 	for seen, answered := before, false; ; answered = true {
 		var asks bool
+		if a.Login && (a.Prompt == become.NoPrompt || answered) {
+			s.logIn(ctx, func(r report) bool { return greeted(r) || r.prompts > seen.prompts })
+		}
 		seen, asks = s.awaitPrompt(ctx, a.Prompt, seen, greeted)
 		switch {
 		case greeted(seen):
@@ -77,8 +77,22 @@ func (s *session) changeUser(ctx context.Context, a become.Attempt) error {
 			return s.passwordError("asks for a password, and there is none")
 		}
 		s.send(s.become.Password.Reveal())
-		if a.Login {
-			s.send(loginLine(s.tag))
+	}
+}
+
+// logIn gives a login shell its line. A terminal drops what is typed too early, so there it
+// is repeated until done. becomeBoot skips any that are left over.
+func (s *session) logIn(ctx context.Context, done func(report) bool) {
+	for pause := 100 * time.Millisecond; ; pause *= 2 {
+		s.send(loginLine(s.tag))
+		if !s.terminal {
+			return
+		}
+		limited, cancel := context.WithTimeout(ctx, pause)
+		r, ok := s.await(limited, done)
+		cancel()
+		if ok || r.ended() || ctx.Err() != nil {
+			return
 		}
 	}
 }

@@ -17,6 +17,9 @@ var (
 	errDropped = errors.New("output was lost: the cat that passes it on was killed, or could not start")
 )
 
+// signaledWithin bounds the wait for the marker "signaled", which follows the exit status.
+const signaledWithin = time.Second
+
 // A run is one command on its way.
 type run struct {
 	host   *Host
@@ -155,7 +158,7 @@ func (r *run) finish(ctx context.Context, stopInput func()) (int, error) {
 		return 0, err
 	}
 	if out.status > 128 {
-		if last, _ := r.output.awaitFor(closeWithin, func(r report) bool { return r.signaled != "" }); last.signaled == "yes" {
+		if last, _ := r.output.awaitFor(signaledWithin, func(r report) bool { return r.signaled != "" }); last.signaled == "yes" {
 			transport.Signaled(ctx)
 		}
 	}

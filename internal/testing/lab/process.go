@@ -118,7 +118,8 @@ func (pt ProcessTable) scan() ([]Process, error) {
 func (pt ProcessTable) list(zombies bool) ([]Process, error) {
 	all, err := pt.scan()
 	return slices.DeleteFunc(all, func(p Process) bool {
-		return p.marked || p.isDaemon() || (p.State == zombie) != zombies
+		monitorsContainer := p.Name == "conmon" && !slices.Contains(p.Argv, "--exec-attach")
+		return p.marked || monitorsContainer || p.isDaemon() || (p.State == zombie) != zombies
 	}), err
 }
 

@@ -13,7 +13,9 @@ add_found() {
 # last file is grep's own argument list, which matches: it proves that grep ran.
 grep_proc() {
 	file=
-	for file in $(cd /proc && LC_ALL=C exec grep -lE -e "$mark=" -e "$2" [0-9]*/$1 self/cmdline); do
+	set -- -e "$mark=" -e "$2" /proc/[0-9]*/$1 # before the fork, or grep would find itself
+	for file in $(LC_ALL=C exec grep -lE "$@" /proc/self/cmdline); do
+		file=${file#/proc/}
 		[ $file = self/cmdline ] || add_found ${file%/*}
 	done
 	[ "$file" = self/cmdline ]
@@ -98,7 +100,7 @@ is_alive() {
 	esac
 }
 
-# has_argument reports whether process $1 has the plain word $2 in its argument list.
+# has_argument reports whether process $1 has the pattern $2 in its argument list.
 # Where the host cannot tell, it reports whether the process exists.
 has_argument() {
 	if [ "$has_proc" ]; then

@@ -260,8 +260,8 @@ stop_command() {
 	awake=
 	if [ "$tag" ]; then
 		# A guarded terminal is not our child: its pid may have gone to a stranger.
-		# A zombie has no arguments, and still names the session.
-		if read_table && is_alive $root && ! has_argument $root $tag; then root=; fi
+		# One that is exiting, or a zombie, has no arguments, and still names the session.
+		if ! has_argument $root $tag && has_argument $root . && read_table && is_alive $root; then root=; fi
 		awake=$root shared=''
 	fi
 	end_tree $grace

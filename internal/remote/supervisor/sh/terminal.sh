@@ -10,7 +10,10 @@ terminal_is_held() {
 	[ "$blind" ] && return
 	for member in $members; do
 		[ $member = $$ ] && continue
-		[ "$has_proc" ] || return 0
+		if [ -z "$has_proc" ]; then
+			kill -0 $member && return # unless it was the ps
+			continue
+		fi
 		[ -e /proc/$member ] && [ ! -r /proc/$member/fd ] && return
 		ls -l /proc/$member/fd/ | grep -qE -e "-> ($terminal|/dev/tty)\$" && return
 	done
@@ -25,6 +28,23 @@ launch() {
 	exec "$@" >&3 3>&- 4>&-
 }
 
+# await_command prints any notice of the shell's about the command's end, and then its status.
+await_command() {
+	trap : INT QUIT TERM
+	(launch)
+	echo $?
+}
+
+report_exit() {
+	trap '' INT QUIT TERM
+	notice='' last=''
+	while read -r line; do notice=$last last=$line; done
+	[ "$last" ] || exit
+	exit_status $last
+	[ $status -le 128 ] || say_signaled $last "$notice"
+	say_twice exit $status
+}
+
 # run_command runs the payload $2, whose mark is $1, after the command $3. This shell
 # outlasts whatever holds the terminal, for its exit would hang that up with output unwritten.
 run_command() {
@@ -33,15 +53,7 @@ run_command() {
 	stty sane
 	eval "$3"
 	mark=$1 payload=$2
-	# What the shell prints about the command's end, and then its status.
-	notice=$(
-		trap : INT QUIT TERM
-		{ (launch); } 2>&1
-		echo ":$?"
-	)
-	exit_status ${notice##*:}
-	[ $status -le 128 ] || say_signaled ${notice##*:} "${notice%:*}"
-	say_twice exit $status
+	await_command 2>&1 | (report_exit)
 	while terminal_is_held; do pause 0.1; done
 	say_twice closed
 	exit 0
