@@ -76,7 +76,7 @@ func TestAStartedCommandTakesInputAndSignals(t *testing.T) {
 
 func TestADeathBySignalIsToldFromAnExit(t *testing.T) {
 	t.Parallel()
-	for _, sh := range []lab.Shell{lab.Dash, lab.Bash, lab.Ash, lab.Ksh93} {
+	for _, sh := range []lab.Shell{lab.Dash, lab.Ash, lab.Ksh93} {
 		t.Run(string(sh), func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, lab.Options{BinSh: sh})

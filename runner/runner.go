@@ -67,7 +67,7 @@ type Result struct {
 	// ExitCode is the exit status, 128+n after signal n, or -1 if there is none.
 	ExitCode int
 	// Signaled says that signal ExitCode-128 is known to have ended the command, and not an
-	// exit with that status. The host's sh has to tell: dash and bash do not for INT or PIPE.
+	// exit with that status. The host's sh has to tell: bash does not, nor dash for INT or PIPE.
 	Signaled bool `json:",omitempty"`
 	// Stdout and Stderr hold the output, up to the capture limit.
 	Stdout, Stderr []byte

@@ -9,7 +9,7 @@ import (
 // The containers that [ContainerScript] starts, and the directory that it makes.
 const (
 	Container = "box"       // has busybox, and the account User
-	NoShell   = "no-shell"  // has /bin/sleep and /bin/echo alone
+	NoShell   = "no-shell"  // has sleep and echo, and no sh
 	Stopped   = "stopped"   // has exited
 	Jail      = "/tmp/jail" // for chroot: busybox, with /proc and /dev
 )

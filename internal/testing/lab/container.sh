@@ -39,7 +39,8 @@ start() {
 	name=$1
 	shift
 	tar -c . | podman import --quiet - "$name" >/dev/null 2>&1
-	podman run --detach --name "$name" --network none --cgroups=disabled --env INHAUL_LAB_OWN=1 --env PATH=/bin "localhost/$name" "$@" >/dev/null
+	podman run --detach --name "$name" --network none --cgroups=disabled --env PATH=/bin "localhost/$name" \
+		busybox env INHAUL_LAB_OWN=1 "$@" >/dev/null
 }
 
 ln -s busybox bin/sleep

@@ -118,8 +118,8 @@ func (pt ProcessTable) scan() ([]Process, error) {
 func (pt ProcessTable) list(zombies bool) ([]Process, error) {
 	all, err := pt.scan()
 	return slices.DeleteFunc(all, func(p Process) bool {
-		monitorsContainer := p.Name == "conmon" && !slices.Contains(p.Argv, "--exec-attach")
-		return p.marked || monitorsContainer || p.isDaemon() || (p.State == zombie) != zombies
+		// conmon is podman's. It stays for minutes after an exec whose client was killed.
+		return p.marked || p.Name == "conmon" || p.isDaemon() || (p.State == zombie) != zombies
 	}), err
 }
 

@@ -11,6 +11,7 @@
 # cleared, an exit for any reason tells the client that no command was started.
 open_session() {
 	trap 'marker refused' EXIT
+	[ "${BASH_VERSION-}" ] && require_processes
 	# With fewer, shells skip commands whose redirections fail, and say nothing.
 	# shellcheck disable=SC3045 # a shell without ulimit is not checked
 	case $(ulimit -n 2>&1) in
@@ -21,6 +22,17 @@ open_session() {
 	done
 	exec 3>&1 4>&2
 	probe_host 2>/dev/null
+}
+
+# require_processes spares the 15 seconds for which bash would try to fork. It starts none.
+# shellcheck disable=SC3028 # for bash alone
+require_processes() {
+	[ "$EUID" != 0 ] && [ -r /proc/self/limits ] || return
+	while read -r _ what most _; do
+		case $what:$most in
+		processes:[0-9] | processes:1[0-5]) refuse "cannot fork: ulimit -u is $most, and has to be at least 16" ;;
+		esac
+	done </proc/self/limits
 }
 
 refuse() {
@@ -40,7 +52,7 @@ say_twice() {
 }
 
 # say_signaled tells a death by signal from an exit with the same status $1. Some shells
-# give it a status above 255, and most print a notice, $2, except for INT and PIPE.
+# give it a status above 255, and some print a notice, $2, except for INT and PIPE.
 say_signaled() {
 	if [ "$1" -gt 255 ] || [ "$2" ]; then say signaled yes; else say signaled no; fi
 }
