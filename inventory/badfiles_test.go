@@ -13,11 +13,12 @@ import (
 
 // describe returns all that can be seen of an inventory, but for its warnings.
 func describe(t testing.TB, inv *inventory.Inventory) string {
-	text := fmt.Sprintln(inv.Groups())
+	var text strings.Builder
+	fmt.Fprintln(&text, inv.Groups())
 	for _, h := range inv.Hosts() {
-		text += fmt.Sprintln(h, h.Groups(), toJSON(t, h.Vars()), h.Validate())
+		fmt.Fprintln(&text, h, h.Groups(), toJSON(t, h.Vars()), h.Validate())
 	}
-	return text
+	return text.String()
 }
 
 func TestABrokenVarsFileFailsTheHostsThatNeedIt(t *testing.T) {

@@ -183,7 +183,8 @@ func TestHostListsNameContainers(t *testing.T) {
 		"docker://", "docker://a/b", "docker://-it", "podman://u@a", "docker://a:22", "kubectl://n/", "kubectl://n//c", "kubectl://n/p/", "kubectl://n/p/-c", "kubectl://a/b/c/d",
 	} {
 		_, err := inventory.ParseHosts(list)
-		wantError(t, err, "write "+list[:strings.Index(list, "/")])
+		scheme, _, _ := strings.Cut(list, "://")
+		wantError(t, err, "write "+scheme+"://")
 	}
 	_, err = inventory.ParseHosts("ssh://web")
 	wantError(t, err, "only docker, podman and kubectl")

@@ -64,7 +64,7 @@ func catch(err *error) {
 func deferFailure(x *ref) {
 	p := recover()
 	if f, ok := p.(failure); ok && !errors.Is(f.err, ErrUnsupported) {
-		*x = ref{value: deferred{f.err}}
+		*x = ref{value: deferred(f)}
 	} else if p != nil {
 		panic(p)
 	}

@@ -105,12 +105,12 @@ func (p *parser) word() string {
 
 // dottedName consumes the name of a filter or a test, which may have its collection in front.
 func (p *parser) dottedName() string {
-	name := p.word()
+	parts := []string{p.word()}
 	for p.take(".") {
 		p.count()
-		name += "." + p.word()
+		parts = append(parts, p.word())
 	}
-	return name
+	return strings.Join(parts, ".")
 }
 
 func (p *parser) atString() bool { return p.at("'") || p.at(`"`) }
