@@ -73,8 +73,7 @@ do_list() {
 	# Patterns match nothing in a directory that cannot be read, and in yash they
 	# skip a name that is not valid in the locale.
 	[ $count != 0 ] || ls >/dev/null || exit
-	# shellcheck disable=SC2012 # with -q each name is one line
-	if [ "${YASH_VERSION-}" ] && [ $(($(ls -Aq | wc -l))) != $count ]; then
+	if [ "${YASH_VERSION-}" ] && [ "$(find . ! -name . -prune | grep -c /)" -gt $count ]; then
 		fail 'the directory has a name that yash cannot represent'
 	fi
 }
@@ -144,25 +143,44 @@ do_rename() {
 	elif [ "$target" ] && [ "$(stat -L $format %d:%i "$1" 2>/dev/null)" = "$target" ]; then
 		fail 'Invalid argument' # a link would replace the file that it leads to
 	fi
-	if [ -d "$2" ]; then
-		# A link to a directory, which mv enters unless it has GNU's or BSD's option.
-		mv -fT "$1" "$2" || mv -fh "$1" "$2"
-	else
-		mv -f "$1" "$2"
+	if [ ! -d "$2" ]; then
+		move_over "$2" "$1" "$2"
+	elif ! { mv -fT "$1" "$2" || mv -fh "$1" "$2"; } 2>/dev/null; then
+		# $2 is a link to a directory, and this mv has no option that keeps it from
+		# entering that. The old name goes a moment after the new one has come.
+		if [ -h "$1" ]; then replace "$2" cp -RP "$1"; else replace "$2" ln "$1"; fi && rm -f "$1"
 	fi
 }
 
-# do_symlink makes $1 a link to $2. The link is made under its final name in a
-# temporary directory, because every mv can move it up from there in one rename.
-do_symlink() {
-	if [ -e "$1" ] && [ ! -h "$1" ]; then fail 'File exists'; fi
-	staging=${1%/*}/.inhaul-${INHAUL_NONCE#?} # the whole nonce would end a complaint
+# move_over PATH SOURCE DESTINATION runs mv, which is to replace PATH. busybox's refuses
+# if that is a link which can lead nowhere, so nobody misses it for a moment.
+move_over() {
+	mv -f "$2" "$3" && return
+	[ -h "$1" ] || return
+	case $(stat -L $format %i "$1" 2>&1) in
+	*'symbolic links' | *'link loop' | *'Not a directory') rm -f "$1" && mv -f "$2" "$3" ;;
+	*) return 1 ;;
+	esac
+}
+
+# replace PATH COMMAND... puts at PATH what the command makes, given a path as its last
+# argument. It is made under its final name in a temporary directory, because every
+# mv can move it up from there in one rename.
+replace() {
+	final=$1
+	shift
+	staging=${final%/*}/.inhaul-${INHAUL_NONCE#?} # the whole nonce would end a complaint
 	trap 'rm -rf "$staging"; exit 1' HUP TERM
 	mkdir -m 700 "$staging" || exit
-	ln -s -- "$2" "$staging/${1##*/}" && mv -f "$staging/${1##*/}" "${1%/*}/"
+	"$@" "$staging/${final##*/}" && move_over "$final" "$staging/${final##*/}" "${final%/*}/"
 	outcome=$?
 	rm -rf "$staging"
 	return $outcome
+}
+
+do_symlink() {
+	if [ -e "$1" ] && [ ! -h "$1" ]; then fail 'File exists'; fi
+	replace "$1" ln -s -- "$2"
 }
 
 do_chmod() {

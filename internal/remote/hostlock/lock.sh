@@ -73,7 +73,8 @@ hold() {
 	renewed=$now
 	trap abandon HUP PIPE TERM
 	echo held
-	while read -r request; do
+	# In a subshell, which TERM ends: yash runs no trap until "read" returns.
+	while request=$(read -r line && print_line "$line"); do
 		if ! read_clock || [ "$now" -gt $expires ] || [ ! -f "$own/claim" ]; then
 			give_up 'error its claim has run out, or was removed'
 		fi

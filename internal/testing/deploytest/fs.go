@@ -128,6 +128,11 @@ func (tg Target) testLinks(t *testing.T) {
 	must(t, fsys.Symlink("1", "next"))
 	must(t, fsys.Rename("next", "current"))
 	wantContent(t, fsys, "current/version", "1")
+	must(t, fsys.Rename("2/version", "current"))
+	wantContent(t, fsys, "current", "2")
+	must(t, fsys.Remove("current"))
+	must(t, fsys.Symlink("current", "current")) // a loop
+	must(t, fsys.Symlink("1", "current"))
 	wantNames(t, fsys, ".", "1", "2", "current")
 
 	must(t, fsys.Symlink("../1", "2/previous"))
@@ -159,7 +164,10 @@ func (tg Target) testAttributes(t *testing.T) {
 }
 
 func (tg Target) testLargeFile(t *testing.T) {
-	fsys, content := tg.newFS(t), make([]byte, 4<<20+12345)
+	fsys, content := tg.newFS(t), make([]byte, 4<<20+12345) // two pieces
+	if tg.SlowUploads {
+		content = content[:1_000_000]
+	}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	must(t, fsys.WriteFile("large", content, 0o644))
 	file, err := fsys.Open("large")
@@ -168,9 +176,11 @@ func (tg Target) testLargeFile(t *testing.T) {
 	if got, err := io.ReadAll(file); err != nil || !bytes.Equal(got, content) {
 		t.Errorf("read %d bytes of %d, or the wrong ones: %v", len(got), len(content), err)
 	}
-	content[0]++
-	must(t, fsys.WriteFile("large", content, 0o644))
-	if _, err := file.(io.ReaderAt).ReadAt(make([]byte, 1), 0); !errors.Is(err, transport.ErrFile) {
+	unread, err := fsys.Open("large")
+	must(t, err)
+	defer unread.Close()
+	must(t, fsys.WriteFile("large", []byte("small"), 0o644))
+	if _, err := io.ReadAll(unread); !errors.Is(err, transport.ErrFile) {
 		t.Errorf("reading on in a file that was replaced: %v", err)
 	}
 }

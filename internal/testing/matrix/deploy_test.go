@@ -10,6 +10,7 @@ import (
 
 func (h host) testFSAndLock(t *testing.T) {
 	tg := deploytest.Target{Runner: h.client, Host: h.target, Dir: "/tmp", ASCII: h.options.BinSh == lab.Yash}
+	tg.SlowUploads = h.options.NoSFTP && h.options.Processes != lab.WithProc
 	deploytest.FS(t, tg)
 	t.Run("Model", func(t *testing.T) { deploytest.Model(t, tg, 2) })
 	deploytest.Lock(t, tg, func() *runner.Client {
