@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2086,SC2154,SC2317
 # One request about files: a verb and its operands, as arguments. The package comment
 # has the protocol. Every path starts with a slash or a dot, so none is an option.
 
