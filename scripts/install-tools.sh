@@ -151,7 +151,8 @@ for purpose; do
 		apidiff_tool
 		;;
 	bench)
-		debian ssh:openssh-client pdsh:pdsh parallel-ssh:pssh clush:clustershell ansible:ansible-core
+		debian ssh:openssh-client pdsh:pdsh parallel-ssh:pssh clush:clustershell ansible:ansible-core \
+			podman:podman crun:crun busybox:busybox strace:strace rsync:rsync
 		debian_unpacked openssh-server /usr/sbin/sshd
 		debian_unpacked openssh-sftp-server /usr/lib/openssh/sftp-server
 		;;

@@ -73,7 +73,7 @@ hang)
 	;;
 stubborn)
 	trap '' TERM HUP
-	orphan=$(exec sleep 100 >/dev/null 2>&1 & echo $!)
+	orphan=$({ exec sleep 100 >/dev/null 2>&1 & echo $!; } | cat) # or ksh93 would wait for it
 	sleep 100 &
 	echo $$ $! "$orphan"
 	wait

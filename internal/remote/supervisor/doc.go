@@ -19,6 +19,7 @@
 //	fifo PATH                 pass on all that this FIFO gives, as its stdin
 //	cancel GRACE              end its tree
 //	inspect SCRIPT            gather facts about its tree, in the background
+//	ready                     its output has been seen to close, through kept relays
 //	probe                     answer "ready", between commands
 //	ping                      answer "pong", during one
 //	guard PID TAG             the command is the terminal session PID; "exit" releases it
@@ -33,7 +34,7 @@
 //
 //	started PID               on both streams, before the command's output
 //	exit N                    on both, after all that the command itself wrote
-//	closed                    on both, once nothing holds the output any more
+//	closed [kept]             on both, once nothing holds the output any more
 //	dropped                   a relay has failed, and discards the rest of its stream
 //	ready, spent              the session can or cannot be used again
 //	refused                   the supervisor cannot work; the shell's words come before

@@ -33,6 +33,7 @@ type progress struct {
 	status   int
 	signaled string // "yes" or "no", for a status above 128
 	closes   int    // closed markers; at two, so has all that its children wrote
+	kept     bool   // they came through kept relays, so the supervisor does not know of them
 	dropped  bool   // a relay has discarded output
 	garbled  bool   // part of a marker was passed on as output
 	ready    bool   // the supervisor has finished with the command
@@ -89,6 +90,7 @@ func (p *progress) note(body string) {
 		p.noDir = rest
 	case "closed":
 		p.closes++
+		p.kept = rest == "kept"
 	case "dropped":
 		p.dropped = true
 	case "ready", "spent":

@@ -67,6 +67,10 @@ func (r *run) onPipes(ctx context.Context) (int, error) {
 	in := r.startInput(ctx)
 	status, err := r.finish(ctx, in.stop)
 	last, _ := s.snapshot()
+	if err == nil && last.outputClosed() && last.kept {
+		s.send("ready")
+		s.update(func(r *report) { r.ready = true })
+	}
 	switch {
 	case err != nil || !last.outputClosed():
 		s.close()

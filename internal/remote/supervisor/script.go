@@ -1,11 +1,14 @@
 package supervisor
 
 import (
+	"fmt"
+
 	"github.com/inhaul/inhaul/internal/remote/become"
+	"github.com/inhaul/inhaul/internal/remote/marker"
 	"github.com/inhaul/inhaul/internal/remote/shell"
 )
 
-//go:generate go run ../shell/shrink supervisorScript=sh/common.sh,sh/supervisor.sh terminalScript=sh/common.sh,sh/terminal.sh bulkScript=sh/bulk.sh diagnoseScript=sh/diagnose.sh
+//go:generate go run ../shell/shrink loadScript=sh/load.sh supervisorScript=sh/common.sh,sh/serve.sh,sh/relays.sh,sh/monitor.sh,sh/supervisor.sh terminalScript=sh/common.sh,sh/terminal.sh bulkScript=sh/bulk.sh diagnoseScript=sh/diagnose.sh
 
 // The lines that bring a session up. They pass through any login shell in single
 // quotes, so they hold no single quote, backslash, "!" or newline. $0 is the
@@ -34,6 +37,11 @@ const (
 // bootRequest asks for the shell of the session named tag.
 func bootRequest(tag string) Request {
 	return Request{Args: []string{"/bin/sh", "-c", boot, tag}, Line: `exec /bin/sh -c '` + boot + `' ` + tag}
+}
+
+// loadLines returns the lines that have a session's shell run script.
+func loadLines(prefix, script string) string {
+	return fmt.Sprintf("%s size=%d; %s\n%s\n", marker.Assign(prefix), len(script), loadScript, script)
 }
 
 // becomeLine returns the line that starts the session anew as user, unless it is that

@@ -44,7 +44,7 @@ func TestTheLoginShellSeesNothingToInterpret(t *testing.T) {
 }
 
 func TestEveryScriptParsesAsOneLine(t *testing.T) {
-	for _, text := range []string{supervisorScript, terminalScript, bulkScript, diagnoseScript} {
+	for _, text := range []string{loadScript, supervisorScript, terminalScript, bulkScript, diagnoseScript} {
 		if out, err := exec.CommandContext(t.Context(), "sh", "-n", "-c", text).CombinedOutput(); err != nil || strings.Contains(text, "\n") {
 			t.Errorf("%v: %s\nin %q", err, out, text)
 		}

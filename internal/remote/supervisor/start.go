@@ -53,7 +53,7 @@ func (h *Host) start(ctx context.Context, p plan) (*session, error) {
 		s.close()
 		return nil, err
 	}
-	s.preamble = marker.Assign(s.prefix) + "; " + p.script + "\n"
+	s.preamble = loadLines(s.prefix, p.script)
 	if p.script == supervisorScript {
 		s.preamble = leadGroup + "\n" + s.preamble
 	}

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 // The contenders that several cases have.
@@ -20,6 +22,8 @@ const (
 	pssh          = "pssh"
 	clush         = "clush"
 	ansible       = "Ansible"
+	podmanExec    = "podman exec"
+	ourTool       = "inhaul, the tool"
 )
 
 // A benchCase is one piece of work, and what inhaul should make of it.
@@ -37,9 +41,10 @@ type benchCase struct {
 
 // A contender is one way to do a case's work.
 type contender struct {
-	name string
-	task task
-	once bool // too slow for more than one round
+	name   string
+	task   task
+	inside *lab.Server // the host to run on, if not this machine
+	once   bool        // too slow for more than one round
 	// prepare and verify run around each round, unmeasured.
 	prepare, verify func() error
 }
@@ -130,7 +135,7 @@ func (s settings) sample(ctx context.Context, c benchCase, who contender) (figur
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	out, err := runChild(ctx, req)
+	out, err := runChild(ctx, req, who.inside)
 	if err == nil && who.verify != nil {
 		err = who.verify()
 	}

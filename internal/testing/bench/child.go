@@ -14,6 +14,8 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"time"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 // childVariable is in the environment of a copy of this program that runs a task.
@@ -31,7 +33,7 @@ func registerTasks() {
 	for _, t := range []task{
 		toolTask{}, commandTask{}, streamTask{}, floodTask{}, hangTask{},
 		simulatedTask{}, idleTask{}, inventoryTask{}, lookupTask{}, eventsTask{},
-		controllerTask{}, raceTask{}, statusTask{}, transferTask{}, auditTask{},
+		controllerTask{}, raceTask{}, statusTask{}, transferTask{}, auditTask{}, containerTask{}, hostCostTask{},
 	} {
 		gob.Register(t)
 	}
@@ -61,8 +63,9 @@ func (o *outcome) profileHeap() error {
 }
 
 // runChild runs a task in a copy of this program. As root, that is process 1 of
-// a PID namespace, so whatever a peer leaves running ends with it.
-func runChild(ctx context.Context, req request) (outcome, error) {
+// a PID namespace, so whatever a peer leaves running ends with it. If inside is not
+// nil it runs there, on a host from [rig.containerHost].
+func runChild(ctx context.Context, req request, inside *lab.Server) (outcome, error) {
 	registerTasks()
 	self, err := os.Executable()
 	if err != nil {
@@ -76,7 +79,11 @@ func runChild(ctx context.Context, req request) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	if err := cmd.Start(); err != nil {
+	start := cmd.Start
+	if inside != nil {
+		cmd.Args[0], start = insideProgram, func() error { return inside.StartCommand(cmd) }
+	}
+	if err := start(); err != nil {
 		return outcome{}, err
 	}
 	sendErr := gob.NewEncoder(stdin).Encode(req)

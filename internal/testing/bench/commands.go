@@ -45,8 +45,8 @@ func commandCases(s scale) []benchCase {
 	far.targets = []target{atMost(1.25, "round trips", figure(latency, inhaul).in(distant.Seconds()))}
 	near := warmCase(s, "warm-loopback", 0, s.of(200, 50))
 	near.work = "Warm commands back to back, loopback"
-	near.targets = []target{atLeast(2, "times as fast as ControlMaster", speedup(latency, controlMaster))}
-	return []benchCase{far, near, coldCommandCase(), coldFleetCase(s), seriesCase(s)}
+	near.targets = []target{atLeast(2, "times as fast as ControlMaster", speedup(latency, controlMaster)), atMost(1, "times x/crypto's time", cost(latency, xcrypto))}
+	return []benchCase{far, near, hostCostCase(s), coldCommandCase(), coldFleetCase(s), seriesCase(s)}
 }
 
 func warmCase(s scale, name string, roundTrip time.Duration, commands int) benchCase {
@@ -86,14 +86,15 @@ func coldFleetCase(s scale) benchCase {
 		show: []measure{wall, cpu}, charted: true, rounds: s.of(3, 1),
 		method: "Ansible uses its raw module. The servers share the client's cores, and their work is most of the time.",
 		targets: []target{
-			atLeast(1.3, "times as fast as the best of pdsh, pssh and clush", speedup(wall, pdsh, pssh, clush)),
-			atMost(10, "percent of the least CPU among them", cost(cpu, pdsh, pssh, clush).percent()),
+			atLeast(1.3, "times as fast as pdsh, with the tool", figure(wall, pdsh).over(figure(wall, ourTool))),
+			atMost(10, "percent of its CPU", figure(cpu, ourTool).over(figure(cpu, pdsh)).percent()),
 			atMost(1.5, "times x/crypto's CPU", cost(cpu, xcrypto)),
 		},
 		stage: func(r *rig) []contender {
 			site := r.manyHosts(hosts)
 			b := r.toolbox(site)
-			return slices.Concat(goClients(site, 1), parallelShells(b, 1), []contender{
+			tool := b.task(b.inhaul("run", "-f", fmt.Sprint(fanout), "-w", strings.Join(b.names, ","), "--", greet)).greeting(hosts, 1)
+			return slices.Concat(goClients(site, 1), []contender{{name: ourTool, task: tool}}, parallelShells(b, 1), []contender{
 				{name: ansible, once: true, task: b.task(b.ansible("ansible", fanout, "all", "-m", "raw", "-a", greet)).greeting(hosts, 1)},
 			})
 		},

@@ -25,9 +25,10 @@ const (
 
 // A fault is one way to hang.
 type fault struct {
-	name  string
-	cause cause
-	stage func(*rig) scene
+	name    string
+	cause   cause
+	stage   func(*rig) scene
+	command string // its name in fault.sh, if the command is all of the fault
 }
 
 // A cause is what a message has to say. It asks only for the stage of the work
@@ -41,6 +42,7 @@ type cause struct {
 type scene struct {
 	site    site
 	command string
+	inside  *lab.Server // where the client runs, if not on this machine
 	// began reports whether the client has reached the fault.
 	began func() bool
 	// strike, if set, is called once it has.
@@ -56,18 +58,18 @@ func allFaults() []fault {
 	running := says("running", `timed? ?out|time limit|requested time|still running`)
 	link := says("the link", `not responding|link|lost|unreachable|broken pipe`)
 	return []fault{
-		{"TCP connect is never answered", connecting, stageFullBacklog},
-		{"No banner", connecting, stageScripted(lab.Mute)},
-		{"Key exchange stalls", connecting, stageScripted(lab.StallHandshake)},
-		{"Login is never answered", connecting, stageScripted(lab.StallAuth)},
-		{"Channel open is never answered", starting, stageScripted(lab.StallOpen)},
-		{"Exec request is never answered", starting, stageScripted(lab.StallExec)},
-		{"Login script hangs", starting, stageCommand("quiet", "touch began; sleep 600")},
-		{"Command goes quiet", running, stageCommand("quiet", "")},
-		{"Children ignore TERM and leave the session", running, stageCommand("tree", "")},
-		{"Command prints without end", running, stageCommand("noisy", "")},
-		{"Command exits, and its daemon holds stdout", cause{name: "success"}, stageCommand("daemon", "")},
-		{"Link goes silent mid-command", link, stageSilentLink},
+		{"TCP connect is never answered", connecting, stageFullBacklog, ""},
+		{"No banner", connecting, stageScripted(lab.Mute), ""},
+		{"Key exchange stalls", connecting, stageScripted(lab.StallHandshake), ""},
+		{"Login is never answered", connecting, stageScripted(lab.StallAuth), ""},
+		{"Channel open is never answered", starting, stageScripted(lab.StallOpen), ""},
+		{"Exec request is never answered", starting, stageScripted(lab.StallExec), ""},
+		{"Login script hangs", starting, stageCommand("quiet", "touch began; sleep 600"), ""},
+		{"Command goes quiet", running, stageCommand("quiet", ""), "quiet"},
+		{"Children ignore TERM and leave the session", running, stageCommand("tree", ""), "tree"},
+		{"Command prints without end", running, stageCommand("noisy", ""), "noisy"},
+		{"Command exits, and its daemon holds stdout", cause{name: "success"}, stageCommand("daemon", ""), "daemon"},
+		{"Link goes silent mid-command", link, stageSilentLink, ""},
 	}
 }
 
@@ -109,14 +111,18 @@ func stageCommand(name, loginScript string) func(*rig) scene {
 				_, err := os.Stat(filepath.Join(s.Home(), "began"))
 				return err == nil
 			},
-			left: func() ([]lab.Process, error) {
-				live, err := s.Processes()
-				if i := slices.IndexFunc(live, func(p lab.Process) bool { return p.Command() == wantedDaemon }); i >= 0 {
-					_ = s.Signal(live[i].PID, syscall.SIGKILL) // The next look sees if it lives.
-				}
-				return live, err
-			},
+			left: leftOn(s),
 		}
+	}
+}
+
+func leftOn(s *lab.Server) func() ([]lab.Process, error) {
+	return func() ([]lab.Process, error) {
+		live, err := s.Processes()
+		if i := slices.IndexFunc(live, func(p lab.Process) bool { return p.Command() == wantedDaemon }); i >= 0 {
+			_ = s.Signal(live[i].PID, syscall.SIGKILL) // The next look sees if it lives.
+		}
+		return live, err
 	}
 }
 

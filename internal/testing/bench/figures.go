@@ -17,6 +17,8 @@ const (
 	cpuPerHost                // the same, divided by the hosts
 	peak                      // the client's largest resident size
 	held                      // memory for one connection
+	forks                     // that the host makes for one command
+	execs                     // likewise
 	killed                    // controllers
 	notOnce                   // jobs that did not run exactly once
 )
@@ -36,6 +38,10 @@ func (m measure) format(v float64) string {
 		return seconds(v) + " CPU a host"
 	case peak, held:
 		return size(v)
+	case forks:
+		return number(v) + " forks"
+	case execs:
+		return number(v) + " execs"
 	case killed:
 		return number(v) + " killed"
 	case notOnce:

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 )
 
@@ -59,10 +60,11 @@ func hangContenders() []hangContender {
 
 // A hangTask runs one command, and says how that ended.
 type hangTask struct {
-	Tool    toolTask // if it has a step; otherwise a Go client does it
-	Site    site
-	Command string
-	Plain   bool // x/crypto, not inhaul
+	Tool      toolTask // if it has a step; otherwise a Go client does it
+	Site      site
+	Command   string
+	Plain     bool // x/crypto, not inhaul
+	Container bool // the lab's, in place of Site
 }
 
 // An ending is how a hangTask ended, as seen on the client's side.
@@ -94,8 +96,12 @@ func (t hangTask) try(ctx context.Context) (said string, err error) {
 	case t.Plain:
 		err = t.byXCrypto()
 	default:
-		err = t.Site.withClient(func(c *runner.Client) error {
-			_, err := c.Run(ctx, t.Site.hosts()[0], runner.Shell(t.Command))
+		connect, hosts := t.Site.withClient, t.Site.hosts()
+		if t.Container {
+			connect, hosts = withRunner, []inventory.Host{containerHost}
+		}
+		err = connect(func(c *runner.Client) error {
+			_, err := c.Run(ctx, hosts[0], runner.Shell(t.Command))
 			return err
 		}, runner.WithConnectTimeout(hangConnect), runner.WithStartTimeout(hangConnect),
 			runner.WithLostAfter(hangLink), runner.WithCommandTimeout(hangCommand), runner.WithGrace(time.Second))
@@ -159,9 +165,8 @@ type hangResult struct {
 
 // compareHangs gives each pair of a fault and a contender a host of its own. The
 // pairs overlap, since they mostly wait, but start apart, since starting takes CPU.
-func (s settings) compareHangs(ctx context.Context, faults []fault) hangResult {
+func (s settings) compareHangs(ctx context.Context, faults []fault, contenders []hangContender) hangResult {
 	res := hangResult{faults: faults}
-	contenders := hangContenders()
 	for _, who := range contenders {
 		res.contenders = append(res.contenders, who.name)
 	}
@@ -201,7 +206,7 @@ func observe(ctx context.Context, f fault, who hangContender) score {
 		}
 		began <- ok
 	}()
-	out, err := runChild(ctx, request{Task: t})
+	out, err := runChild(ctx, request{Task: t}, sc.inside)
 	if !<-began && err == nil {
 		err = fmt.Errorf("it never reached the fault: %s", tail(out.Ending.Said))
 	}

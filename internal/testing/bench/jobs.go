@@ -72,7 +72,7 @@ func (t raceTask) run(ctx context.Context, out *outcome) error {
 			return err
 		}
 		out.Figures[killed] += float64(n)
-		if _, err := runChild(ctx, request{Task: controllerTask{Site: t.Site, ID: id(i), Wait: true}}); err != nil {
+		if _, err := runChild(ctx, request{Task: controllerTask{Site: t.Site, ID: id(i), Wait: true}}, nil); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (t raceTask) race(ctx context.Context, id string, lifetime func() time.Dura
 		g.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, lifetime())
 			defer cancel()
-			_, err := runChild(ctx, request{Task: controllerTask{Site: t.Site, ID: id}})
+			_, err := runChild(ctx, request{Task: controllerTask{Site: t.Site, ID: id}}, nil)
 			if errors.Is(err, context.DeadlineExceeded) {
 				victims.Add(1)
 				return nil

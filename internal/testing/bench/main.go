@@ -53,7 +53,7 @@ func (s scale) of(full, quick int) int {
 }
 
 func allCases(s scale) []benchCase {
-	return slices.Concat(commandCases(s), fileCases(s), streamCases(s), []benchCase{
+	return slices.Concat(commandCases(s), []benchCase{containerCase(s)}, fileCases(s), streamCases(s), []benchCase{
 		simulatedCase(s), idleCase(s), auditCase(s), eventsCase(s),
 		inventoryCase(s), knownHostsCase(s), jobRaceCase(s), jobStatusCase(s),
 	})
@@ -125,8 +125,10 @@ func (s settings) runCases(ctx context.Context, cases []benchCase, hangs bool, o
 		r.results = append(r.results, res)
 	}
 	if hangs {
-		r.hangs = s.compareHangs(ctx, allFaults())
+		r.hangs = s.compareHangs(ctx, allFaults(), hangContenders())
 		r.hangs.print(out)
+		r.containerHangs = s.compareHangs(ctx, containerFaults(), containerContenders())
+		r.containerHangs.print(out)
 	}
 	return r
 }

@@ -113,7 +113,7 @@ func TestScoresAHang(t *testing.T) {
 	needRealHosts(t)
 	t.Parallel()
 	faults := slices.DeleteFunc(allFaults(), func(f fault) bool { return f.cause.name != "the link" })
-	res := settings{only: *regexp.MustCompile("^(inhaul|ssh)$")}.compareHangs(t.Context(), faults)
+	res := settings{only: *regexp.MustCompile("^(inhaul|ssh)$")}.compareHangs(t.Context(), faults, hangContenders())
 	res.each(func(_ fault, contender string, got score) {
 		// ssh notices the dead link, but its command runs on.
 		if want, ok := map[string]string{inhaul: "✓✓✓", "ssh": "✓✗✓"}[contender]; ok && got.String() != want {

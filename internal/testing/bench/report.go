@@ -13,9 +13,9 @@ const chartFile = "performance.svg"
 
 // A report is all that one run found.
 type report struct {
-	machine string // a paragraph on the run, the machine and the peers
-	results []result
-	hangs   hangResult
+	machine               string // a paragraph on the run, the machine and the peers
+	results               []result
+	hangs, containerHangs hangResult
 }
 
 func (r report) failure() error {
@@ -23,11 +23,13 @@ func (r report) failure() error {
 	for _, res := range r.results {
 		errs = append(errs, res.failure())
 	}
-	r.hangs.each(func(f fault, contender string, s score) {
-		if s.err != nil && !errors.Is(s.err, errLeftOut) {
-			errs = append(errs, fmt.Errorf("%s: %s: %s: %w", hangsName, f.name, contender, s.err))
-		}
-	})
+	for _, hangs := range []hangResult{r.hangs, r.containerHangs} {
+		hangs.each(func(f fault, contender string, s score) {
+			if s.err != nil && !errors.Is(s.err, errLeftOut) {
+				errs = append(errs, fmt.Errorf("%s: %s: %s: %w", hangsName, f.name, contender, s.err))
+			}
+		})
+	}
 	return errors.Join(errs...)
 }
 
@@ -144,7 +146,7 @@ func (r report) fill(page string) (string, error) {
 	for _, section := range []struct{ name, text string }{
 		{"machine", r.machine + "\n"},
 		{"speed", "![Time taken, as a multiple of inhaul's](" + chartFile + ")\n\n" + r.speedTable()},
-		{"hangs", r.hangs.table()},
+		{"hangs", r.hangs.table() + "\n" + r.containerHangs.table()},
 		{"method", r.methodTable()},
 	} {
 		begin, end := "<!-- bench:"+section.name+" -->\n", "<!-- /bench:"+section.name+" -->"

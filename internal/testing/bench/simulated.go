@@ -32,17 +32,20 @@ func nodeName(i int) string { return fmt.Sprintf("node%05d.test", i) }
 func nodeAddr(i int) string { return net.JoinHostPort(nodeName(i), strconv.Itoa(simulatedPort)) }
 
 func simulatedCase(s scale) benchCase {
-	// Several servers, so that no port runs out of client addresses.
-	const servers = 8
+	// Enough that no port runs out of client addresses, and that the tool, which dials each
+	// by its own address, may have 256 handshakes under way.
+	const servers = 32
 	hosts := s.of(40000, 2000)
 	return benchCase{
 		name: "simulated", work: "One Raw command on " + thousands(hosts) + " simulated SSH hosts",
-		show: []measure{wall, cpuPerHost, peak}, rounds: 1,
+		show: []measure{wall, cpu, peak}, rounds: 1,
 		method: "Real handshakes, 64 at once, with x/crypto servers that run no process. A dialer maps each name to one of them. " +
-			"inhaul finds each host in known_hosts, while x/crypto compares with a key in memory.",
+			"inhaul finds each host in known_hosts, while x/crypto compares with a key in memory. " +
+			"The tool reads the hosts from an INI inventory, runs 256 at once, and prints each one's line.",
 		targets: []target{
 			atMost(1.5, "times x/crypto's CPU", cost(cpu, xcrypto)),
-			within(peak, 256*mib),
+			atMost(1.25, "times its CPU, with the tool", figure(cpu, ourTool).over(figure(cpu, xcrypto))),
+			within(peak, 128*mib, ourTool),
 			atMost(1.2, "times the CPU a host of the smaller fleet", cost(cpuPerHost, tenth)),
 		},
 		stage: func(r *rig) []contender {
@@ -58,9 +61,29 @@ func simulatedCase(s scale) benchCase {
 			fleet := func(n int, plain bool) task {
 				return simulatedTask{Servers: sites, KnownHosts: r.knownNodes(n, keys...), Hosts: n, Plain: plain}
 			}
-			return []contender{{name: inhaul, task: fleet(hosts, false)}, {name: tenth, task: fleet(hosts/10, false)}, {name: xcrypto, task: fleet(hosts, true)}}
+			return []contender{
+				{name: inhaul, task: fleet(hosts, false)}, {name: tenth, task: fleet(hosts/10, false)},
+				{name: ourTool, task: r.toolOnNodes(hosts, sites, keys)}, {name: xcrypto, task: fleet(hosts, true)},
+			}
 		},
 	}
+}
+
+// toolOnNodes has the tool send a greeting to n nodes, in a group for each server.
+func (r *rig) toolOnNodes(n int, servers []site, keys []ssh.PublicKey) toolTask {
+	var ini, known strings.Builder
+	for i, server := range servers {
+		addr := server.Addrs[0]
+		fmt.Fprintf(&ini, "[rack%d:vars]\nansible_host=%s\nansible_port=%d\nansible_private_key_file=%s\n[rack%[1]d]\n", i, addr.Addr(), addr.Port(), server.KeyFile)
+		for node := i; node < n; node += len(servers) {
+			fmt.Fprintln(&ini, nodeName(node))
+		}
+		fmt.Fprintln(&known, knownhosts.Line([]string{addr.String()}, keys[i]))
+	}
+	b := r.toolbox(servers[0])
+	return b.task(b.inhaul("run", "--raw", "-f", "256", "-i", r.file(b.home, "hosts.ini", ini.String()),
+		"--known-hosts", r.knownNodes(n, keys...), "--known-hosts", r.file(b.home, "known_hosts", known.String()),
+		"--", "greeting 127.0.0.1 1 127.0.0.1 1")).greeting(1, n)
 }
 
 // knownNodes writes a known_hosts file that gives n nodes the keys in turn.

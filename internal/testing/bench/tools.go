@@ -81,6 +81,15 @@ func (b toolbox) clush(fanout int, command string, flags ...string) []string {
 	return slices.Concat([]string{"clush", "-S", "-n", "-o", "-F " + b.config, "-f", strconv.Itoa(fanout), "-w", strings.Join(b.names, ",")}, flags, []string{command})
 }
 
+// inhaul builds the tool, and returns a command line for it.
+func (b toolbox) inhaul(args ...string) []string {
+	program := filepath.Join(b.home, "inhaul")
+	if out, err := exec.Command("go", "build", "-o", program, "github.com/inhaul/inhaul/examples/inhaul").CombinedOutput(); err != nil {
+		b.rig.check(fmt.Errorf("building the tool: %w: %s", err, out))
+	}
+	return append([]string{program, "-F", b.config}, args...)
+}
+
 // ansible is ansible or ansible-playbook.
 func (b toolbox) ansible(program string, fanout int, args ...string) []string {
 	return append([]string{program, "-f", strconv.Itoa(fanout), "-i", strings.Join(b.names, ",") + ","}, args...)

@@ -21,8 +21,19 @@ var containerScript string
 // [Server] or in an isolated test that has the option Cgroup; they end with that host.
 func ContainerScript(t testing.TB) string {
 	t.Helper()
-	Need(t, "podman", "crun", "busybox")
-	return containerScript
+	script, err := Containers()
+	Check(t, err)
+	return script
+}
+
+// Containers is [ContainerScript] for a caller that is no test.
+func Containers() (script string, _ error) {
+	for _, program := range []string{"podman", "crun", "busybox"} {
+		if _, err := findProgram(systemPath, program); err != nil {
+			return "", err
+		}
+	}
+	return containerScript, nil
 }
 
 // StartContainers runs [ContainerScript] in an isolated test.

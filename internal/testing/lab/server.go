@@ -270,6 +270,10 @@ func (s *Server) Run(script string) (string, error) {
 	return s.run("dash", "-c", script)
 }
 
+// StartCommand starts cmd inside the host as root, and looks its program up there. The
+// caller waits for it. Like what Run leaves, it is not listed among the processes.
+func (s *Server) StartCommand(cmd *exec.Cmd) error { return s.machine.Load().start(cmd) }
+
 // MustRun is like Run, but fails the test if the script does.
 func (s *Server) MustRun(t testing.TB, script string) string {
 	t.Helper()

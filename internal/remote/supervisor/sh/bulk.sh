@@ -3,6 +3,7 @@
 # process $feeder, of the session tagged $tag, holds open; or if $feeder is 0, to the
 # FIFO $fifo, which that session opens before the client says "go".
 
+trap - EXIT
 if [ "$feeder" = 0 ]; then
 	mkfifo -m 600 "$fifo" || exit
 	trap '' HUP PIPE

@@ -6,38 +6,15 @@
 #   5     events for the monitor
 #   6     a copy of a pipe that has to stay in reach
 #   7, 8  the command's stdout and stderr
+#   9     another copy, for kept relays
 
-# open_session checks that the host has what the scripts need. Until the trap is
-# cleared, an exit for any reason tells the client that no command was started.
+# open_session checks that the host has what the scripts need.
 open_session() {
-	trap 'marker refused' EXIT
-	[ "${BASH_VERSION-}" ] && require_processes
-	# With fewer, shells skip commands whose redirections fail, and say nothing.
-	# shellcheck disable=SC3045 # a shell without ulimit is not checked
-	case $(ulimit -n 2>&1) in
-	[0-9] | 1[0-9]) refuse "Too many open files: ulimit -n is $(ulimit -n), and has to be at least 20" ;;
-	esac
 	for program in cat kill printf sleep; do
 		command -v $program >/dev/null || refuse "$program: not found"
 	done
 	exec 3>&1 4>&2
 	probe_host 2>/dev/null
-}
-
-# require_processes spares the 15 seconds for which bash would try to fork. It starts none.
-# shellcheck disable=SC3028 # for bash alone
-require_processes() {
-	[ "$EUID" != 0 ] && [ -r /proc/self/limits ] || return
-	while read -r _ what most _; do
-		case $what:$most in
-		processes:[0-9] | processes:1[0-5]) refuse "cannot fork: ulimit -u is $most, and has to be at least 16" ;;
-		esac
-	done </proc/self/limits
-}
-
-refuse() {
-	echo "$1"
-	exit 1
 }
 
 # say sends the client a marker, ahead of any output that is still in a relay.
