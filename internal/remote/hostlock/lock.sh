@@ -38,7 +38,7 @@ remove_claim() {
 # $rival. It removes this user's claims that have run out.
 find_rival() {
 	for other in "$prefix"*; do
-		[ "$other" != "$own" ] && [ ! -h "$other" ] && [ -f "$other/claim" ] || continue
+		if [ "$other" = "$own" ] || [ -h "$other" ] || [ ! -f "$other/claim" ]; then continue; fi
 		read -r its_boot its_since its_end state holder <"$other/claim" || continue
 		if [ "$its_boot" = "$boot" ] && is_number "$its_since" && is_number "$its_end" && [ "$now" -le "$its_end" ]; then
 			rival="$((now - its_since)) $((its_end - now + 1)) $state $holder"

@@ -10,6 +10,7 @@ import (
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
+	"github.com/inhaul/inhaul/transport/exectransport"
 	"github.com/inhaul/inhaul/transport/localtransport"
 	"github.com/inhaul/inhaul/transport/memtransport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
@@ -95,4 +96,16 @@ func TestLocal(t *testing.T) {
 	driver := localtransport.New()
 	t.Cleanup(func() { must(t, driver.Close()) })
 	runSuite(t, driver, web, 5)
+}
+
+func TestAProgramAsTheChannel(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolate(t, lab.Isolation{}) {
+		return
+	}
+	driver := exectransport.New(exectransport.Chroot())
+	t.Cleanup(func() { must(t, driver.Close()) })
+	tg := deploytest.Target{Runner: newClient(t, driver), Host: inventory.Host{Name: "web", Address: "/"}, Dir: "/tmp"}
+	deploytest.FS(t, tg)
+	deploytest.Lock(t, tg, func() *runner.Client { return newClient(t, driver) })
 }
