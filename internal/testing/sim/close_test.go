@@ -71,8 +71,8 @@ func strayGoroutines() string {
 	}
 	var strays []string
 	for stack := range strings.SplitSeq(string(buf), "\n\n") {
-		ours := strings.Contains(stack, "inhaul/runner.") || strings.Contains(stack, "inhaul/watchdog.")
-		if ours && !strings.Contains(stack, "inhaul/internal/testing/sim.") && !strings.Contains(stack, "runner.(*fanout[") {
+		ours := strings.Contains(stack, "/inhaul/")
+		if ours && !strings.Contains(stack, "inhaul/internal/testing/sim.") && !strings.Contains(stack, "inhaul/internal/fleet.") {
 			strays = append(strays, stack)
 		}
 	}
