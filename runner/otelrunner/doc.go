@@ -18,7 +18,8 @@
 // retries, silences and kill. They are made when the operation ends, with their
 // true times; [runner.Client.Snapshot] shows what is still in flight. They name
 // the host, and hold neither the command nor a secret. A command whose result
-// has [runner.Result.OutputOpen] gets the attribute inhaul.output_open.
+// has [runner.Result.OutputOpen] gets the attribute inhaul.output_open. The span of a
+// tunnel or a listener covers its opening, and has inhaul.address.
 //
 // # Metrics
 //
@@ -28,6 +29,7 @@
 //	inhaul.retries             counter by inhaul.op and error.type
 //	inhaul.pool.connections    by inhaul.state: used, idle or dialing
 //	inhaul.pool.operations     by inhaul.state: active or waiting
+//	inhaul.tunnels, inhaul.listeners
 //	inhaul.pool.dials, inhaul.pool.reuses, inhaul.events.dropped
 //
 // No label names a host, so a fleet of any size has the same number of series.

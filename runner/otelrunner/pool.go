@@ -30,6 +30,8 @@ func (t *Telemetry) ObservePool(c *runner.Client, labels ...attribute.KeyValue) 
 	var (
 		connections = level("inhaul.pool.connections", "{connection}", "Connections, by state.")
 		operations  = level("inhaul.pool.operations", "{operation}", "Operations that have a session, or wait for one.")
+		tunnels     = level("inhaul.tunnels", "{tunnel}", "Open tunnels, and connections that listeners have accepted.")
+		listeners   = level("inhaul.listeners", "{listener}", "Open listeners on hosts.")
 		dials       = count("inhaul.pool.dials", "{attempt}", "Attempts to connect.")
 		reuses      = count("inhaul.pool.reuses", "{operation}", "Operations that were given an open connection.")
 		dropped     = count("inhaul.events.dropped", "{event}", "Events that hooks were too slow for.")
@@ -48,11 +50,13 @@ func (t *Telemetry) ObservePool(c *runner.Client, labels ...attribute.KeyValue) 
 		inState(connections, "dialing", s.Dialing)
 		inState(operations, "active", s.Active)
 		inState(operations, "waiting", s.Waiting)
+		o.ObserveInt64(tunnels, int64(s.Tunnels), own)
+		o.ObserveInt64(listeners, int64(s.Listeners), own)
 		o.ObserveInt64(dials, s.Dials, own)
 		o.ObserveInt64(reuses, s.Reuses, own)
 		o.ObserveInt64(dropped, s.DroppedEvents, own)
 		return nil
-	}, connections, operations, dials, reuses, dropped)
+	}, connections, operations, tunnels, listeners, dials, reuses, dropped)
 	if err != nil {
 		return nil, fmt.Errorf("otelrunner: %w", err)
 	}

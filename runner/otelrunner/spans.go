@@ -72,6 +72,9 @@ func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, even
 	for _, event := range events {
 		span.AddEvent(event.name, trace.WithTimestamp(event.time), trace.WithAttributes(event.attributes...))
 	}
+	if result.Address != "" {
+		span.SetAttributes(attribute.String("inhaul.address", result.Address))
+	}
 	if result.OutputOpen {
 		span.SetAttributes(attribute.Bool("inhaul.output_open", true))
 	}

@@ -57,14 +57,13 @@ func (s *shardRun) runHost(ctx context.Context, k int) *Result {
 }
 
 func (s *shardRun) runJob(ctx context.Context, k int, g *startGuard) (runner.Result, error) {
-	c := s.Command
-	cmd := runner.Command{Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits, Drain: c.Drain}
+	cmd := s.Command.forRunner()
 	host, err := s.resolve(ctx, s.Hosts[k], s.Identities[k])
 	if err == nil {
 		// A job that only has to be watched or stopped can do without its environment.
-		cmd.Env, err = environment(host, c.EnvVars)
-		if g.stage == begun || s.Mode != modeRun {
-			err = nil
+		cmd.Env, err = environment(host, s.Command.EnvVars)
+		if err != nil && (g.stage == begun || s.Mode != modeRun) {
+			cmd.PublicEnv, err = nil, nil // it may name only what is in Env
 		}
 	}
 	if err != nil {

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/inhaul/inhaul/transport"
 )
 
 const (
@@ -60,7 +58,7 @@ type target struct{ name, zone, identity string }
 // newPlan plans work on targets.
 func newPlan(work Work, targets []target) (plan, error) {
 	s, err := work.spec()
-	p := plan{Version: 1, Spec: s, Events: eventsPerHistory}
+	p := plan{Version: s.Command.format(), Spec: s, Events: eventsPerHistory}
 	switch {
 	case err != nil:
 		return p, err
@@ -91,10 +89,7 @@ func newPlan(work Work, targets []target) (plan, error) {
 	}
 	p.Names, p.ZoneOf = deflateLines(hosts.names), deflate(hosts.zoneOf)
 	if slices.Max(hosts.identities) != "" {
-		p.Identities = deflateLines(hosts.identities)
-	}
-	if p.Identities != nil || s.Command.Drain != transport.DrainBriefly {
-		p.Version = 2
+		p.Identities, p.Version = deflateLines(hosts.identities), max(p.Version, 2)
 	}
 	encoded, err := json.Marshal(p)
 	if err == nil && len(encoded) > maxPlanBytes {

@@ -25,8 +25,9 @@ const (
 // Work is what a run does, and how fast. Only Command is required.
 type Work struct {
 	// Command runs on each host as a job, so its Command limit is 24 hours unless it
-	// or the worker's runner sets one. Its Shell or Args, Dir, BecomeUser, Drain and Limits
-	// are stored in Temporal's history, and may take 32 KiB. Other fields are refused.
+	// or the worker's runner sets one. It is stored in Temporal's history, and may take
+	// 32 KiB. Env, streams, a terminal, Prompts, Raw and OnStart are refused. PublicEnv
+	// names entries of EnvVars.
 	Command runner.Command
 	// EnvVars maps names in the command's environment to names of the host's variables.
 	// The worker looks the values up, so this is the way to pass a secret.
@@ -79,12 +80,33 @@ type command struct {
 	User    string            `json:"user,omitempty"`
 	Limits  runner.Limits     `json:"limits,omitzero"`
 	EnvVars map[string]string `json:"env_vars,omitempty"`
-	Drain   transport.Drain   `json:"drain,omitempty"` // needs format 2
+
+	// These need format 2.
+	Drain       transport.Drain `json:"drain,omitempty"`
+	MergeStderr bool            `json:"merge_stderr,omitempty"`
+	Cgroup      bool            `json:"cgroup,omitempty"`
+	PublicEnv   []string        `json:"public_env,omitempty"`
+}
+
+// format returns the oldest format that can hold c.
+func (c command) format() int {
+	if c.Drain != transport.DrainBriefly || c.MergeStderr || c.Cgroup || len(c.PublicEnv) > 0 {
+		return 2
+	}
+	return 1
+}
+
+// forRunner returns c as a worker runs it, but for its Env.
+func (c command) forRunner() runner.Command {
+	return runner.Command{
+		Shell: c.Shell, Args: c.Args, Dir: c.Dir, BecomeUser: c.User, Limits: c.Limits,
+		Drain: c.Drain, MergeStderr: c.MergeStderr, Cgroup: c.Cgroup, PublicEnv: c.PublicEnv,
+	}
 }
 
 // text returns all the text in c.
 func (c command) text() string {
-	words := append([]string{c.Shell, c.Dir, c.User}, c.Args...)
+	words := slices.Concat([]string{c.Shell, c.Dir, c.User}, c.Args, c.PublicEnv)
 	for _, name := range slices.Sorted(maps.Keys(c.EnvVars)) {
 		words = append(words, name, c.EnvVars[name])
 	}
@@ -128,7 +150,10 @@ func checkLimit(name string, d time.Duration) error {
 
 func (w Work) command() (command, error) {
 	cmd := w.Command
-	c := command{Shell: cmd.Shell, Args: cmd.Args, Dir: cmd.Dir, User: cmd.BecomeUser, Limits: cmd.Limits, EnvVars: w.EnvVars, Drain: cmd.Drain}
+	c := command{
+		Shell: cmd.Shell, Args: cmd.Args, Dir: cmd.Dir, User: cmd.BecomeUser, Limits: cmd.Limits, EnvVars: w.EnvVars,
+		Drain: cmd.Drain, MergeStderr: cmd.MergeStderr, Cgroup: cmd.Cgroup, PublicEnv: cmd.PublicEnv,
+	}
 	switch text := c.text(); {
 	case len(cmd.Env) > 0:
 		return c, errors.New("the command's Env would be stored in Temporal's history; name host variables in Work.EnvVars instead")
