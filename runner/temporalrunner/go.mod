@@ -5,6 +5,7 @@ go 1.26.0
 require github.com/inhaul/inhaul v0.0.0-20261227064856-ed992aee7a17
 
 require (
+	github.com/aymanbagabas/go-udiff v0.4.2 // indirect
 	github.com/creack/pty v1.1.24 // indirect
 	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78 // indirect
 )
