@@ -72,7 +72,7 @@ func parse(b inventory.Become) (method, error) {
 		return m, fmt.Errorf("become method %q is none of sudo, su, doas, runuser and sudosu, and has no Command", b.Method)
 	case !builtIn && (b.Program != "" || b.Flags != ""):
 		return m, errors.New("a become Command excludes Program and Flags")
-	case !builtIn && !strings.Contains(b.Command, "%u"):
+	case !builtIn && !slices.ContainsFunc(program, namesUser):
 		return m, errors.New("the become Command has no %u for the user")
 	}
 
@@ -97,6 +97,8 @@ func parse(b inventory.Become) (method, error) {
 	}
 	return m, nil
 }
+
+func namesUser(word string) bool { return strings.Contains(strings.ReplaceAll(word, "%%", ""), "%u") }
 
 func split(what, text string) ([]string, error) {
 	words, err := sshconfig.SplitArgs(text)
