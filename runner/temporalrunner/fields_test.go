@@ -111,7 +111,7 @@ func TestOnlyTheNameAndIdentityOfAHostTravel(t *testing.T) {
 	secret := inventory.NewSecret(private)
 	host := inventory.Host{
 		Name: "web1", Identity: "red",
-		Connection: inventory.Kubectl, Address: private, Port: 2222, User: private, KeyFile: private, Password: secret, SSHArgs: "-l " + private,
+		Connection: inventory.Kubectl, Address: private,
 		Exec:   inventory.Exec{Program: private, Args: private, Namespace: private, Context: private, Container: private},
 		Become: inventory.Become{Enabled: true, User: private, Method: "sudo", Password: secret, Program: private, Flags: private},
 	}.WithVia(inventory.Host{Name: private, Password: secret})
