@@ -48,7 +48,7 @@ func hold(ctx context.Context, k *lockKeeper) *HeldLock {
 // [ErrLockLost]. Unless the host has rebooted, that comes before another can take the lock.
 func (l *HeldLock) Context() context.Context { return l.ctx }
 
-// Unlock releases the lock, and returns within 15 seconds. Its error matches
+// Unlock releases the lock, and returns within 17 seconds. Its error matches
 // [ErrLockLost] if the lock was not held until now. Any other says that the host did not
 // confirm the release; the lock then frees itself. Further calls return the same.
 func (l *HeldLock) Unlock() error {

@@ -69,12 +69,17 @@ abandon() {
 	exit 1
 }
 
+# read_request sets $request. yash runs no trap until "read" returns, so there it reads in
+# a subshell, which TERM ends. Others do not, as one that is being forked misses the signal.
+read_request() {
+	if [ "${YASH_VERSION-}" ]; then request=$(read -r line && print_line "$line"); else read -r request; fi
+}
+
 hold() {
 	renewed=$now
 	trap abandon HUP PIPE TERM
 	echo held
-	# In a subshell, which TERM ends: yash runs no trap until "read" returns.
-	while request=$(read -r line && print_line "$line"); do
+	while read_request; do
 		if ! read_clock || [ "$now" -gt $expires ] || [ ! -f "$own/claim" ]; then
 			give_up 'error its claim has run out, or was removed'
 		fi

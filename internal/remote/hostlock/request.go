@@ -43,7 +43,7 @@ func (r Request) Command() transport.Command {
 		Args:      []string{"/bin/sh", "-c", `eval "$` + programVariable + `"`, programName, r.Name, r.Dir},
 		Env:       transport.Env{programVariable: script, nonceVariable: rand.Text(), holderVariable: r.Holder, timesVariable: ""},
 		PublicEnv: []string{programVariable, nonceVariable, holderVariable, timesVariable},
-		Limits:    transport.Limits{Command: watchdog.Never, Grace: 2 * time.Second, Capture: 1 << 10},
+		Limits:    transport.Limits{Command: watchdog.Never, Grace: 5 * time.Second, Capture: 1 << 10},
 	}
 }
 
@@ -53,9 +53,9 @@ func RequestOf(cmd transport.Command) (r Request, ok bool) {
 	if at < 0 || len(cmd.Args) != at+3 {
 		return Request{}, false
 	}
-	var lease, linger, recent time.Duration
+	var lease, linger, recent int64
 	_, _ = fmt.Sscan(cmd.Env[timesVariable], &lease, &linger, &recent) // empty before Apply
-	times := Times{Lease: lease * time.Second, Linger: linger * time.Second, Recent: recent * time.Second}
+	times := Times{Lease: time.Duration(lease) * time.Second, Linger: time.Duration(linger) * time.Second, Recent: time.Duration(recent) * time.Second}
 	return Request{Name: cmd.Args[at+1], Dir: cmd.Args[at+2], Holder: cmd.Env[holderVariable], Times: times}, true
 }
 
