@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"sync"
 	"time"
 )
@@ -29,14 +28,21 @@ type child struct {
 	waiting sync.Map // serial to chan report
 }
 
-func startChild(dir string, env []string) (*child, error) {
-	self, err := os.Executable()
+// programDescriptor is where a controller's own executable is open as it starts.
+const programDescriptor = 3
+
+// startChild starts a controller inside the first host, where it has no privilege and
+// can signal no process of this machine.
+func (w *world) startChild() (*child, error) {
+	self, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return nil, err
 	}
-	c := &child{cmd: exec.Command(self), done: make(chan struct{}), closing: make(chan report, 1)}
+	defer self.Close()
+	c := &child{cmd: exec.Command(fmt.Sprint("/proc/self/fd/", programDescriptor)), done: make(chan struct{}), closing: make(chan report, 1)}
 	// The race detector otherwise sleeps for a second at exit.
-	c.cmd.Env = slices.Concat(os.Environ(), env, []string{controllerVariable + "=" + dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1"})
+	c.cmd.Env = append([]string{controllerVariable + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}, w.env...)
+	c.cmd.ExtraFiles = []*os.File{self}
 	c.cmd.Stderr = os.Stderr
 	stdin, err := c.cmd.StdinPipe()
 	if err != nil {
@@ -47,7 +53,7 @@ func startChild(dir string, env []string) (*child, error) {
 		stdin.Close()
 		return nil, err
 	}
-	if err := c.cmd.Start(); err != nil {
+	if err := w.hosts[0].StartAsUser(c.cmd); err != nil {
 		return nil, err
 	}
 	c.stdin, c.orders = stdin, gob.NewEncoder(stdin)

@@ -11,30 +11,40 @@ import (
 )
 
 func (op *operation) runCommand() {
-	r := op.call(op.firstCaller(), order{Verb: doRun, Cancel: op.plan.cancel})
-	op.last = r
-	exited := r.succeeded() || r.Kind == transport.ErrExit
-	if exited {
-		op.judgeExit(r, r.ExitCode)
+	o := order{Verb: doRun, Cancel: op.plan.cancel}
+	switch {
+	case op.plan.Kind == lock:
+		o.Verb = doLocked
+	case op.plan.byHandle:
+		o.Verb = doHandle
 	}
-	op.judgeOutput(r, transport.JobOffset{}, exited)
-
+	r := op.call(op.firstCaller(), o)
+	op.last = r
 	since := time.Now()
 	if from, silent := op.link.silentFrom(r, endWithin); silent {
 		since = from
 	}
 	op.expectGone(r.Effect, since)
+	op.judgeWork(r, r.ExitCode, transport.JobOffset{})
 }
 
-// judgeExit checks the claim that the work ran to its end with this status.
-func (op *operation) judgeExit(r report, status int) {
-	if op.plan.Mode.hangs() || status != op.plan.Status || r.succeeded() != (status == 0) {
+// judgeWork checks the exit status and the output that a call delivered, from an offset.
+func (op *operation) judgeWork(r report, status int, from transport.JobOffset) {
+	if op.plan.Mode.isScript() {
+		// One that is being ended may print anything.
+		if r.exited() {
+			op.judgeScript(r, status)
+		}
+		return
+	}
+	if r.exited() && (op.plan.Mode.hangs() || status != op.plan.Status || r.succeeded() != (status == 0)) {
 		op.breach(falseSuccess, "the status is given as %d, and the error as %q", status, r.Err)
 	}
+	op.judgeOutput(r, from)
 }
 
-// judgeOutput checks what a call delivered, from an offset. Even a part must be true.
-func (op *operation) judgeOutput(r report, from transport.JobOffset, whole bool) {
+// judgeOutput checks the output of work.sh. Even a part must be true.
+func (op *operation) judgeOutput(r report, from transport.JobOffset) {
 	stdout, stderr := []byte("."), []byte(nil)
 	if op.plan.Mode == prints || op.plan.Mode == trickles {
 		stdout, stderr = append(stdout, op.content()...), op.content()[:op.plan.Size/8]
@@ -42,16 +52,23 @@ func (op *operation) judgeOutput(r report, from transport.JobOffset, whole bool)
 	stdout, stderr = stdout[min(int(from.Stdout), len(stdout)):], stderr[min(int(from.Stderr), len(stderr)):]
 	switch {
 	case !r.Stdout.begins(stdout) || !r.Stderr.begins(stderr):
-		op.breach(damagedFile, "the output, %d and %d bytes from %v, is not the command's: %s", r.Stdout.Size, r.Stderr.Size, from, r.Err)
-	case whole && (r.Stdout.Size < len(stdout) || r.Stderr.Size < len(stderr)):
-		op.breach(falseSuccess, "the output is %d and %d bytes of %d and %d", r.Stdout.Size, r.Stderr.Size, len(stdout), len(stderr))
+		op.breach(damagedFile, "the output, %d and %d bytes from %v, is not the command's; it begins %.80q and %.80q: %s",
+			r.Stdout.Size, r.Stderr.Size, from, r.Stdout.Text, r.Stderr.Text, r.Err)
+	case r.exited() && (r.Stdout.Size < len(stdout) || r.Stderr.Size < len(stderr)):
+		op.breach(lostOutput, "the output is %d and %d bytes of %d and %d", r.Stdout.Size, r.Stderr.Size, len(stdout), len(stderr))
 	}
 }
 
-// auditLedger checks what work.sh wrote down.
+// auditLedger checks what the work wrote down.
 func (op *operation) auditLedger() {
+	if op.plan.Mode == builtins {
+		return // It keeps none.
+	}
 	ledger, _ := op.readFile(op.link.host.file("ledger", op.plan.tag()))
 	begun, ended := bytes.Count(ledger, []byte("begin")), bytes.Count(ledger, []byte("end"))
+	if op.plan.Mode == generated {
+		ended = begun // Its end is judged by its output.
+	}
 	switch r := op.last; {
 	case begun > 1:
 		op.breach(doubleRun, "it began %d times", begun)
@@ -60,8 +77,15 @@ func (op *operation) auditLedger() {
 	case ended == 0 && r.Effect == transport.Exited:
 		op.breach(falseSuccess, "it did not reach its end, yet was said to have exited: %q", r.Err)
 	}
-	if op.plan.Mode == reads {
-		if input, found := op.readFile(op.link.host.file("ledger", op.plan.tag()+".input")); (found || ended > 0) && !bytes.Equal(input, op.content()) {
+	// The ledger names no key after become, on dropbear or on a local host.
+	named, own := bytes.Contains(ledger, []byte(anonymous.keyName())), bytes.Contains(ledger, []byte(op.plan.Identity.keyName()+"\n"))
+	if named && !own || begun > 0 && op.plan.Identity == outsider {
+		op.breach(wrongIdentity, "it was for %q, and its ledger says %q", op.plan.Identity, ledger)
+	}
+	// Nothing keeps a Raw command from taking the end of its link for the end of its input.
+	if op.plan.Mode == reads && (!op.plan.Raw || op.last.exited()) {
+		input, found := op.readFile(op.link.host.file("ledger", op.plan.tag()+".input"))
+		if (found || ended > 0) && !bytes.Equal(input, op.content()) {
 			op.breach(damagedFile, "its input ended after %d bytes: %s", len(input), op.last.Err)
 		}
 	}

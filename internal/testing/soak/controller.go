@@ -2,23 +2,27 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport/sshtransport"
 )
 
 // A controller is the child process that uses the library. It judges nothing.
 type controller struct {
-	runner runner.Runner
+	client *runner.Client
+	runner runner.Runner // client, or a test's wrapper of it
 	blob   *os.File
 
 	starved atomic.Int64 // nanoseconds so far
@@ -30,32 +34,47 @@ type controller struct {
 
 // controllerMain carries out orders until stdin ends, and returns an exit status.
 func controllerMain(wrap func(runner.Runner) runner.Runner) int {
-	if err := control(os.Getenv(controllerVariable), wrap); err != nil {
+	if err := control(wrap); err != nil {
 		fmt.Fprintln(os.Stderr, "controller:", err)
 		return 1
 	}
 	return 0
 }
 
-func control(dir string, wrap func(runner.Runner) runner.Runner) error {
-	blob, err := os.Open(filepath.Join(dir, "blob"))
+func control(wrap func(runner.Runner) runner.Runner) error {
+	// Local commands must inherit neither this program's file nor the lab's mark, which would hide them.
+	os.NewFile(programDescriptor, "the program").Close()
+	path, home := os.Getenv("PATH"), os.Getenv("HOME")
+	os.Clearenv()
+	if err := errors.Join(os.Setenv("PATH", path), os.Setenv("HOME", home)); err != nil {
+		return err
+	}
+	blob, err := os.Open("blob")
 	if err != nil {
 		return err
 	}
 	defer blob.Close()
-	ssh, err := sshtransport.New(sshtransport.WithKnownHosts(filepath.Join(dir, "known_hosts")))
+	keys, err := readKeys()
+	if err != nil {
+		return err
+	}
+	drivers, closeDrivers, err := withDrivers(
+		sshtransport.WithConfigFile(controllerDir+"/ssh_config"), sshtransport.WithKnownHosts(controllerDir+"/known_hosts"),
+		sshtransport.WithCredentials(func(_ context.Context, h inventory.Host) (sshtransport.Credentials, error) {
+			return sshtransport.Credentials{Signers: []ssh.Signer{keys[identityOf(h)]}}, nil
+		}))
 	if err != nil {
 		return err
 	}
 	l := usualLimits()
-	client, err := runner.New(runner.WithTransport(ssh), runner.WithMultiplex(runner.Multiplex{KeepIdle: keepIdle}),
+	client, err := runner.New(drivers, runner.WithMultiplex(runner.Multiplex{KeepIdle: keepIdle}),
 		runner.WithQueueTimeout(l.Queue), runner.WithConnectTimeout(l.Connect), runner.WithStartTimeout(l.Start),
 		runner.WithStallTimeout(l.Stall), runner.WithLostAfter(l.LostAfter), runner.WithGrace(l.Grace))
 	if err != nil {
 		return err
 	}
-	c := &controller{runner: wrap(client), blob: blob, out: gob.NewEncoder(os.Stdout)}
-	go c.pulse()
+	c := &controller{client: client, runner: wrap(client), blob: blob, out: gob.NewEncoder(os.Stdout)}
+	go c.measureDelay()
 
 	var calls sync.WaitGroup
 	for orders := gob.NewDecoder(bufio.NewReader(os.Stdin)); ; {
@@ -69,7 +88,7 @@ func control(dir string, wrap func(runner.Runner) runner.Runner) error {
 			calls.Go(func() { c.timed(o.Serial, func(r *report) error { return c.call(o, r) }) })
 		}
 	}
-	c.timed(closeSerial, func(*report) error { return errors.Join(client.Close(), ssh.Close()) })
+	c.timed(closeSerial, func(*report) error { return errors.Join(client.Close(), closeDrivers()) })
 	calls.Wait()
 	return nil
 }
@@ -86,13 +105,13 @@ func (c *controller) timed(serial int, f func(*report) error) {
 	_ = c.out.Encode(r) // If the judge is gone, stdin has ended too.
 }
 
-// pulse adds up how late a timer is served, for as long as the process lives.
-func (c *controller) pulse() {
-	const beat = 20 * time.Millisecond
+// measureDelay adds up how late a timer is served, for as long as the process lives.
+func (c *controller) measureDelay() {
+	const interval = 20 * time.Millisecond
 	for {
 		start := time.Now()
-		time.Sleep(beat)
-		if late := time.Since(start) - beat; late > beat {
+		time.Sleep(interval)
+		if late := time.Since(start) - interval; late > interval {
 			c.starved.Add(int64(late))
 		}
 		c.peak.Store(max(c.peak.Load(), int64(runtime.NumGoroutine())))

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"math"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -19,11 +21,15 @@ import (
 func (c *controller) call(o order, r *report) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	w := &witness{began: r.Began}
+	w := &timeline{began: r.Began}
 	if o.Cancel > 0 {
 		defer time.AfterFunc(o.Cancel, func() { w.note(&w.canceled); cancel() }).Stop()
 	}
-	stdout, stderr := &sink{witness: w, hash: sha256.New()}, &sink{witness: w, hash: sha256.New()}
+	keep := 80
+	if o.Plan.Mode.isScript() {
+		keep = math.MaxInt
+	}
+	stdout, stderr := &sink{timeline: w, hash: sha256.New(), keep: keep}, &sink{timeline: w, hash: sha256.New(), keep: keep}
 	err := c.dispatch(ctx, o, r, stdout, stderr)
 
 	w.mu.Lock()
@@ -36,35 +42,39 @@ func (c *controller) call(o order, r *report) error {
 func (c *controller) dispatch(ctx context.Context, o order, r *report, stdout, stderr *sink) (err error) {
 	p := o.Plan
 	content := io.NewSectionReader(c.blob, int64(p.Skip), int64(p.Size))
-	cmd := runner.Exec(workScript, p.tag(), string(p.Mode), strconv.Itoa(p.Skip), strconv.Itoa(p.Size), strconv.Itoa(p.Status))
-	if cmd.Limits, cmd.PTY = p.Limits, p.PTY; p.Mode == reads {
-		cmd.Stdin = content
-	}
-	if p.Sudo {
-		cmd.BecomeUser = "root"
-	}
-	if o.Verb == doRun || o.Verb == doRunJob {
+	host, cmd := o.host(), p.command(content)
+	if o.Verb != doStart {
 		cmd.Stdout, cmd.Stderr = stdout, stderr
 	}
-	handle := runner.Job(c.runner, o.Target.host(), p.tag())
-	var moved runner.TransferResult
+	up := runner.Upload{Local: o.Local, Remote: o.Remote, Limits: p.Limits, Progress: stdout.progress}
+	down := runner.Download{Local: o.Local, Remote: o.Remote, Limits: p.Limits, Progress: stdout.progress}
+	switch p.Mode {
+	case stream:
+		up.Local, up.Reader, down.Local, down.Writer = "", content, "", stdout
+	case mirror:
+		setMirror(&up, &down)
+	default:
+	}
+	var (
+		handle = runner.Job(c.runner, host, p.tag(), o.jobOptions()...)
+		ran    runner.Result
+		moved  runner.TransferResult
+	)
 	switch o.Verb {
 	case doRun:
-		var res runner.Result
-		res, err = c.runner.Run(ctx, o.Target.host(), cmd)
-		r.ExitCode = res.ExitCode
+		ran, err = c.runner.Run(ctx, host, cmd)
+	case doHandle:
+		ran, err = c.runByHandle(ctx, host, cmd)
+	case doLocked:
+		ran, err = c.runLocked(ctx, host, p, cmd)
+	case doForward:
+		err = c.forward(ctx, host, p, content, stdout)
+	case doDrop:
+		c.dropIdentity(p.Identity)
 	case doUpload:
-		up := runner.Upload{Local: o.Local, Remote: o.Remote, Limits: p.Limits, Progress: stdout.progress}
-		if p.Mode == stream {
-			up.Local, up.Reader = "", content
-		}
-		moved, err = c.runner.Upload(ctx, o.Target.host(), up)
+		moved, err = c.runner.Upload(ctx, host, up)
 	case doDownload:
-		down := runner.Download{Local: o.Local, Remote: o.Remote, Limits: p.Limits, Progress: stdout.progress}
-		if p.Mode == stream {
-			down.Local, down.Writer = "", stdout
-		}
-		moved, err = c.runner.Download(ctx, o.Target.host(), down)
+		moved, err = c.runner.Download(ctx, host, down)
 	case doStart:
 		r.Job, err = handle.Start(ctx, cmd)
 	case doFollow:
@@ -76,12 +86,39 @@ func (c *controller) dispatch(ctx context.Context, o order, r *report, stdout, s
 	case doRunJob:
 		var res runner.JobResult
 		res, err = handle.Run(ctx, cmd)
-		r.Job = res.Status
+		r.Job, ran = res.Status, res.Result
 	default:
 		err = fmt.Errorf("no such verb: %q", o.Verb)
 	}
-	r.Resumed = moved.Resumed > 0
+	r.ExitCode, r.OutputOpen, r.Resumed = ran.ExitCode, outputOpen(ran), moved.Resumed > 0
 	return err
+}
+
+func (o order) jobOptions() []runner.JobOption {
+	if o.Target.Route == chroot { // which leaves HOME as root's
+		return []runner.JobOption{runner.WithJobDir(homeDir + "/jobs")}
+	}
+	return nil
+}
+
+// command returns what a command or a job runs.
+func (p plan) command(content io.Reader) runner.Command {
+	cmd := runner.Exec(workScript, p.tag(), string(p.Mode), strconv.Itoa(p.Skip), strconv.Itoa(p.Size), strconv.Itoa(p.Status), p.LockName)
+	if p.Mode.isScript() {
+		cmd = runner.Shell(p.scriptText())
+	}
+	cmd.Limits, cmd.PTY, cmd.Raw = p.Limits, p.PTY, p.Raw
+	if p.Mode == reads {
+		cmd.Stdin = content
+	}
+	switch p.Become {
+	case "":
+	case "runuser":
+		cmd.BecomeUser = lab.User
+	default:
+		cmd.BecomeUser = "root"
+	}
+	return cmd
 }
 
 func (r *report) setError(err error) {
@@ -95,8 +132,8 @@ func (r *report) setError(err error) {
 	}
 }
 
-// A witness notes when things happen in one call.
-type witness struct {
+// A timeline notes when things happen in one call.
+type timeline struct {
 	began time.Time
 
 	mu                    sync.Mutex
@@ -104,7 +141,7 @@ type witness struct {
 }
 
 // note sets *when to the present, unless it is set.
-func (w *witness) note(when *time.Duration) {
+func (w *timeline) note(when *time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if *when == 0 {
@@ -112,17 +149,19 @@ func (w *witness) note(when *time.Duration) {
 	}
 }
 
-func (w *witness) progress(p runner.Progress) {
+func (w *timeline) progress(p runner.Progress) {
 	if p.Bytes > 0 {
 		w.note(&w.first)
 	}
 }
 
-// A sink is a writer that keeps a digest, under its witness's lock.
+// A sink is a writer that keeps a digest, under its timeline's lock.
 type sink struct {
-	*witness
+	*timeline
 	hash hash.Hash
 	size int
+	keep int // how much of it goes in text
+	text []byte
 }
 
 func (s *sink) Write(p []byte) (int, error) {
@@ -131,7 +170,8 @@ func (s *sink) Write(p []byte) (int, error) {
 	defer s.mu.Unlock()
 	s.last = time.Since(s.began)
 	s.size += len(p)
+	s.text = append(s.text, p[:min(len(p), s.keep-len(s.text))]...)
 	return s.hash.Write(p)
 }
 
-func (s *sink) digest() digest { return digest{s.size, [sha256.Size]byte(s.hash.Sum(nil))} }
+func (s *sink) digest() digest { return digest{s.size, [sha256.Size]byte(s.hash.Sum(nil)), s.text} }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"time"
@@ -20,6 +21,9 @@ const (
 	freeze   fault = "links frozen"
 	blackout fault = "links frozen to new connections too"
 	restart  fault = "servers stopped and restarted"
+	reboot   fault = "hosts rebooted"
+	starve   fault = "hosts starved of the processor"
+	drop     fault = "identities dropped"
 )
 
 // A death is how a controller ends.
@@ -30,8 +34,8 @@ const (
 	closed death = "controllers closed in mid-call"
 )
 
-// A strike is a fault that waits for a byte.
-type strike struct {
+// A linkFault is a fault that waits for a byte.
+type linkFault struct {
 	kind      fault
 	direction lab.Direction
 	after     int64
@@ -41,10 +45,10 @@ type strike struct {
 
 // A link is one way to a host. To the library each is a host of its own.
 type link struct {
-	*lab.Proxy
-	host   *host
-	target target
-	struck sync.Mutex // held from arming a strike until the link is mended
+	*lab.Proxy // nil for a local host
+	host       *host
+	target     target
+	broken     sync.Mutex // held from arming a linkFault until the link is mended
 
 	mu       sync.Mutex
 	silences []silence
@@ -53,9 +57,9 @@ type link struct {
 // A silence is a time in which the connections that a link had at its start carried nothing.
 type silence struct{ from, until time.Time }
 
-// strike waits for the byte, breaks the link and mends it. It reports whether the
+// inject waits for the byte, breaks the link and mends it. It reports whether the
 // byte came before ctx ended.
-func (l *link) strike(ctx context.Context, s strike) bool {
+func (l *link) inject(ctx context.Context, s linkFault) bool {
 	// The fault runs at most once, and not after this has given up.
 	var once sync.Once
 	hit := false
@@ -65,7 +69,8 @@ func (l *link) strike(ctx context.Context, s strike) bool {
 	case <-ctx.Done():
 		l.After(s.direction, math.MaxInt64, func() {})
 	}
-	if once.Do(func() {}); !hit || s.hold == 0 {
+	once.Do(func() {})
+	if !hit || s.hold == 0 {
 		return hit
 	}
 	pause(ctx, s.hold)
@@ -76,7 +81,7 @@ func (l *link) strike(ctx context.Context, s strike) bool {
 	return true
 }
 
-func (l *link) apply(s strike) {
+func (l *link) apply(s linkFault) {
 	switch s.kind {
 	case cut:
 		l.Cut()
@@ -110,42 +115,67 @@ func (l *link) silentFrom(r report, d time.Duration) (time.Time, bool) {
 
 // inflict starts the faults of p. One whose victim is already suffering is dropped.
 func (r *round) inflict(p plan, l *link) {
-	if len(p.strikes) > 0 && l.struck.TryLock() {
-		r.strikes.Go(func() {
-			defer l.struck.Unlock()
-			for _, s := range p.strikes {
-				if l.strike(r.ctx, s) {
+	if len(p.linkFaults) > 0 && l.broken.TryLock() {
+		r.linkFaults.Go(func() {
+			defer l.broken.Unlock()
+			for _, s := range p.linkFaults {
+				if l.inject(r.ctx, s) {
 					r.tally.fault(s.kind, l.target.Name)
 				}
 			}
 		})
 	}
-	if h := l.host; p.outage > 0 && h.outage.TryLock() {
+	if h := l.host; p.hostFault != "" && h.faulty.TryLock() {
 		r.work.Go(func() {
-			defer h.outage.Unlock()
+			defer h.faulty.Unlock()
 			pause(r.ctx, p.delay)
-			r.check(h.Stop())
-			r.tally.fault(restart, string(h.Kind))
-			pause(r.ctx, p.outage)
-			r.check(h.Restart())
+			r.tally.fault(p.hostFault, h.name)
+			r.check(h.harm(r.ctx, p.hostFault, p.lasts))
+		})
+	}
+	if p.drops {
+		r.work.Go(func() {
+			pause(r.ctx, p.delay)
+			r.tally.fault(drop, string(p.Identity))
+			r.steady.ask(order{Verb: doDrop, Plan: p})
 		})
 	}
 	if p.death != "" {
 		r.work.Go(func() {
 			pause(r.ctx, p.delay)
-			r.replaceMortal(p.death)
+			r.replaceDisposable(p.death)
 		})
 	}
 }
 
-func (w *world) replaceMortal(how death) {
-	next, err := startChild(w.dir, w.env)
+// harm does a fault to a whole host, and undoes it.
+func (h *host) harm(ctx context.Context, f fault, lasts time.Duration) error {
+	switch f {
+	case reboot:
+		h.power.Lock()
+		defer h.power.Unlock()
+		h.mu.Lock()
+		h.rebootTimes = append(h.rebootTimes, time.Now())
+		h.mu.Unlock()
+		return h.Reboot()
+	case starve:
+		return h.starve(ctx, lasts)
+	default:
+		err := h.Stop()
+		pause(ctx, lasts)
+		return errors.Join(err, h.Restart())
+	}
+}
+
+func (w *world) replaceDisposable(how death) {
+	next, err := w.startChild()
 	if err != nil {
 		w.check(err)
 		return
 	}
-	old := w.mortal.Swap(next)
-	if w.tally.fault(how, "the mortal one"); how == killed {
+	old := w.disposable.Swap(next)
+	w.tally.fault(how, "the disposable one")
+	if how == killed {
 		w.check(old.kill())
 	} else {
 		w.closeChild(old)

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,52 +17,83 @@ import (
 //go:embed work.sh
 var workSource string
 
+//go:embed containers.sh
+var containersScript string
+
+// Paths inside a host.
 const (
-	workScript   = "/usr/local/bin/soak-work"
-	linksPerHost = 3
-	blobSize     = 12 << 20
+	homeDir    = "/home/" + lab.User
+	gnuDir     = "/opt/soak"
+	workScript = gnuDir + "/work"
+	// controllerDir, on the first host, has the controllers' settings and their ends of transfers.
+	controllerDir = homeDir + "/controller"
 )
 
-// allHosts returns a host for each server, and so for each sh and each way to move files.
-func allHosts() []lab.Options {
-	return []lab.Options{
-		{Kind: lab.OpenSSH, Shell: lab.Bash, BinSh: lab.Dash},
-		{Kind: lab.OpenSSHNew, Shell: lab.Zsh, BinSh: lab.Bash},
-		{Kind: lab.Dropbear, Shell: lab.Ash, BinSh: lab.Ash, NoSFTP: true},
-	}
-}
+const blobSize = 12 << 20
 
 // A host is a server, and the links that lead to it.
 type host struct {
 	*lab.Server
-	links  []*link
-	census census
-	outage sync.Mutex // held while the server is stopped
+	profile
+	links     []*link
+	watchList watchList
+
+	faulty sync.Mutex   // held while it is stopped, starved or rebooting
+	power  sync.RWMutex // held for writing while it reboots
+
+	mu           sync.Mutex
+	rebootTimes  []time.Time
+	starvedUntil time.Time
 }
 
-func newHost(o lab.Options, blob []byte) (*host, error) {
-	o.Sudo, o.Files = lab.SudoNoPassword, map[string]string{workScript: workSource}
+func newHost(p profile, blob []byte) (*host, error) {
+	o := p.Options
+	// With a password doas needs a terminal, which would join stderr to stdout.
+	o.Sudo, o.Files = cmp.Or(o.Sudo, lab.SudoNoPassword), map[string]string{workScript: workSource, "/etc/doas.conf": "permit nopass lab as root\n"}
+	if o.Kind != lab.Dropbear {
+		o.Config = []string{"PermitUserEnvironment yes"}
+	}
+	for _, name := range []string{"cat", "dd", "env", "mv", "sleep", "tail", "timeout"} {
+		program, err := os.ReadFile("/usr/bin/" + name)
+		if err != nil {
+			return nil, err
+		}
+		o.Files[gnuDir+"/"+name] = string(program)
+	}
 	server, err := lab.NewServer(o)
 	if err != nil {
 		return nil, err
 	}
-	h := &host{Server: server, census: census{over: map[string]ending{}, first: map[string]time.Time{}}}
-	if err := h.furnish(blob); err != nil {
+	h := &host{Server: server, profile: p, watchList: watchList{ended: map[string]ending{}, firstSeen: map[string]time.Time{}}}
+	if err := errors.Join(makeDir(h.file("ledger")), makeDir(h.file("files")), os.WriteFile(h.file("blob"), blob, 0o644)); err != nil {
 		return nil, errors.Join(err, h.close())
+	}
+	if slices.ContainsFunc(p.routes, route.enclosed) {
+		if out, err := h.Run(containersScript); err != nil {
+			return nil, errors.Join(fmt.Errorf("%w: making containers: %w: %s", lab.ErrUnavailable, err, out), h.close())
+		}
 	}
 	return h, nil
 }
 
-func (h *host) furnish(blob []byte) error {
-	for i := range linksPerHost {
-		proxy, err := lab.NewProxy(h.Addr())
+// addLinks makes the host's links. Each but a local one has a proxy, which for a
+// jump is in front of the jump host.
+func (h *host) addLinks(jumpHost *host) (err error) {
+	for i, route := range h.routes {
+		l := &link{host: h, target: target{Name: fmt.Sprint(h.name, "-", i+1), Route: route}}
+		switch route {
+		case local:
+		case jump:
+			l.Proxy, err = lab.NewProxy(jumpHost.Addr())
+		default:
+			l.Proxy, err = lab.NewProxy(h.Addr())
+		}
 		if err != nil {
 			return err
 		}
-		at := h.HostAt(fmt.Sprintf("%s-%d", h.Kind, i+1), proxy.Addr())
-		h.links = append(h.links, &link{Proxy: proxy, host: h, target: target{at.Name, at.Address, at.User, at.KeyFile, at.Port}})
+		h.links = append(h.links, l)
 	}
-	return errors.Join(makeDir(h.file("ledger")), makeDir(h.file("files")), os.WriteFile(h.file("blob"), blob, 0o644))
+	return nil
 }
 
 // file returns the path, in this process, of a name in the account's home.
@@ -71,9 +104,33 @@ func makeDir(path string) error {
 	return errors.Join(os.MkdirAll(path, 0o755), os.Chown(path, lab.UserUID, lab.UserUID))
 }
 
+// writeOwned writes a file that belongs to the hosts' account.
+func writeOwned(path string, content []byte, mode os.FileMode) error {
+	return errors.Join(os.WriteFile(path, content, mode), os.Chown(path, lab.UserUID, lab.UserUID))
+}
+
+// rebootedWithin reports whether the host lost power between two times.
+func (h *host) rebootedWithin(from, to time.Time) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.rebootTimes, func(at time.Time) bool { return at.After(from) && at.Before(to) })
+}
+
+// runningSince returns t, or the end of the host's last starvation if that is later.
+func (h *host) runningSince(t time.Time) time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.starvedUntil.After(t) {
+		return h.starvedUntil
+	}
+	return t
+}
+
 func (h *host) close() error {
 	for _, l := range h.links {
-		l.Close()
+		if l.Proxy != nil {
+			l.Close()
+		}
 	}
 	return h.Close()
 }

@@ -24,32 +24,32 @@ func (op *operation) runJob(ctx context.Context) {
 	if op.plan.oneCall {
 		// Run frees the id, so nobody may start it again.
 		first.Verb = doRunJob
-		if r := op.call(op.firstCaller(), first); r.Job.State.Ended() {
-			op.judgeJob(r, transport.JobOffset{})
-		} else {
+		r := op.call(op.firstCaller(), first)
+		if !r.Job.State.Ended() || !op.judgeJob(r, transport.JobOffset{}) {
 			op.last = r
-			op.insist(ctx, doStop)
+			op.retry(ctx, doStop)
+			op.expectGone(transport.Unknown, time.Now())
 		}
 		return
 	}
 
 	var rival sync.WaitGroup
 	if op.plan.races {
-		rival.Go(func() { op.call(op.mortal.Load(), order{Verb: doStart, Cancel: jobPatience}) })
+		rival.Go(func() { op.call(op.disposable.Load(), order{Verb: doStart, Cancel: jobPatience}) })
 	}
 	if !op.call(op.firstCaller(), first).succeeded() {
-		op.insist(ctx, doStart)
+		op.retry(ctx, doStart)
 	}
 	rival.Wait()
 	if op.plan.stops {
-		op.insist(ctx, doStop)
+		op.retry(ctx, doStop)
 	}
 	op.follow(ctx)
-	op.insist(ctx, doRemove)
+	op.retry(ctx, doRemove)
 }
 
-// insist has the steady controller repeat a call until it succeeds.
-func (op *operation) insist(ctx context.Context, v verb) {
+// retry has the steady controller repeat a call until it succeeds.
+func (op *operation) retry(ctx context.Context, v verb) {
 	for ; ctx.Err() == nil; pause(ctx, 300*time.Millisecond) {
 		if op.call(op.steady, order{Verb: v, Cancel: jobPatience}).succeeded() {
 			return
@@ -84,15 +84,13 @@ func (op *operation) follow(ctx context.Context) {
 
 // judgeJob judges a call that followed the job, and reports whether it saw the end.
 func (op *operation) judgeJob(r report, from transport.JobOffset) bool {
-	state := r.Job.State
-	exited := r.succeeded() || r.Kind == transport.ErrExit
-	op.judgeOutput(r, from, exited)
-	switch {
-	case exited:
-		op.judgeExit(r, r.Job.ExitCode)
+	op.judgeWork(r, r.Job.ExitCode, from)
+	switch state := r.Job.State; {
+	case r.exited():
+	case state == transport.JobLost && op.link.host.rebootedWithin(op.began, time.Now()):
 	case state == transport.JobLost || state.Ended() && state != transport.JobExited && !op.plan.Mode.hangs():
 		op.breach(wrongError, "the job is %s: %s", state, r.Err)
-	case !state.Ended() || r.Effect == transport.Unknown:
+	case !state.Ended() || r.Effect == transport.Unknown && r.Job.Effect != transport.Unknown:
 		return false
 	}
 	op.last = r

@@ -1,17 +1,19 @@
 // Command soak holds the library to its promises on real OpenSSH and dropbear,
-// while links freeze or are cut at random bytes, servers are stopped and
+// while links freeze or are cut at random bytes, hosts are rebooted or starved, and
 // controllers are killed. It needs Linux, root and "make tools".
 //
-//	go run ./internal/testing/soak [-ops N] [-rounds N] [-workers N] [-seed N] [-v]
+//	go run ./internal/testing/soak [-ops N] [-rounds N] [-workers N] [-seed N] [-hosts REGEXP] [-v]
 //
 // This process holds the servers and the proxies, and is the judge. The library
 // runs in two child processes: a steady controller that lives throughout, and a
-// mortal one that is killed or closed in mid-call, and replaced. What they claim is
+// disposable one that is killed or closed in mid-call, and replaced. What they claim is
 // checked against the clock, and the hosts' files and processes.
 //
 // Each round ends in a rest, where the hosts must have no process left, and the
 // steady controller no more goroutines, descriptors or memory than before. The
 // exit status is 1 unless that holds and every count is zero.
+//
+// release.sh runs the same soak on the first release, whose faults it has to find.
 //
 // The seed fixes each operation and the faults that go with it, but not how they
 // interleave. No delay is excused: a late return is listed with the time for which
@@ -26,9 +28,11 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
 	"syscall"
+	"time"
 
-	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/runner"
 )
 
@@ -50,19 +54,21 @@ type settings struct {
 	seed                 uint64
 	verbose              bool
 
-	hosts []lab.Options
-	plan  func(seed uint64, id int) plan
-	env   []string // for the controllers
+	slack    time.Duration // added to each bound in time; only tests, which share the machine, have any
+	profiles []profile
+	plan     func(r random, id int, on profile, by route) plan
+	env      []string // for the controllers
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
-	s := settings{hosts: allHosts(), plan: randomPlan}
+	s := settings{profiles: allProfiles(), plan: randomPlan}
 	flags := flag.NewFlagSet("soak", flag.ContinueOnError)
-	flags.IntVar(&s.ops, "ops", 10000, "how many commands, transfers and jobs")
+	flags.IntVar(&s.ops, "ops", 10000, "how many operations")
 	flags.IntVar(&s.rounds, "rounds", 10, "how many rounds to divide them into")
-	flags.IntVar(&s.workers, "workers", 24, "how many are under way at once")
+	flags.IntVar(&s.workers, "workers", 48, "how many are under way at once")
 	flags.Uint64Var(&s.seed, "seed", 1, "chooses the operations and the faults")
 	flags.BoolVar(&s.verbose, "v", false, "print every fault, and every call that fails")
+	only := flags.String("hosts", "", "a `regexp` for the names of the hosts to work on; the default is all")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -74,10 +80,32 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	case s.ops < s.rounds:
 		return fmt.Errorf("-ops %d is too few for %d rounds", s.ops, s.rounds)
 	}
+	if err := s.keepHosts(*only); err != nil {
+		return err
+	}
 	t, err := s.soak(ctx, out)
 	if err != nil {
 		return err
 	}
 	t.print()
 	return t.verdict()
+}
+
+// keepHosts leaves out the hosts whose names do not match a pattern. The first stays in
+// any case, for the controllers, but loses its links.
+func (s *settings) keepHosts(pattern string) error {
+	names, err := regexp.Compile(pattern)
+	if err != nil {
+		return fmt.Errorf("-hosts: %w", err)
+	}
+	first := s.profiles[0]
+	s.profiles = slices.DeleteFunc(s.profiles, func(p profile) bool { return !names.MatchString(p.name) })
+	switch {
+	case len(s.profiles) == 0:
+		return fmt.Errorf("-hosts %q matches no host", pattern)
+	case s.profiles[0].name != first.name:
+		first.routes = nil
+		s.profiles = slices.Insert(s.profiles, 0, first)
+	}
+	return nil
 }

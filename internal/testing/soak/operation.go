@@ -15,43 +15,55 @@ type operation struct {
 	plan plan
 	link *link
 
-	last     report // the call that settled it
-	orphaned bool   // a controller died in its first call
+	began, ended time.Time
+	last         report // the call that settled it
+	orphaned     bool   // a controller died in its first call
 }
 
 func (op *operation) perform(ctx context.Context) {
-	switch op.plan.Sort {
+	op.began = time.Now()
+	switch op.plan.Kind {
 	case command:
 		op.runCommand()
 	case job:
 		op.runJob(ctx)
+	case lock:
+		op.contend()
+	case forward:
+		op.runForward()
 	default:
 		op.transfer()
 	}
+	op.ended = time.Now()
 	op.audit()
-	op.tally.finished(op.plan, op.last)
+	op.tally.finished(op.plan, op.link, op.last)
 }
 
 // audit checks the host's files against what the library said. It is done again
 // at the end of the soak, for what arrives late.
 func (op *operation) audit() {
-	if op.plan.Sort == command || op.plan.Sort == job {
+	switch op.plan.Kind {
+	case command, job:
 		op.auditLedger()
-	} else {
+	case lock:
+		op.auditLedger()
+		op.auditLock()
+	case upload, download:
 		op.auditFiles()
+	case forward:
 	}
 }
 
 func (op *operation) breach(c counter, format string, args ...any) {
-	op.tally.breach(c, fmt.Sprint(op.plan, " on ", op.link.target.Name), format, args...)
+	op.tally.breach(c, fmt.Sprint(op.plan, " on ", op.link.target.Name, " (", op.link.target.Route, ")"), format, args...)
 }
 
 func (op *operation) content() []byte { return op.blob[op.plan.Skip:][:op.plan.Size] }
 
 // firstCaller returns the controller that the plan chose.
 func (op *operation) firstCaller() *child {
-	if op.plan.mortal {
-		return op.mortal.Load()
+	if op.plan.disposable {
+		return op.disposable.Load()
 	}
 	return op.steady
 }
@@ -66,17 +78,33 @@ func (op *operation) call(c *child, o order) report {
 	}
 	// A killed controller's time includes its dying.
 	if due, why := op.due(o, r); !r.unanswered || r.Took >= hungAfter {
-		if op.tally.returned(r.Took - due); r.Took > due+returnWithin {
+		op.tally.returned(r.Took - due)
+		if r.Took > due+returnWithin+op.slack {
 			op.breach(lateReturn, "%s returned %v after %s, and was starved for %v: %s", o.Verb, r.Took-due, why, r.Starved, r.Err)
 		}
 	}
-	expected := []transport.Kind{
-		transport.ErrUnreachable, transport.ErrTimeout, transport.ErrIdle, transport.ErrLost, transport.ErrCanceled, transport.ErrExit,
-	}
-	if !r.succeeded() && !r.unanswered && (!slices.Contains(expected, r.Kind) || r.Effect == transport.Survivors) {
-		op.breach(wrongError, "%s gave the kind %q: %s", o.Verb, r.Kind, r.Err)
+	if !r.succeeded() && !r.unanswered && !op.explains(r) {
+		op.breach(wrongError, "%s gave %s, %v: %s", o.Verb, string(r.Kind), r.Effect, r.Err)
 	}
 	return r
+}
+
+// explains reports whether the soak's faults can account for a call's error.
+func (op *operation) explains(r report) bool {
+	switch {
+	case r.Effect == transport.Survivors:
+		return false
+	case op.link.host.scarce:
+		// It may refuse in any words, but may not keep the call waiting for a command that ends at once.
+		return r.Effect == transport.NotStarted || r.Kind != transport.ErrTimeout
+	case r.Kind == transport.ErrConflict:
+		return op.plan.Kind == lock
+	case r.Kind == transport.ErrAuth:
+		return op.plan.Identity == outsider
+	}
+	return slices.Contains([]transport.Kind{
+		transport.ErrUnreachable, transport.ErrTimeout, transport.ErrIdle, transport.ErrLost, transport.ErrCanceled, transport.ErrExit,
+	}, r.Kind)
 }
 
 // due returns the time, from the call's start, by which something had certainly
@@ -89,8 +117,11 @@ func (op *operation) due(o order, r report) (due time.Duration, why string) {
 			due, why = at, reason
 		}
 	}
+	if op.plan.Kind == lock { // It is three calls.
+		return 2*due + unlockWithin, why
+	}
 	consider(r.Canceled > 0, r.Canceled, "its cancel")
-	if op.plan.Sort == job { // Its limits are the job's, and its calls ride out a lost link.
+	if op.plan.Kind == job { // Its limits are the job's, and its calls ride out a lost link.
 		return max(o.Cancel, r.Canceled), "its cancel"
 	}
 	consider(r.FirstByte > 0, r.FirstByte+l.Command, "its command limit")

@@ -4,12 +4,12 @@ import (
 	"crypto/sha256"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
-// controllerVariable makes a copy of this program a controller. It names the
-// directory that has the blob and known_hosts.
+// controllerVariable, if set, makes a copy of this program a controller.
 const controllerVariable = "INHAUL_SOAK_CONTROLLER"
 
 // A verb is one call that a controller can make.
@@ -24,6 +24,10 @@ const (
 	doStop     verb = "job stop"
 	doRemove   verb = "job remove"
 	doRunJob   verb = "job run"
+	doHandle   verb = "start"
+	doLocked   verb = "run under a lock"
+	doForward  verb = "forward"
+	doDrop     verb = "drop identity"
 	doMeasure  verb = "measure"
 )
 
@@ -41,14 +45,21 @@ type order struct {
 	Offset        transport.JobOffset
 }
 
-// A target is as much of a host as a controller needs.
+// A target is as much of a link as a controller needs. Its ssh_config has the rest.
 type target struct {
-	Name, Address, User, KeyFile string
-	Port                         int
+	Name  string
+	Route route
 }
 
-func (t target) host() inventory.Host {
-	return inventory.Host{Name: t.Name, Address: t.Address, Port: t.Port, User: t.User, KeyFile: t.KeyFile}
+func (o order) host() inventory.Host {
+	h := inventory.Host{Name: o.Target.Name, Become: inventory.Become{Method: o.Plan.Become, Password: inventory.NewSecret(lab.DefaultPassword)}}
+	if o.Target.Route == local {
+		h.Connection = inventory.Local
+	}
+	if o.Plan.Become == "runuser" { // which only root may use
+		h.User = "root"
+	}
+	return completeHost(h, o.Plan.Identity, o.Target.Route)
 }
 
 // A report comes from a controller's stdout.
@@ -65,6 +76,7 @@ type report struct {
 	Effect         transport.Effect // Exited, if there is no error
 	ExitCode       int
 	Stdout, Stderr digest
+	OutputOpen     bool
 	Resumed        bool
 	Job            transport.JobStatus
 	Usage          usage
@@ -74,10 +86,14 @@ type report struct {
 
 func (r report) succeeded() bool { return r.Err == "" }
 
+// exited reports whether the call claims to have the work's exit status.
+func (r report) exited() bool { return r.succeeded() || r.Kind == transport.ErrExit }
+
 // A digest stands for the bytes that a writer was given.
 type digest struct {
 	Size int
 	Sum  [sha256.Size]byte
+	Text []byte // all of a script's, and the start of any other
 }
 
 func (d digest) begins(whole []byte) bool {

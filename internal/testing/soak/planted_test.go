@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -19,29 +22,29 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// viceVariable tells a controller which fault to plant in its Runner.
-const viceVariable = "INHAUL_SOAK_VICE"
+// bugVariable tells a controller which fault to plant in its Runner.
+const bugVariable = "INHAUL_SOAK_BUG"
 
-// A saboteur is a Runner with at most one vice.
-type saboteur struct {
+// A buggyRunner is a Runner with at most one bug.
+type buggyRunner struct {
 	runner.Runner
-	vice  string
+	bug   string
 	hoard []any
 }
 
 // plant runs a command that is part of a fault. It gets the limits of the operation,
 // because the runner's own are too short for a busy machine.
-func (s *saboteur) plant(ctx context.Context, host inventory.Host, limits runner.Limits, text string) {
+func (s *buggyRunner) plant(ctx context.Context, host inventory.Host, limits runner.Limits, text string) {
 	if _, err := s.Runner.Run(ctx, host, runner.Command{Shell: text, Limits: limits}); err != nil {
-		log.Fatalf("the fault %q could not be planted: %v", s.vice, err)
+		log.Fatalf("the fault %q could not be planted: %v", s.bug, err)
 	}
 }
 
-func (s *saboteur) Run(ctx context.Context, host inventory.Host, cmd runner.Command) (runner.Result, error) {
+func (s *buggyRunner) Run(ctx context.Context, host inventory.Host, cmd runner.Command) (runner.Result, error) {
 	fail := func(kind transport.Kind, effect transport.Effect) error {
 		return &transport.Error{Kind: kind, Effect: effect}
 	}
-	switch s.vice {
+	switch s.bug {
 	case "dawdles":
 		defer time.Sleep(returnWithin + time.Second)
 	case "pretends":
@@ -57,7 +60,7 @@ func (s *saboteur) Run(ctx context.Context, host inventory.Host, cmd runner.Comm
 	case "lies about a kill", "abandons":
 		const leave = "%s >/dev/null 2>&1 & until ps -A -o args= | grep -qx 'sleep %s'; do sleep 0.2; done"
 		s.plant(ctx, host, cmd.Limits, fmt.Sprintf(leave, cmd, cmd.Args[1]))
-		if s.vice == "abandons" {
+		if s.bug == "abandons" {
 			return runner.Result{}, fail(transport.ErrLost, transport.Unknown)
 		}
 		return runner.Result{}, fail(transport.ErrTimeout, transport.Stopped)
@@ -67,6 +70,20 @@ func (s *saboteur) Run(ctx context.Context, host inventory.Host, cmd runner.Comm
 		return runner.Result{}, fail(transport.ErrAuth, transport.NotStarted)
 	case "refuses":
 		return runner.Result{}, fail(transport.ErrUnreachable, transport.NotStarted)
+	case "cuts the output short":
+		cmd.Stdout = io.Discard
+	case "changes the script":
+		cmd.Shell += "\necho more"
+	case "mixes identities":
+		host = completeHost(host, blue, direct)
+	case "shares a lock": // Each holder gets a lock of its own.
+		if before, after, found := strings.Cut(cmd.Shell, "inhaul-lock "); found {
+			cmd.Shell = fmt.Sprintf("%sinhaul-lock %d%s", before, os.Getpid(), after)
+		}
+		if i := slices.Index(cmd.Args, "inhaul-lock"); i >= 0 {
+			cmd.Args = slices.Clone(cmd.Args)
+			cmd.Args[i+1] += strconv.Itoa(os.Getpid())
+		}
 	case "leaks":
 		file, err := os.Open(os.DevNull)
 		if err != nil {
@@ -80,10 +97,14 @@ func (s *saboteur) Run(ctx context.Context, host inventory.Host, cmd runner.Comm
 	return s.Runner.Run(ctx, host, cmd)
 }
 
-func (s *saboteur) Upload(ctx context.Context, host inventory.Host, up runner.Upload) (runner.TransferResult, error) {
-	switch s.vice {
+func (s *buggyRunner) Upload(ctx context.Context, host inventory.Host, up runner.Upload) (runner.TransferResult, error) {
+	switch s.bug {
 	case "skips files":
 		return runner.TransferResult{}, nil
+	case "follows a link":
+		s.plant(ctx, host, up.Limits, "rm "+up.Remote+"/way?out/*")
+	case "forgets to delete":
+		up.Delete = false
 	case "leaves a stage":
 		s.plant(ctx, host, up.Limits, "mkdir "+path.Dir(up.Remote)+"/.inhaul-1")
 	case "tears files":
@@ -94,45 +115,63 @@ func (s *saboteur) Upload(ctx context.Context, host inventory.Host, up runner.Up
 	return s.Runner.Upload(ctx, host, up)
 }
 
-func (s *saboteur) Job(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
-	if s.vice == "starts jobs twice" && req.Verb == transport.JobStart {
+func (s *buggyRunner) Job(ctx context.Context, host inventory.Host, req transport.JobRequest) (transport.JobReply, error) {
+	if s.bug == "starts jobs twice" && req.Verb == transport.JobStart {
 		_, _ = s.Runner.Run(ctx, host, req.Command)
 	}
 	return s.Runner.Job(ctx, host, req)
 }
 
+func (s *buggyRunner) Tunnel(ctx context.Context, host inventory.Host, network, address string) (net.Conn, error) {
+	conn, err := s.Runner.Tunnel(ctx, host, network, address)
+	if s.bug == "drains tunnels" && err == nil {
+		_, err = io.Copy(io.Discard, conn)
+	}
+	return conn, err
+}
+
 func TestEachCheckCanFail(t *testing.T) {
 	lab.SkipIfShort(t)
 	t.Parallel()
-	var cases sync.WaitGroup // Most of their time is waiting, so they run all at once.
+	var cases sync.WaitGroup // Most of their time is waiting, so many run at once.
+	slots := make(chan struct{}, 8)
 	defer cases.Wait()
 	for _, c := range []struct {
-		vice   string
-		plan   plan
-		rounds int
-		want   []string // in the verdict, or the log
+		bug  string
+		plan plan
+		ops  int
+		want []string // in the verdict, or the log
 	}{
-		{"dawdles", plan{Sort: command, Mode: sleeps, cancel: 100 * time.Millisecond}, 1, []string{"1 late returns", "after its cancel"}},
-		{"pretends", plan{Sort: command, Mode: prints}, 1, []string{"1 false successes", "did not reach its end"}},
-		{"skips files", plan{Sort: upload, Mode: tree, Size: 100}, 1, []string{"1 false successes", "is as it was"}},
-		{"repeats", plan{Sort: command, Mode: prints}, 1, []string{"1 double runs", "began 2 times"}},
-		{"starts jobs twice", plan{Sort: job, Mode: prints}, 1, []string{"1 double runs", "times"}},
-		{"denies", plan{Sort: command, Mode: prints}, 1, []string{"1 double runs", "said to be safe"}},
-		{"tears files", plan{Sort: upload, Mode: stream, Size: 100, replaces: true}, 1, []string{"1 damaged files", "neither as it was nor whole"}},
-		{"shortens input", plan{Sort: command, Mode: reads, Size: 100}, 1, []string{"1 damaged files", "ended after 10 bytes"}},
-		{"lies about a kill", plan{Sort: command, Mode: sleeps}, 1, []string{"leftover processes", "said to be stopped"}},
-		{"abandons", plan{Sort: command, Mode: sleeps}, 1, []string{"leftover processes", "after its end"}},
-		{"litters", plan{Sort: command, Mode: prints}, 1, []string{"leftover processes", `"sleep 1000"`}},
-		{"leaves a stage", plan{Sort: upload, Mode: oneFile}, 1, []string{"1 leftover temporary files", ".inhaul-1"}},
-		{"blames the login", plan{Sort: command, Mode: prints}, 1, []string{"1 wrong errors", `"auth"`}},
-		{"refuses", plan{Sort: command, Mode: prints}, 1, []string{"only 0 of 1 operations"}},
-		{"leaks", plan{Sort: command, Mode: prints}, 1, []string{"goroutines grew", "descriptors grew"}},
-		{"hoards", plan{Sort: command, Mode: prints}, 2, []string{"the heap grew"}},
+		{"dawdles", plan{Kind: command, Mode: sleeps, cancel: 100 * time.Millisecond}, 1, []string{"late returns", "after its cancel"}},
+		{"pretends", plan{Kind: command, Mode: prints}, 1, []string{"1 false successes", "did not reach its end"}},
+		{"skips files", plan{Kind: upload, Mode: tree, Size: 100}, 1, []string{"1 false successes", "is as it was"}},
+		{"repeats", plan{Kind: command, Mode: prints}, 1, []string{"1 double runs", "began 2 times"}},
+		{"starts jobs twice", plan{Kind: job, Mode: prints}, 1, []string{"1 double runs", "times"}},
+		{"denies", plan{Kind: command, Mode: prints}, 1, []string{"1 double runs", "said to be safe"}},
+		{"tears files", plan{Kind: upload, Mode: stream, Size: 100, replaces: true}, 1, []string{"1 damaged files", "neither as it was nor whole"}},
+		{"shortens input", plan{Kind: command, Mode: reads, Size: 100}, 1, []string{"1 damaged files", "ended after 10 bytes"}},
+		{"lies about a kill", plan{Kind: command, Mode: sleeps}, 1, []string{"1 false claims of stopped"}},
+		{"abandons", plan{Kind: command, Mode: sleeps}, 1, []string{"leftover processes", "after its end"}},
+		{"litters", plan{Kind: command, Mode: prints}, 1, []string{"leftover processes", `"sleep 1000"`}},
+		{"leaves a stage", plan{Kind: upload, Mode: oneFile}, 1, []string{"1 leftover temporary files", ".inhaul-1"}},
+		{"blames the login", plan{Kind: command, Mode: prints}, 1, []string{"1 wrong errors", `"auth"`}},
+		{"refuses", plan{Kind: command, Mode: prints}, enoughToJudge, []string{"only 0 of 30 operations"}},
+		{"cuts the output short", plan{Kind: command, Mode: generated, Script: script{Text: "echo one"}}, 1, []string{"1 losses of output", `in place of "one\n"`}},
+		{"changes the script", plan{Kind: command, Mode: generated, Script: script{Text: "echo one"}}, 1, []string{"1 results unlike plain sh's", `"more\n"`}},
+		{"mixes identities", plan{Kind: command, Mode: prints, Identity: red}, 1, []string{"1 runs on another identity's connection", "key-blue"}},
+		{"shares a lock", plan{Kind: lock, Mode: guarded, Size: 400, LockName: "lock"}, 1, []string{"1 locks with two holders"}},
+		{"follows a link", plan{Kind: upload, Mode: mirror, Size: 100}, 1, []string{"1 files deleted outside a mirror", "outside/precious"}},
+		{"forgets to delete", plan{Kind: upload, Mode: mirror, Size: 100}, 1, []string{"1 false successes", "still has it/stale"}},
+		{"drains tunnels", plan{Kind: forward, Mode: tunnel, Size: 100}, 1, []string{"1 losses of output", "after 0 bytes"}},
+		{"leaks", plan{Kind: command, Mode: prints}, 1, []string{"goroutines grew", "descriptors grew"}},
+		{"hoards", plan{Kind: command, Mode: prints}, 2, []string{"the heap grew"}},
 	} {
 		cases.Go(func() {
-			t.Run(c.vice, func(t *testing.T) {
-				s := settings{ops: c.rounds, rounds: c.rounds, workers: 1, hosts: allHosts()[:1], env: []string{viceVariable + "=" + c.vice}}
-				s.plan = func(_ uint64, id int) plan {
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			t.Run(c.bug, func(t *testing.T) {
+				s := settings{ops: c.ops, rounds: min(c.ops, 2), workers: 1, profiles: []profile{{name: "debian", routes: []route{direct}}}, env: []string{bugVariable + "=" + c.bug}}
+				s.plan = func(_ random, id int, _ profile, _ route) plan {
 					p := c.plan
 					p.ID, p.Limits = id, runner.Limits{Queue: time.Minute, Connect: time.Minute, Start: time.Minute, Command: time.Minute, LostAfter: time.Minute, Stall: time.Minute}
 					return p

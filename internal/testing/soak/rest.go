@@ -27,7 +27,7 @@ func (w *world) measure() usage {
 
 // awaitRest gives the steady controller time to drop its idle connections.
 func (w *world) awaitRest(ctx context.Context) usage {
-	deadline, start, peak := time.Now().Add(keepIdle+endWithin), w.tally.rests[0], 0
+	deadline, start, peak := time.Now().Add(keepIdle+endWithin+w.slack), w.tally.rests[0], 0
 	for ; ; pause(ctx, 250*time.Millisecond) {
 		u := w.measure()
 		peak = max(peak, u.PeakGoroutines)

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/runner"
@@ -13,7 +14,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if os.Getenv(controllerVariable) != "" {
-		os.Exit(controllerMain(func(r runner.Runner) runner.Runner { return &saboteur{Runner: r, vice: os.Getenv(viceVariable)} }))
+		os.Exit(controllerMain(func(r runner.Runner) runner.Runner { return &buggyRunner{Runner: r, bug: os.Getenv(bugVariable)} }))
 	}
 	lab.Main(m)
 }
@@ -21,20 +22,21 @@ func TestMain(m *testing.M) {
 func TestShortSoak(t *testing.T) {
 	lab.SkipIfShort(t)
 	t.Parallel()
-	s := settings{ops: 120, rounds: 1, workers: 8, seed: 1, hosts: allHosts(), plan: randomPlan}
+	s := settings{ops: 150, rounds: 1, workers: 16, seed: 1, slack: 10 * time.Second, profiles: allProfiles(), plan: randomPlan}
 	tally, err := s.soak(t.Context(), t.Output())
 	lab.Check(t, err)
 	tally.print()
 	if err := tally.verdict(); err != nil {
 		t.Error(err)
 	}
-	if len(tally.ops) < 4 || tally.faults[killed] == 0 || tally.faults[restart] == 0 || len(tally.faults) < 4 {
-		t.Error("the soak has left out a sort of operation or of fault")
+	if len(tally.kinds) < 6 || len(tally.routes) < 6 || tally.faults[killed] == 0 || len(tally.faults) < 4 {
+		t.Error("the soak has left out a kind of operation, of route or of fault")
 	}
 }
 
 func TestSeedFixesThePlan(t *testing.T) {
-	if !reflect.DeepEqual(randomPlan(7, 42), randomPlan(7, 42)) || reflect.DeepEqual(randomPlan(7, 42), randomPlan(8, 42)) {
+	from := func(seed uint64) plan { return randomPlan(newRandom(seed, 42), 42, allProfiles()[0], direct) }
+	if first := from(7); !reflect.DeepEqual(first, from(7)) || reflect.DeepEqual(first, from(8)) {
 		t.Error("the plan does not follow from the seed")
 	}
 }
@@ -43,6 +45,7 @@ func TestBadFlags(t *testing.T) {
 	for want, args := range map[string][]string{
 		"unexpected argument": {"10000"},
 		"at least 1":          {"-workers", "0"},
+		"matches no host":     {"-hosts", "vax"},
 		"too few":             {"-ops", "3"},
 	} {
 		if err := run(t.Context(), args, io.Discard); err == nil || !strings.Contains(err.Error(), want) {

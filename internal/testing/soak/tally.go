@@ -17,17 +17,51 @@ import (
 type counter string
 
 const (
-	lateReturn   counter = "late returns"
-	falseSuccess counter = "false successes"
-	doubleRun    counter = "double runs"
-	damagedFile  counter = "damaged files and streams"
-	leftover     counter = "leftover processes"
-	litter       counter = "leftover temporary files"
-	wrongError   counter = "wrong errors" // that no fault here accounts for
+	lateReturn    counter = "late returns"
+	falseSuccess  counter = "false successes"
+	falseStop     counter = "false claims of stopped"
+	lostOutput    counter = "losses of output"
+	unlikeSh      counter = "results unlike plain sh's"
+	doubleRun     counter = "double runs"
+	damagedFile   counter = "damaged files and streams"
+	leftover      counter = "leftover processes"
+	leftoverFile  counter = "leftover temporary files"
+	wrongIdentity counter = "runs on another identity's connection"
+	twoHolders    counter = "locks with two holders"
+	wrongDelete   counter = "files deleted outside a mirror"
+	wrongError    counter = "wrong errors" // that no fault here accounts for
 )
 
 func allCounters() []counter {
-	return []counter{lateReturn, falseSuccess, doubleRun, damagedFile, leftover, litter, wrongError}
+	return []counter{
+		lateReturn, falseSuccess, falseStop, lostOutput, unlikeSh, doubleRun, damagedFile, leftover, leftoverFile,
+		wrongIdentity, twoHolders, wrongDelete, wrongError,
+	}
+}
+
+// enoughToJudge is how many operations a share needs for too few completed ones to mean something.
+const enoughToJudge = 30
+
+// A share counts some of the operations.
+type share struct {
+	all       int
+	finite    int // those that can reach their end
+	completed int // those that did
+}
+
+// shares are counted by name.
+type shares map[string]share
+
+func (s shares) add(name string, p plan, last report) {
+	n := s[name]
+	n.all++
+	if !p.Mode.hangs() && p.Identity != outsider {
+		n.finite++
+	}
+	if last.Effect == transport.Exited {
+		n.completed++
+	}
+	s[name] = n
 }
 
 // A tally is all that a soak has found. It prints breaches as they come.
@@ -36,23 +70,24 @@ type tally struct {
 	verbose bool
 	start   time.Time
 
-	mu        sync.Mutex
-	breaches  map[counter]map[string]bool // by subject, so that an audit counts nothing twice
-	faults    map[fault]int
-	ops       map[sort]int
-	finite    int // operations that can reach their end
-	completed int // those that did
-	outcomes  map[string]int
-	calls     int
-	resumed   int
-	slowest   time.Duration // from a limit or a cancel to the return
-	rests     []rest
+	mu       sync.Mutex
+	breaches map[counter]map[string]bool // by subject, so that an audit counts nothing twice
+	faults   map[fault]int
+	// Each operation is counted in kinds, routes and hosts, and under each of its features.
+	kinds, routes, hosts, features shares
+	scripts, openScripts           int // compared with plain sh; of those, with OutputOpen
+	outcomes                       map[string]int
+	calls                          int
+	resumed                        int
+	slowest                        time.Duration // from a limit or a cancel to the return
+	rests                          []rest
 }
 
 func newTally(out io.Writer, verbose bool) *tally {
 	t := &tally{
 		out: out, verbose: verbose, start: time.Now(),
-		breaches: map[counter]map[string]bool{}, faults: map[fault]int{}, ops: map[sort]int{}, outcomes: map[string]int{},
+		breaches: map[counter]map[string]bool{}, faults: map[fault]int{}, outcomes: map[string]int{},
+		kinds: shares{}, routes: shares{}, hosts: shares{}, features: shares{},
 	}
 	for _, c := range allCounters() {
 		t.breaches[c] = map[string]bool{}
@@ -77,7 +112,8 @@ func (t *tally) breach(c counter, subject, format string, args ...any) {
 func (t *tally) fault(f fault, victim string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.faults[f]++; t.verbose {
+	t.faults[f]++
+	if t.verbose {
 		t.logf("%s: %s", f, victim)
 	}
 }
@@ -85,7 +121,7 @@ func (t *tally) fault(f fault, victim string) {
 func (t *tally) called(p plan, v verb, r report) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	outcome := fmt.Sprintf("%s, %v", r.Kind, r.Effect)
+	outcome := fmt.Sprintf("%s, %v", string(r.Kind), r.Effect)
 	switch {
 	case r.succeeded():
 		outcome = "success"
@@ -93,7 +129,8 @@ func (t *tally) called(p plan, v verb, r report) {
 		outcome = r.Err
 	}
 	t.calls++
-	if t.outcomes[outcome]++; r.Resumed {
+	t.outcomes[outcome]++
+	if r.Resumed {
 		t.resumed++
 	}
 	if t.verbose && !r.succeeded() {
@@ -107,14 +144,23 @@ func (t *tally) returned(afterDue time.Duration) {
 	t.slowest = max(t.slowest, afterDue)
 }
 
-func (t *tally) finished(p plan, last report) {
+func (t *tally) finished(p plan, l *link, last report) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ops[p.Sort]++; !p.Mode.hangs() {
-		t.finite++
+	t.kinds.add(string(p.Kind), p, last)
+	t.routes.add(string(l.target.Route), p, last)
+	t.hosts.add(l.host.name, p, last)
+	for _, feature := range p.features() {
+		t.features.add(feature, p, last)
 	}
-	if last.Effect == transport.Exited {
-		t.completed++
+}
+
+func (t *tally) compared(outputOpen bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scripts++
+	if outputOpen {
+		t.openScripts++
 	}
 }
 
@@ -129,9 +175,14 @@ func (t *tally) rested(ops int, u usage) {
 // The methods below are for a soak that is over.
 
 func (t *tally) print() {
-	fmt.Fprintf(t.out, "\nOperations, in %v:\n", time.Since(t.start).Round(time.Second))
-	printCounts(t.out, t.ops)
-	fmt.Fprintf(t.out, "%7d ran to their end, of %d that could; %d transfers resumed\nFaults:\n", t.completed, t.finite, t.resumed)
+	fmt.Fprintf(t.out, "\nOperations, in %v: all; those that could reach their end; those that did\n", time.Since(t.start).Round(time.Second))
+	for _, group := range []shares{t.kinds, t.routes, t.hosts, t.features} {
+		for _, name := range slices.Sorted(maps.Keys(group)) {
+			fmt.Fprintf(t.out, "%7d %7d %7d %s\n", group[name].all, group[name].finite, group[name].completed, name)
+		}
+		fmt.Fprintln(t.out)
+	}
+	fmt.Fprintf(t.out, "%7d scripts were compared with plain sh, %d of them with OutputOpen\n%7d transfers resumed\nFaults:\n", t.scripts, t.openScripts, t.resumed)
 	printCounts(t.out, t.faults)
 	fmt.Fprintf(t.out, "Outcomes of %d calls:\n", t.calls)
 	printCounts(t.out, t.outcomes)
@@ -155,9 +206,13 @@ func (t *tally) verdict() error {
 		}
 	}
 	found = append(found, growth(t.rests)...)
-	// A library that refused everything would break no promise.
-	if 4*t.completed < t.finite {
-		found = append(found, fmt.Sprintf("only %d of %d operations ran to their end", t.completed, t.finite))
+	// A library that refused everything, or all of one path, would break no promise.
+	for _, group := range []shares{t.kinds, t.routes, t.hosts, t.features} {
+		for _, name := range slices.Sorted(maps.Keys(group)) {
+			if n := group[name]; n.finite >= enoughToJudge && 5*n.completed < n.finite && name != earlyFeature {
+				found = append(found, fmt.Sprintf("only %d of %d operations ran to their end (%s)", n.completed, n.finite, name))
+			}
+		}
 	}
 	if len(found) > 0 {
 		return errors.New(strings.Join(found, "; "))

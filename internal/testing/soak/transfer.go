@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -25,7 +24,7 @@ type piece struct {
 
 func (op *operation) pieces() []piece {
 	names := []string{"it"}
-	if op.plan.Mode == tree {
+	if op.plan.Mode == tree || op.plan.Mode == mirror {
 		names = []string{"it/a", "it/b c", "it/sub/d", "it/sub/deep/e"}
 	}
 	var pieces []piece
@@ -44,7 +43,7 @@ func (op *operation) pieces() []piece {
 // ends returns the operation's directories, as this process sees them.
 func (op *operation) ends() (source, destination string) {
 	local, remote := filepath.Join(op.dir, op.plan.tag()), op.link.host.file("files", op.plan.tag())
-	if op.plan.Sort == upload {
+	if op.plan.Kind == upload {
 		return local, remote
 	}
 	return remote, local
@@ -53,6 +52,9 @@ func (op *operation) ends() (source, destination string) {
 func (op *operation) stageFiles() error {
 	source, destination := op.ends()
 	err := makeDir(destination)
+	if op.plan.Mode == mirror {
+		err = errors.Join(err, stageMirror(destination))
+	}
 	for _, p := range op.pieces() {
 		if err = errors.Join(err, plant(source, p.name, p.new)); p.old != nil {
 			err = errors.Join(err, plant(destination, p.name, p.old))
@@ -68,15 +70,17 @@ func plant(dir, name string, content []byte) error {
 			return err
 		}
 	}
-	path := filepath.Join(dir, name)
-	return errors.Join(makeDir(dir), os.WriteFile(path, content, 0o644), os.Chown(path, lab.UserUID, lab.UserUID))
+	return errors.Join(makeDir(dir), writeOwned(filepath.Join(dir, name), content, 0o644))
 }
 
 // transfer tries once more after a failure, over whatever that has left.
 func (op *operation) transfer() {
 	op.check(op.stageFiles())
-	o := order{Verb: doUpload, Cancel: op.plan.cancel, Local: filepath.Join(op.dir, op.plan.tag(), "it"), Remote: fmt.Sprintf("files/%s/it", op.plan.tag())}
-	if op.plan.Sort == download {
+	o := order{Verb: doUpload, Cancel: op.plan.cancel, Local: filepath.Join(controllerDir, op.plan.tag(), "it"), Remote: fmt.Sprintf("files/%s/it", op.plan.tag())}
+	if op.link.target.Route == chroot { // whose commands start in /
+		o.Remote = homeDir + "/" + o.Remote
+	}
+	if op.plan.Kind == download {
 		o.Verb = doDownload
 	}
 	op.last = op.call(op.firstCaller(), o)
@@ -102,13 +106,16 @@ func (r report) untouched() bool {
 // auditFiles checks that each file is as it was or whole, as the call said.
 func (op *operation) auditFiles() {
 	r := op.last
-	if op.plan.Sort == download && op.plan.Mode == stream {
+	if op.plan.Kind == download && op.plan.Mode == stream {
 		if r.succeeded() && !r.Stdout.is(op.content()) {
 			op.breach(falseSuccess, "the writer got %d bytes that are not the file", r.Stdout.Size)
 		}
 		return
 	}
 	_, destination := op.ends()
+	if op.plan.Mode == mirror {
+		op.auditMirror(destination)
+	}
 	for _, p := range op.pieces() {
 		got, found := op.readFile(filepath.Join(destination, p.name))
 		isNew, isOld := found && bytes.Equal(got, p.new), found == (p.old != nil) && bytes.Equal(got, p.old)
@@ -123,10 +130,13 @@ func (op *operation) auditFiles() {
 	}
 }
 
-// auditLitter looks for temporary files, once the hosts are at rest.
-func (op *operation) auditLitter() {
-	if op.orphaned && op.plan.Sort == download {
+// auditTemporaryFiles looks for temporary files, once the hosts are at rest.
+func (op *operation) auditTemporaryFiles() {
+	if op.orphaned && (op.plan.Kind == download || op.link.target.Route == local) {
 		return // Nobody was left on this side to remove them.
+	}
+	if op.plan.Kind == upload && op.link.host.rebootedWithin(op.began, op.ended.Add(endWithin)) {
+		return // Nor on that one.
 	}
 	_, destination := op.ends()
 	op.check(filepath.WalkDir(destination, func(path string, entry fs.DirEntry, err error) error {
@@ -134,7 +144,7 @@ func (op *operation) auditLitter() {
 			return err
 		}
 		if op.plan.Size < resumable || op.last.succeeded() || !strings.HasSuffix(path, ".part") {
-			op.breach(litter, "%s is still there", strings.TrimPrefix(path, destination+"/"))
+			op.breach(leftoverFile, "%s is still there", strings.TrimPrefix(path, destination+"/"))
 		}
 		return nil
 	}))

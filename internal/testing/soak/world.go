@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -18,20 +18,20 @@ type world struct {
 	tally *tally
 	abort context.CancelCauseFunc
 
-	dir    string // the controllers' files
-	blob   []byte // all content is a slice of it
-	hosts  []*host
-	links  []*link
-	steady *child
-	mortal atomic.Pointer[child]
+	dir        string // controllerDir, as this process sees it
+	blob       []byte // all content is a slice of it
+	hosts      []*host
+	links      []*link
+	steady     *child
+	disposable atomic.Pointer[child]
 }
 
 // A round is a share of the operations, and the rest that follows them.
 type round struct {
 	*world
-	ctx     context.Context // ends when the links are to be mended
-	work    sync.WaitGroup
-	strikes sync.WaitGroup
+	ctx        context.Context // ends when the links are to be mended
+	work       sync.WaitGroup
+	linkFaults sync.WaitGroup
 }
 
 // soak returns an error only if the soak itself could not be carried out.
@@ -49,12 +49,13 @@ func (s settings) soak(ctx context.Context, out io.Writer) (_ *tally, err error)
 		done = append(done, w.play(ctx, s.ops*i/s.rounds, s.ops*(i+1)/s.rounds)...)
 	}
 	w.closeChild(w.steady)
-	w.closeChild(w.mortal.Load())
+	w.closeChild(w.disposable.Load())
 	// What a frozen link held has been delivered by now, and has had its effect.
 	w.awaitEmptyHosts(ctx)
 	for _, op := range done {
-		if op.audit(); op.plan.Sort == upload || op.plan.Sort == download {
-			op.auditLitter()
+		op.audit()
+		if op.plan.Kind == upload || op.plan.Kind == download {
+			op.auditTemporaryFiles()
 		}
 	}
 	return w.tally, context.Cause(ctx)
@@ -68,39 +69,45 @@ func (w *world) check(err error) {
 }
 
 func (w *world) build() (err error) {
-	if w.dir, err = os.MkdirTemp("", "inhaul-soak-"); err != nil {
-		return err
-	}
 	var key [32]byte
 	binary.BigEndian.PutUint64(key[:], w.seed)
 	w.blob = make([]byte, blobSize)
 	_, _ = rand.NewChaCha8(key).Read(w.blob) // It never fails.
-	var known []byte
-	for _, o := range w.settings.hosts {
-		h, err := newHost(o, w.blob)
-		if err != nil {
+	if err := w.bootHosts(); err != nil {
+		return err
+	}
+	for _, h := range w.hosts {
+		if err := h.addLinks(w.hosts[0]); err != nil {
 			return err
 		}
-		w.hosts, w.links = append(w.hosts, h), append(w.links, h.links...)
-		for _, l := range h.links {
-			known = append(known, h.KnownHostsLines(l.Addr())...)
-		}
+		w.links = append(w.links, h.links...)
 	}
-	err = errors.Join(os.WriteFile(filepath.Join(w.dir, "blob"), w.blob, 0o600), os.WriteFile(filepath.Join(w.dir, "known_hosts"), known, 0o600))
-	if err != nil {
+	w.dir = w.hosts[0].file(filepath.Base(controllerDir))
+	if err := errors.Join(makeDir(w.dir), w.authorize(), w.writeSSHConfig()); err != nil {
 		return err
 	}
-	if w.steady, err = startChild(w.dir, w.env); err != nil {
+	if w.steady, err = w.startChild(); err != nil {
 		return err
 	}
-	mortal, err := startChild(w.dir, w.env)
-	w.mortal.Store(mortal)
+	disposable, err := w.startChild()
+	w.disposable.Store(disposable)
 	return err
+}
+
+func (w *world) bootHosts() error {
+	hosts, errs := make([]*host, len(w.profiles)), make([]error, len(w.profiles))
+	var boots sync.WaitGroup
+	for i, p := range w.profiles {
+		boots.Go(func() { hosts[i], errs[i] = newHost(p, w.blob) })
+	}
+	boots.Wait()
+	w.hosts = slices.DeleteFunc(hosts, func(h *host) bool { return h == nil })
+	return errors.Join(errs...)
 }
 
 func (w *world) close() error {
 	var errs []error
-	for _, c := range []*child{w.steady, w.mortal.Load()} {
+	for _, c := range []*child{w.steady, w.disposable.Load()} {
 		if c != nil {
 			errs = append(errs, c.kill())
 		}
@@ -108,7 +115,7 @@ func (w *world) close() error {
 	for _, h := range w.hosts {
 		errs = append(errs, h.close())
 	}
-	return errors.Join(append(errs, os.RemoveAll(w.dir))...)
+	return errors.Join(errs...)
 }
 
 // play carries out the operations from first up to end, and rests.
@@ -116,18 +123,19 @@ func (w *world) play(ctx context.Context, first, end int) []*operation {
 	r := &round{world: w}
 	var mend context.CancelFunc
 	r.ctx, mend = context.WithCancel(ctx)
-	r.strikes.Go(func() { w.watchProcesses(r.ctx) })
+	r.linkFaults.Go(func() { w.watchProcesses(r.ctx) })
 
 	var ops []*operation
 	slots := make(chan struct{}, w.workers)
 	for id := first + 1; id <= end && ctx.Err() == nil; id++ {
 		slots <- struct{}{}
-		p := w.plan(w.seed, id)
-		op := &operation{world: w, plan: p, link: w.links[p.link%len(w.links)]}
+		choices := newRandom(w.seed, id)
+		l := pick(choices, w.links...)
+		op := &operation{world: w, plan: w.plan(choices, id, l.host.profile, l.target.Route), link: l}
 		ops = append(ops, op)
 		r.work.Go(func() {
 			defer func() { <-slots }()
-			r.inflict(p, op.link)
+			r.inflict(op.plan, l)
 			op.perform(ctx)
 		})
 	}
@@ -136,7 +144,7 @@ func (w *world) play(ctx context.Context, first, end int) []*operation {
 	w.awaitEmptyHosts(ctx)
 	used := w.awaitRest(ctx)
 	mend()
-	r.strikes.Wait()
+	r.linkFaults.Wait()
 	w.tally.rested(end, used)
 	return ops
 }
@@ -145,7 +153,8 @@ func (w *world) play(ctx context.Context, first, end int) []*operation {
 func (w *world) closeChild(c *child) {
 	r, err := c.close()
 	w.check(err)
-	if w.tally.returned(r.Took); r.Took > returnWithin {
+	w.tally.returned(r.Took)
+	if r.Took > returnWithin+w.slack {
 		w.tally.breach(lateReturn, "Close", "took %v, and was starved for %v", r.Took, r.Starved)
 	}
 	if !r.succeeded() {
