@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/inhaul/inhaul/transport"
@@ -51,12 +52,19 @@ func (op *operation) judgeOutput(r report, from transport.JobOffset) {
 	}
 	stdout, stderr = stdout[min(int(from.Stdout), len(stdout)):], stderr[min(int(from.Stderr), len(stderr)):]
 	switch {
-	case !r.Stdout.begins(stdout) || !r.Stderr.begins(stderr):
+	case !r.Stdout.begins(stdout) || !r.Stderr.begins(stderr) && (r.exited() || !op.sharesStderr()):
 		op.breach(damagedFile, "the output, %d and %d bytes from %v, is not the command's; it begins %.80q and %.80q: %s",
 			r.Stdout.Size, r.Stderr.Size, from, r.Stdout.Text, r.Stderr.Text, r.Err)
 	case r.exited() && (r.Stdout.Size < len(stdout) || r.Stderr.Size < len(stderr)):
 		op.breach(lostOutput, "the output is %d and %d bytes of %d and %d", r.Stdout.Size, r.Stderr.Size, len(stdout), len(stderr))
 	}
+}
+
+// sharesStderr reports whether a program on the way, which is not the library's, may say on
+// stderr why the command was cut short: su's "Killed", or ssh's "Connection closed".
+func (op *operation) sharesStderr() bool {
+	by := op.link.target.Route
+	return by == systemSSH || by == container || slices.Contains([]string{"su", "sudosu", "runuser"}, op.plan.Become)
 }
 
 // auditLedger checks what the work wrote down.

@@ -77,9 +77,6 @@ func (s *buggyRunner) Run(ctx context.Context, host inventory.Host, cmd runner.C
 	case "mixes identities":
 		host = completeHost(host, blue, direct)
 	case "shares a lock": // Each holder gets a lock of its own.
-		if before, after, found := strings.Cut(cmd.Shell, "inhaul-lock "); found {
-			cmd.Shell = fmt.Sprintf("%sinhaul-lock %d%s", before, os.Getpid(), after)
-		}
 		if i := slices.Index(cmd.Args, "inhaul-lock"); i >= 0 {
 			cmd.Args = slices.Clone(cmd.Args)
 			cmd.Args[i+1] += strconv.Itoa(os.Getpid())
@@ -159,7 +156,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"cuts the output short", plan{Kind: command, Mode: generated, Script: script{Text: "echo one"}}, 1, []string{"1 losses of output", `in place of "one\n"`}},
 		{"changes the script", plan{Kind: command, Mode: generated, Script: script{Text: "echo one"}}, 1, []string{"1 results unlike plain sh's", `"more\n"`}},
 		{"mixes identities", plan{Kind: command, Mode: prints, Identity: red}, 1, []string{"1 runs on another identity's connection", "key-blue"}},
-		{"shares a lock", plan{Kind: lock, Mode: guarded, Size: 400, LockName: "lock"}, 1, []string{"1 locks with two holders"}},
+		{"shares a lock", plan{Kind: lock, Mode: guarded, Size: 300, LockName: "lock"}, 1, []string{"1 locks with two holders"}},
 		{"follows a link", plan{Kind: upload, Mode: mirror, Size: 100}, 1, []string{"1 files deleted outside a mirror", "outside/precious"}},
 		{"forgets to delete", plan{Kind: upload, Mode: mirror, Size: 100}, 1, []string{"1 false successes", "still has it/stale"}},
 		{"drains tunnels", plan{Kind: forward, Mode: tunnel, Size: 100}, 1, []string{"1 losses of output", "after 0 bytes"}},

@@ -33,7 +33,7 @@ func (op *operation) runReference() (reference, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), hungAfter)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", op.plan.scriptWith(op.plan.tag()+".reference", "0"))
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", op.plan.scriptWith(op.plan.tag()+".reference", "0"), "sh")
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, hungAfter
 	if op.plan.PTY {
 		cmd.Stderr = &stdout

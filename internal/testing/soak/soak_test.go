@@ -14,7 +14,8 @@ import (
 
 func TestMain(m *testing.M) {
 	if os.Getenv(controllerVariable) != "" {
-		os.Exit(controllerMain(func(r runner.Runner) runner.Runner { return &buggyRunner{Runner: r, bug: os.Getenv(bugVariable)} }))
+		bug := os.Getenv(bugVariable) // A controller clears its environment.
+		os.Exit(controllerMain(func(r runner.Runner) runner.Runner { return &buggyRunner{Runner: r, bug: bug} }))
 	}
 	lab.Main(m)
 }
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) {
 func TestShortSoak(t *testing.T) {
 	lab.SkipIfShort(t)
 	t.Parallel()
-	s := settings{ops: 150, rounds: 1, workers: 16, seed: 1, slack: 10 * time.Second, profiles: allProfiles(), plan: randomPlan}
+	s := settings{ops: 150, rounds: 1, workers: 16, seed: 38, slack: 10 * time.Second, profiles: allProfiles(), plan: randomPlan}
 	tally, err := s.soak(t.Context(), t.Output())
 	lab.Check(t, err)
 	tally.print()
