@@ -151,7 +151,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"abandons", plan{Kind: command, Mode: sleeps}, 1, []string{"leftover processes", "after its end"}},
 		{"litters", plan{Kind: command, Mode: prints}, 1, []string{"leftover processes", `"sleep 1000"`}},
 		{"leaves a stage", plan{Kind: upload, Mode: oneFile}, 1, []string{"1 leftover temporary files", ".inhaul-1"}},
-		{"blames the login", plan{Kind: command, Mode: prints}, 1, []string{"1 wrong errors", `"auth"`}},
+		{"blames the login", plan{Kind: command, Mode: prints}, 1, []string{"1 wrong errors", "gave auth"}},
 		{"refuses", plan{Kind: command, Mode: prints}, enoughToJudge, []string{"only 0 of 30 operations"}},
 		{"cuts the output short", plan{Kind: command, Mode: generated, Script: script{Text: "echo one"}}, 1, []string{"1 losses of output", `in place of "one\n"`}},
 		{"changes the script", plan{Kind: command, Mode: generated, Script: script{Text: "echo one"}}, 1, []string{"1 results unlike plain sh's", `"more\n"`}},

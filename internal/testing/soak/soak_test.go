@@ -15,7 +15,12 @@ import (
 func TestMain(m *testing.M) {
 	if os.Getenv(controllerVariable) != "" {
 		bug := os.Getenv(bugVariable) // A controller clears its environment.
-		os.Exit(controllerMain(func(r runner.Runner) runner.Runner { return &buggyRunner{Runner: r, bug: bug} }))
+		os.Exit(controllerMain(func(r runner.Runner) runner.Runner {
+			if bug == "" {
+				return r
+			}
+			return &buggyRunner{Runner: r, bug: bug}
+		}))
 	}
 	lab.Main(m)
 }
