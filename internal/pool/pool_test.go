@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,11 +22,11 @@ func TestFairQueueTakesIdentitiesInRotation(t *testing.T) {
 	}
 	q.remove(tickets["a2"])
 	q.remove(tickets["c1"])
-	var order string
+	var order []string
 	for q.Len() > 0 {
-		order += q.pop() + " "
+		order = append(order, q.pop())
 	}
-	if want := "a1 b1 d1 a3 b2 a4 "; order != want || len(q.lanes) != 0 {
+	if want := "a1 b1 d1 a3 b2 a4"; strings.Join(order, " ") != want || len(q.lanes) != 0 {
 		t.Errorf("the order is %q, want %q; %d lanes are left", order, want, len(q.lanes))
 	}
 }

@@ -34,7 +34,7 @@ func TestStartListenAndTheWaitsEachGiveASpan(t *testing.T) {
 				line := span.Name()
 				for _, a := range span.Attributes() {
 					if a.Key == "inhaul.address" {
-						line += " at " + a.Value.AsString()
+						line = span.Name() + " at " + a.Value.AsString()
 					}
 				}
 				got = append(got, line)

@@ -134,7 +134,7 @@ func (h *Handle) wait(ctx context.Context) (*hostTable, error) {
 	})
 
 	var s state
-	err := h.client.GetWorkflow(ctx, h.id, "").Get(ctx, &s)
+	err := h.awaitEnd(ctx, &s)
 	if canceled, ok := errors.AsType[*temporal.CanceledError](err); ok && canceled.HasDetails() {
 		err = canceled.Details(&s)
 	}
@@ -146,6 +146,21 @@ func (h *Handle) wait(ctx context.Context) (*hostTable, error) {
 		err = errors.New("it ended with hosts that have no result")
 	}
 	return t, h.fail(ctx, "reading", err)
+}
+
+// awaitEnd reads the workflow's last state into s. The SDK gives each of its long polls a
+// deadline, which a busy server can miss. That ends the wait only if Temporal is not answering.
+func (h *Handle) awaitEnd(ctx context.Context, s *state) error {
+	for {
+		err := h.client.GetWorkflow(ctx, h.id, "").Get(ctx, s)
+		_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
+		if _, ended := errors.AsType[*temporal.WorkflowExecutionError](err); ended || !late && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if _, down := h.client.DescribeWorkflow(ctx, h.id, ""); down != nil {
+			return err
+		}
+	}
 }
 
 // fail explains err, by ctx's cause if that has ended: gRPC's errors do not match it.

@@ -59,11 +59,16 @@ func (h *Handle) awaitStall(ctx context.Context, limit time.Duration) (queue str
 	for interval := min(limit/10, 15*time.Second); sleep(ctx, interval); {
 		now := time.Now()
 		call, cancel := context.WithTimeout(ctx, minHomeLimit/2)
-		about, err := h.client.DescribeWorkflowExecution(call, h.id, "")
+		described, err := h.client.DescribeWorkflow(call, h.id, "")
 		cancel()
+		if err != nil {
+			scheduled = time.Time{}
+			continue
+		}
+		about := described.RawResponse
 		task := about.GetPendingWorkflowTask()
 		switch {
-		case err != nil || task.GetState() != enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
+		case task.GetState() != enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
 			scheduled = time.Time{}
 		case !task.GetScheduledTime().AsTime().Equal(scheduled):
 			scheduled, firstSeen = task.GetScheduledTime().AsTime(), time.Now()
