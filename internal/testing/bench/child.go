@@ -33,7 +33,7 @@ func registerTasks() {
 	for _, t := range []task{
 		toolTask{}, commandTask{}, streamTask{}, floodTask{}, hangTask{},
 		simulatedTask{}, idleTask{}, inventoryTask{}, lookupTask{}, eventsTask{},
-		controllerTask{}, raceTask{}, statusTask{}, transferTask{}, auditTask{}, containerTask{}, hostCostTask{},
+		controllerTask{}, raceTask{}, statusTask{}, transferTask{}, spreadTask{}, auditTask{}, containerTask{}, hostCostTask{},
 	} {
 		gob.Register(t)
 	}

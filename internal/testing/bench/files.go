@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/inhaul/inhaul/internal/remote/shell"
+	"github.com/inhaul/inhaul/internal/testing/lab"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 func fileCases(s scale) []benchCase {
 	return []benchCase{
 		distantFileCase(s, up), distantFileCase(s, down), loopbackFileCase(s, up), loopbackFileCase(s, down),
-		smallFilesCase(s), hugeFileCase(s),
+		becomeFileCase(s), smallFilesCase(s), newTreeCase(s), unchangedTreeCase(s), slowLinkCase(s), spreadCase(s), hugeFileCase(s),
 	}
 }
 
@@ -38,10 +38,29 @@ func distantFileCase(s scale, way direction) benchCase {
 		name: string(way) + "-distant", work: fmt.Sprintf("%s %s, 40 ms round trip", size(float64(length)), way),
 		show: []measure{wall}, charted: true, rounds: s.of(3, 1),
 		method:  "Random bytes, with connecting included. Only inhaul verifies a checksum. The peers run once, since one channel's window sets their pace.",
-		targets: []target{atLeast(2.5, "times as fast as scp", speedup(wall, scp))},
+		targets: []target{atLeast(3.5, "times as fast as scp", speedup(wall, scp))},
 		stage: func(r *rig) []contender {
 			p, b := r.filePassage(distant, way, length)
 			return []contender{p.by(inhaul, p.task(false)), p.by(scp, b.task(p.scp(b))).slow(), p.by(sftpCLI, b.task(p.sftp(b))).slow(), p.by(pkgSFTP, p.task(true)).slow()}
+		},
+	}
+}
+
+func becomeFileCase(s scale) benchCase {
+	length := int64(s.of(256, 32)) * mib
+	return benchCase{
+		name: "up-become", work: size(float64(length)) + " up under become, 40 ms round trip",
+		show: []measure{wall}, rounds: s.of(3, 1),
+		method:  "inhaul writes as root through sudo. scp cannot, so it writes as the login user, and runs once.",
+		targets: []target{atMost(0.4, "times the time of scp", cost(wall, scp))},
+		stage: func(r *rig) []contender {
+			server := r.server(1, lab.Options{Sudo: lab.SudoNoPassword})
+			site := r.site(&server.Endpoint, r.proxy(server.Addr(), distant).Addr())
+			p, b := r.passage(server, site, up), r.toolbox(site)
+			r.randomFile(p.source, length)
+			p = p.sealed(r)
+			asRoot := transferTask{Site: site, Way: up, Local: p.local, Remote: p.remote, BecomeUser: "root"}
+			return []contender{p.by(inhaul, asRoot), p.by(scp, b.task(p.scp(b))).slow()}
 		},
 	}
 }
@@ -100,10 +119,9 @@ func smallFilesCase(s scale) benchCase {
 				return p.sealed(r)
 			}
 			b, p, back, few := r.toolbox(site), tree(up, files), tree(down, files), tree(up, files/10)
-			tar := shell.Join([]string{"tar", "-c", "-C", p.local, "."}) + " | " + shell.Join(b.ssh("mkdir "+p.remote+" && tar -x -C "+p.remote))
 			return []contender{
 				p.by(inhaul, p.task(false)), back.by(download, back.task(false)),
-				p.by("tar through ssh", b.task([]string{"sh", "-c", tar})), p.by(pkgSFTP, p.task(true)),
+				p.by(tarPipe, b.task(p.tar(b))), p.by(pkgSFTP, p.task(true)),
 				few.by("sftp -r, a tenth of the files", b.task(few.sftp(b))).slow(),
 			}
 		},

@@ -127,7 +127,8 @@ type transferTask struct {
 	Site          site
 	Way           direction
 	Local, Remote string
-	Plain         bool // by pkg/sftp, not inhaul
+	Plain         bool   // by pkg/sftp, not inhaul
+	BecomeUser    string // for an upload
 }
 
 func (t transferTask) run(ctx context.Context, _ *outcome) error {
@@ -137,7 +138,7 @@ func (t transferTask) run(ctx context.Context, _ *outcome) error {
 	return t.Site.withClient(func(c *runner.Client) (err error) {
 		var res runner.TransferResult
 		if host := t.Site.hosts()[0]; t.Way == up {
-			res, err = c.Upload(ctx, host, runner.Upload{Local: t.Local, Remote: t.Remote})
+			res, err = c.Upload(ctx, host, runner.Upload{Local: t.Local, Remote: t.Remote, BecomeUser: t.BecomeUser})
 		} else {
 			res, err = c.Download(ctx, host, runner.Download{Local: t.Local, Remote: t.Remote})
 		}
