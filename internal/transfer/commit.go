@@ -22,8 +22,11 @@ func (c *copier) finishStaged(ctx context.Context) error {
 			gather = append(gather, Step{Op: Rename, Path: it.partial, To: it.staged})
 			emptied = append(emptied, Step{Op: RemoveDir, Path: partialDir(it.to)})
 		}
-		attributes = append(attributes, Step{Op: Chmod, Path: it.staged, Mode: c.modeOf(it)})
-		if !it.ModTime.IsZero() {
+		// tar gives no special bits and may keep quiet about a refusal, and an ACL brings its own mode.
+		if mode := c.modeOf(it); !it.unpacked || mode != mode.Perm() || c.mode != 0 || it.old.isFile() {
+			attributes = append(attributes, Step{Op: Chmod, Path: it.staged, Mode: mode})
+		}
+		if !it.ModTime.IsZero() && !it.unpacked {
 			attributes = append(attributes, Step{Op: Chtimes, Path: it.staged, ModTime: it.ModTime})
 		}
 	}
@@ -47,24 +50,44 @@ func (c *copier) finishStaged(ctx context.Context) error {
 // commit renames the staged items into place, and updates those that stay.
 func (c *copier) commit(ctx context.Context) error {
 	c.effect = transport.Unknown
-	rename := func(it *item) Step { return Step{Op: Rename, Path: it.staged, To: it.to} }
-	if err := c.change(ctx, c.backups, rename); err != nil {
+	if err := c.change(ctx, c.backups, renameStep); err != nil {
 		return err
 	}
 	if err := c.remove(ctx, filter(c.extraneous, func(it *item) bool { return it.inTheWay })); err != nil {
 		return err
 	}
-	err := c.change(ctx, c.filter((*item).needsRename), rename)
-	for _, it := range c.filter((*item).inStagedDir) {
-		it.changed = it.parent.changed
-	}
-	if err != nil {
+	if err := c.renameStaged(ctx); err != nil {
 		return err
 	}
 	if err := c.updateOwners(ctx, c.filter(func(it *item) bool { return !it.isDir() && c.ownerDiffers(it) })); err != nil {
 		return err
 	}
 	return c.updateModes(ctx, c.filter(func(it *item) bool { return it.isFile() && (c.modeDiffers(it) || c.chownClearsMode(it)) }))
+}
+
+func renameStep(it *item) Step { return Step{Op: Rename, Path: it.staged, To: it.to} }
+
+// renameStaged puts the staged items in place. A new directory that someone else has made
+// meanwhile is merged into theirs.
+func (c *copier) renameStaged(ctx context.Context) error {
+	for {
+		waiting := c.filter(func(it *item) bool { return it.needsRename() && !it.changed })
+		err := c.change(ctx, waiting, renameStep)
+		for _, it := range c.filter((*item).inStagedDir) {
+			it.changed = it.parent.changed
+		}
+		dirs := filter(waiting, func(it *item) bool { return it.stagedDir && !it.changed })
+		if !isFileError(err) || c.unconfirmed || len(dirs) == 0 {
+			return err
+		}
+		found, statErr := c.dst.Stat(ctx, destinations(dirs), false)
+		if statErr != nil || slices.ContainsFunc(found, func(e Entry) bool { return !e.isDir() }) {
+			return err
+		}
+		for i, it := range dirs {
+			it.stagedDir, it.old = false, found[i]
+		}
+	}
 }
 
 // validate runs the caller's command on the staged files.

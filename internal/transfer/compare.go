@@ -18,6 +18,9 @@ func (c *copier) compare(ctx context.Context) error {
 	if err := c.findRoot(ctx); err != nil {
 		return err
 	}
+	if err := c.survey(ctx); err != nil {
+		return err
+	}
 	if err := c.findItems(ctx); err != nil {
 		return err
 	}
@@ -28,16 +31,20 @@ func (c *copier) compare(ctx context.Context) error {
 }
 
 // findItems looks at the destination of each item below the root. It goes level by
-// level, so that nothing is ever looked up through a link.
+// level, so that nothing which lies behind a link is taken for the destination.
 func (c *copier) findItems(ctx context.Context) error {
 	for _, level := range levels(c.items[1:]) {
 		level = filter(level, func(it *item) bool { return it.parent.old.isDir() })
-		found, err := c.dst.Stat(ctx, destinations(level), false)
+		unseen := filter(level, func(it *item) bool { return it.surveyed == nil })
+		found, err := c.dst.Stat(ctx, destinations(unseen), false)
 		if err != nil {
 			return err
 		}
-		for i, it := range level {
-			if err := c.setOld(it, found[i]); err != nil {
+		for i, it := range unseen {
+			it.surveyed = &surveyed{Entry: found[i]}
+		}
+		for _, it := range level {
+			if err := c.setOld(it, it.surveyed.Entry); err != nil {
 				return err
 			}
 		}
@@ -138,9 +145,16 @@ func (c *copier) followRootLinks(ctx context.Context) error {
 func (c *copier) compareContent(ctx context.Context) error {
 	// A size of zero says nothing of the files in /proc.
 	files := c.filter(func(it *item) bool { return it.isFile() && it.old.isFile() && it.Size == it.old.Size && it.Size > 0 })
+	if err := c.compareEmpty(ctx); err != nil {
+		return err
+	}
 	var owners []*item
 	var src, dst []Span
 	for _, it := range files {
+		if it.surveyed != nil && it.surveyed.summed {
+			it.same = it.surveyed.equal
+			continue
+		}
 		for _, span := range split(it.from, it.Size, pieceSize) {
 			owners, src = append(owners, it), append(src, span)
 			span.Path = it.to
@@ -149,9 +163,8 @@ func (c *copier) compareContent(ctx context.Context) error {
 	}
 	_, equal, err := c.compareSpans(ctx, src, dst)
 	if errors.Is(err, fs.ErrPermission) {
-		return nil // what cannot be read may still be replaced; if it is the source, that shows later
-	}
-	if err != nil {
+		owners = nil // what cannot be read may still be replaced; if it is the source, that shows later
+	} else if err != nil {
 		return err
 	}
 	for i, it := range owners {
@@ -163,6 +176,22 @@ func (c *copier) compareContent(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// compareEmpty marks an upload's files that are empty at both ends, so that they need no stage.
+func (c *copier) compareEmpty(ctx context.Context) error {
+	files := c.filter(func(it *item) bool {
+		return c.upload && it.isFile() && it.old.isFile() && it.Size == 0 && it.old.Size == 0
+	})
+	err := c.src.Read(ctx, mapSlice(files, func(it *item) Span { return Span{Path: it.from, Length: 1, Unsized: true} }), func(i int, r io.Reader) error {
+		n, err := io.Copy(io.Discard, r)
+		files[i].same = n == 0 && err == nil
+		return err
+	})
+	if isFileError(err) {
+		return nil // it shows again when the file is copied
+	}
+	return err
 }
 
 // compareSpans compares spans of the source with spans of the destination. It returns

@@ -35,9 +35,12 @@ func piecesAt(path string, pieces []piece) []piece {
 // host's checksums.
 func (c *copier) copyContent(ctx context.Context) error {
 	c.effect = transport.Stopped
-	files := c.filter((*item).needsStreaming)
+	files := c.filter(func(it *item) bool { return it.needsContent() && !it.patched })
 	if len(files) == 0 {
 		return nil
+	}
+	if err := c.sendArchives(ctx); err != nil {
+		return err
 	}
 	var after []Entry
 	g, copying := errgroup.WithContext(ctx)
@@ -45,7 +48,7 @@ func (c *copier) copyContent(ctx context.Context) error {
 	g.Go(func() error { return c.verifyAsStored(copying, stored) })
 	g.Go(func() error {
 		defer close(stored)
-		if err := c.stream(copying, files, stored); err != nil {
+		if err := c.stream(copying, filter(files, (*item).needsStreaming), stored); err != nil {
 			return err
 		}
 		g.Go(func() (err error) { after, err = c.statSources(copying, files); return err })
@@ -56,7 +59,7 @@ func (c *copier) copyContent(ctx context.Context) error {
 		return c.verify(copying, rest)
 	})
 	if err := g.Wait(); err != nil {
-		return err
+		return c.blameSource(ctx, files, err)
 	}
 	if err := c.checkSources(ctx, files, after); err != nil {
 		return err

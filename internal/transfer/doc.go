@@ -10,7 +10,18 @@
 //	copy     write content to the stages, checking each piece against the host's checksum
 //	commit   give the files their modes and times, and rename them into place
 //
-// Nothing is written before prepare, and no file is replaced before commit.
+// Nothing is written before prepare, and no file is replaced before commit. A dry run
+// stops after compare, and a mirror deletes after commit. copier.steps has the full list.
+//
+// # Fast paths
+//
+// Each leaves to the plain steps whatever it did not do, so a host that lacks a tool, or
+// has one that fails, gets the same files.
+//
+//	survey.go    describes and sums a large tree's destination in one exchange
+//	archive.go   sends small files as tar archives, which compress.go shrinks on a slow link
+//	patch.go     builds a large file from its old version and the blocks that differ
+//	sharing.go   sums a large source once for all the transfers that send it at a time
 //
 // # Resuming
 //

@@ -12,6 +12,8 @@ type item struct {
 	depth    int    // below the root
 	old      Entry  // what is at the destination
 
+	surveyed *surveyed // what was first seen there
+
 	obstacle *item // what is at the destination instead of old, if that is of another type
 	inTheWay bool  // it is an obstacle, or inside one
 	spared   bool  // a directory that only the destination has, and that holds something which stays
@@ -21,6 +23,8 @@ type item struct {
 	madeWritable bool   // a directory that is writable only for the transfer's sake
 	stagedDir    bool   // a new directory that is built at staged
 	patched      bool   // its content is built from old's, and the blocks that differ
+	packed       bool   // it has been read into an archive
+	unpacked     bool   // and has come out of that whole, with its time and its permissions
 	staged       string // where it waits for the commit
 	partial      string // where a resumable file is written before that
 	diff         string
@@ -42,9 +46,17 @@ func (it *item) pending() bool { return !it.isDir() && !it.same }
 func (it *item) needsContent() bool { return it.pending() && it.isFile() }
 
 // needsStreaming reports whether the item's content is read and written in order.
-func (it *item) needsStreaming() bool { return it.needsContent() && !it.patched }
+func (it *item) needsStreaming() bool { return it.needsContent() && !it.patched && !it.unpacked }
 
 func (it *item) inStagedDir() bool { return it.parent != nil && it.parent.stagedDir }
+
+// stagingDir returns the staging directory that holds the item, at any depth.
+func (it *item) stagingDir() string {
+	for it.inStagedDir() {
+		it = it.parent
+	}
+	return parentOf(it.staged)
+}
 
 // needsRename reports whether the item is put in place by a rename of its own.
 func (it *item) needsRename() bool { return (it.pending() || it.stagedDir) && !it.inStagedDir() }

@@ -42,6 +42,15 @@ func (c *copier) announce(ctx context.Context) error {
 	return nil
 }
 
+// announceEarly lets the host's Store prepare for a large tree while that is compared,
+// in case much of it has to move.
+func (c *copier) announceEarly(ctx context.Context) error {
+	if host, ok := c.host().(Expecter); ok && len(c.items) >= manyFiles {
+		host.Expect(ctx, len(c.items), 0)
+	}
+	return nil
+}
+
 func (c *copier) makeParents(ctx context.Context) error {
 	for _, dir := range c.missing {
 		err := c.apply(ctx, []Step{{Op: Mkdir, Path: dir, Mode: defaultDirMode}})
@@ -87,22 +96,29 @@ func (c *copier) makeDirs(ctx context.Context) error {
 }
 
 // chooseStagedDirs marks the new directories that are built in a staging directory, and
-// renamed into place with all that they hold: those whose place is taken until the commit.
+// renamed into place with all that they hold. One whose place is taken until the commit
+// has to be. Where archives are sent, it saves the host two processes for each.
 func (c *copier) chooseStagedDirs() {
+	archives := c.unpacker() != nil
+	resumable := map[*item]bool{} // a partial file is kept in its destination's directory
+	for _, it := range c.filter(func(it *item) bool { return it.needsContent() && it.Size >= Large }) {
+		for dir := it.parent; dir != nil; dir = dir.parent {
+			resumable[dir] = true
+		}
+	}
 	for _, it := range c.items[1:] {
-		it.stagedDir = it.isDir() && (it.obstacle != nil || it.parent.stagedDir)
+		it.stagedDir = it.isDir() && (it.obstacle != nil || it.parent.stagedDir || archives && !it.old.Exists && !resumable[it])
 	}
 }
 
 func (c *copier) makeStagedDirs(ctx context.Context) error {
-	for _, level := range levels(c.filter(func(it *item) bool { return it.stagedDir })) {
-		if err := c.apply(ctx, mapSlice(level, func(it *item) Step {
-			return Step{Op: Mkdir, Path: it.staged, Mode: c.modeOf(it) | ownerAll}
-		})); err != nil {
-			return err
-		}
+	batches := mapSlice(levels(c.filter(func(it *item) bool { return it.stagedDir })), func(level []*item) []Step {
+		return mapSlice(level, func(it *item) Step { return Step{Op: Mkdir, Path: it.staged, Mode: c.modeOf(it) | ownerAll} })
+	})
+	if host, ok := c.dst.(Unpacker); ok {
+		return host.ApplyInOrder(ctx, batches)
 	}
-	return nil
+	return c.apply(ctx, batches...)
 }
 
 // writtenDirs returns the destination's directories whose entries the transfer changes.

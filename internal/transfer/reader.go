@@ -24,6 +24,8 @@ type hashingReader struct {
 
 	hash  hash.Hash
 	start int64 // the offset of the piece that is being summed
+	// awaitSum, if set, gives that piece's checksum in place of hash.
+	awaitSum func() (Sum, error)
 }
 
 func newHashingReader(ctx context.Context, c *copier, it *item, from io.Reader, stored chan<- piece) *hashingReader {
@@ -37,12 +39,17 @@ func (h *hashingReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	c, it := h.copier, h.item
+	if h.position() == h.start && h.awaitSum == nil {
+		h.awaitSum = c.startSharedSum(h.ctx, it, h.start)
+	}
 	room := h.start + pieceSize - h.position()
 	n, err := h.from.Read(p[:min(int64(len(p)), room)])
 	if err != nil && err != io.EOF && c.reader != nil { //nolint:errorlint // an error that wraps io.EOF is no end of input
 		err = streamError("reading the upload", err)
 	}
-	h.hash.Write(p[:n])
+	if h.awaitSum == nil {
+		h.hash.Write(p[:n])
+	}
 	it.read += int64(n)
 	if it.Size == 0 {
 		c.total += int64(n)
@@ -53,7 +60,9 @@ func (h *hashingReader) Read(p []byte) (int, error) {
 	c.res.Bytes += int64(n)
 	c.progress.add(c.nameOnHost(it), int64(n))
 	if int64(n) == room {
-		h.endPiece()
+		if err := h.endPiece(); err != nil {
+			return 0, err
+		}
 		h.sendStored()
 	}
 	return n, err
@@ -76,17 +85,24 @@ func (h *hashingReader) finish() error {
 		return pathError("read", it.from, errSourceChanged)
 	}
 	if size > h.start {
-		h.endPiece()
+		if err := h.endPiece(); err != nil {
+			return err
+		}
 		it.pieces[0].Whole = size == it.pieces[0].Length
 	}
 	return nil
 }
 
-func (h *hashingReader) endPiece() {
+func (h *hashingReader) endPiece() (err error) {
 	p := piece{Span: Span{Path: h.item.from, Offset: h.start, Length: h.position() - h.start}}
 	h.hash.Sum(p.sum[:0])
 	h.hash.Reset()
+	if h.awaitSum != nil {
+		p.sum, err = h.awaitSum()
+		h.awaitSum = nil
+	}
 	h.start, h.item.pieces = h.position(), append(h.item.pieces, p)
+	return err
 }
 
 // sendStored has all pieces but the last verified. They are stored by now, as a piece

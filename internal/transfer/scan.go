@@ -130,6 +130,9 @@ func (c *copier) addItem(it *item) error {
 	if !c.upload {
 		it.Mode &^= modeBits &^ fs.ModePerm
 	}
+	if c.shared != nil {
+		c.shared.share(it.from, it.Entry)
+	}
 	c.items = append(c.items, it)
 	return nil
 }

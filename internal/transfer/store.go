@@ -39,7 +39,7 @@ type Store interface {
 	// atomic. Whatever is at those paths is removed when the Store closes. key is the
 	// same for all transfers to one destination.
 	Stage(ctx context.Context, paths []string, key string) ([]string, error)
-	// Unstage removes the temporary paths now.
+	// Unstage removes the temporary paths, before any later call takes effect.
 	Unstage(ctx context.Context) error
 	// Put writes all of r to a file, from the span's offset on, creating it if that
 	// is zero. The span's length is an estimate, or -1. Put may return before all is

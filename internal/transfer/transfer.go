@@ -39,7 +39,9 @@ func Upload(ctx context.Context, open Opener, up transport.Upload) (transport.Tr
 	case up.FS != nil:
 		c.src, c.from = Direct(fsDisk{up.FS}, c.progress.alive), cmp.Or(up.Local, ".")
 	default:
-		c.src = Local(c.progress.alive)
+		c.shared = newSharingStore(Local(c.progress.alive))
+		c.src = c.shared
+		defer c.shared.Close(ctx)
 	}
 	return c.perform(ctx, open, &c.dst)
 }
@@ -80,6 +82,7 @@ type copier struct {
 	reader   io.Reader // in place of src
 	writer   io.Writer // in place of dst
 	upload   bool
+	shared   *sharingStore // src, if that is this machine's files
 
 	from, to string
 	parents  bool
@@ -154,15 +157,15 @@ func (c *copier) steps() []func(context.Context) error {
 	if c.writer != nil {
 		return steps{c.scan, c.announce, c.copyContent}
 	}
-	plan := steps{c.checkHost, c.scan, c.compare, c.findExtraneous, c.planBackups}
 	if c.dryRun {
-		return append(plan, c.readUnsized, c.makeDiffs, c.pretend)
+		return steps{c.checkHost, c.scan, c.compare, c.findExtraneous, c.planBackups, c.readUnsized, c.makeDiffs, c.pretend}
 	}
-	return append(plan,
+	return steps{
+		c.checkHost, c.scan, c.announceEarly, c.compare, c.findExtraneous, c.planBackups,
 		c.findPatchable, c.announce, c.prepare, c.patchFiles, c.copyContent, c.makeDiffs,
 		c.finishStaged, c.validate, c.stageBackups, c.syncStaged,
 		c.commit, c.deleteExtraneous, c.finishDirs, c.syncPlaced,
-	)
+	}
 }
 
 func (c *copier) copy(ctx context.Context) error {

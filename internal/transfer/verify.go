@@ -101,6 +101,19 @@ func (c *copier) statSources(ctx context.Context, files []*item) ([]Entry, error
 	return c.src.Stat(ctx, mapSlice(files, func(it *item) string { return it.from }), true)
 }
 
+// blameSource returns the better error for a checksum that differs because an upload's
+// source changed between being summed and being sent.
+func (c *copier) blameSource(ctx context.Context, files []*item, err error) error {
+	if !c.upload || !errors.Is(err, errChecksum) {
+		return err
+	}
+	after, _ := c.statSources(ctx, files)
+	if changed := c.checkSources(ctx, files, after); errors.Is(changed, errSourceChanged) {
+		return changed
+	}
+	return err
+}
+
 // checkSources fails if a file was written to while it was read, so that the copy may
 // be a mix of two versions. after is from statSources. Where that does not settle it,
 // the source's checksums have to be the same a second time.
@@ -122,7 +135,11 @@ func (c *copier) checkSources(ctx context.Context, files []*item, after []Entry)
 			again = append(again, it.pieces...)
 		}
 	}
-	differing, err := mismatches(ctx, c.src, asRanges(again))
+	src := c.src
+	if c.shared != nil {
+		src = c.shared.Store // the checksums have to be made anew
+	}
+	differing, err := mismatches(ctx, src, asRanges(again))
 	if len(differing) > 0 {
 		return pathError("read", differing[0].Path, errSourceChanged)
 	}

@@ -27,7 +27,7 @@ type files struct {
 	noShell atomic.Bool
 
 	mu    sync.Mutex
-	extra map[*channel]struct{} // those that only make a transfer faster
+	extra map[io.Closer]struct{} // those that only make a transfer faster
 }
 
 // Upload implements [transport.Transferer].
@@ -76,7 +76,7 @@ func (o *storeOpener) open(ctx context.Context) (transfer.Store, error) {
 		if err := shell.Ready(ctx); err != nil {
 			return nil, err
 		}
-		return o.withShell(shell, func(context.Context, string) (*sftpstore.Store, error) { return nil, errors.ErrUnsupported }), nil
+		return o.withShell(shell, hybridstore.Link{Connect: o.connectUnderBecome, Costly: true}), nil
 	}
 	if c.files.noShell.Load() {
 		transport.Enter(ctx, transport.PhaseSession, "")
@@ -131,10 +131,10 @@ func (o *storeOpener) openShellOrSFTP(ctx context.Context) (transfer.Store, erro
 	if err != nil {
 		return nil, err
 	}
-	return o.withShell(shell, o.connectBesideShell), nil
+	return o.withShell(shell, hybridstore.Link{Connect: o.connectBesideShell}), nil
 }
 
-// connectBesideShell implements [hybridstore.Connect].
+// connectBesideShell implements [hybridstore.Link.Connect].
 func (o *storeOpener) connectBesideShell(ctx context.Context, dir string) (*sftpstore.Store, error) {
 	files := &o.conn.files
 	if files.noSFTP.Load() {
@@ -150,8 +150,8 @@ func (o *storeOpener) connectBesideShell(ctx context.Context, dir string) (*sftp
 	return o.sftpStore(session, sftpstore.Options{Dir: dir}), nil
 }
 
-func (o *storeOpener) withShell(shell *shellstore.Store, connect hybridstore.Connect) transfer.Store {
-	return retiringStore{hybridstore.New(shell, connect), o.conn}
+func (o *storeOpener) withShell(shell *shellstore.Store, link hybridstore.Link) transfer.Store {
+	return retiringStore{hybridstore.New(shell, link), o.conn}
 }
 
 // A retiringStore retires its connection if the host does not confirm the transfer's end.
@@ -240,41 +240,4 @@ func (s sftpChannel) Read(p []byte) (int, error) { return s.stdout.Read(p) }
 
 func (s sftpChannel) Err() error {
 	return cmp.Or(s.conn.deathCause(), errors.New("the SFTP server ended"))
-}
-
-// track returns an opener whose channels yield may close.
-func (f *files) track(open channelOpener) channelOpener {
-	return func(ctx context.Context, req request) (*channel, *transport.Error) {
-		ch, err := open(ctx, req)
-		if err != nil {
-			return nil, err
-		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.extra == nil {
-			f.extra = map[*channel]struct{}{}
-		}
-		f.extra[ch] = struct{}{}
-		ch.release = func() {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			delete(f.extra, ch)
-		}
-		return ch, nil
-	}
-}
-
-// yield closes one of the channels that transfers can do without, and reports
-// whether there was any.
-func (f *files) yield() bool {
-	var spare *channel
-	f.mu.Lock()
-	for spare = range f.extra {
-		break
-	}
-	f.mu.Unlock()
-	if spare != nil {
-		_ = spare.Close()
-	}
-	return spare != nil
 }

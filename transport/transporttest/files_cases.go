@@ -1,6 +1,7 @@
 package transporttest
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"strings"
@@ -15,6 +16,7 @@ func fileCases() []fileCase {
 		{name: "OneFile", run: oneFile},
 		{name: "Tree", run: tree},
 		{name: "AwkwardNames", run: awkwardNames},
+		{name: "ManyFiles", run: manyFiles},
 		{name: "IntoDirectory", run: intoDirectory},
 		{name: "Links", run: links},
 	}
@@ -106,6 +108,37 @@ func awkwardNames(f *fileCheck) {
 	f.gave("the same names", f.upload(up), transport.TransferResult{Unchanged: len(names) + 1})
 	f.download(transport.Download{Remote: up.Remote, Local: f.local + "/" + dir})
 	f.sameTree(f.local+"/"+dir, source)
+}
+
+// manyFiles has a tree that is large enough for a driver to treat it in bulk.
+func manyFiles(f *fileCheck) {
+	source := fstest.MapFS{}
+	var files int
+	var size int64
+	for i, dir := range []string{"a", "a/-b c", "grüße", "new\nline", strings.Repeat("d", 120)} {
+		source[dir] = directory([]fs.FileMode{0o755, 0o700}[i%2])
+		source[dir+"/link"] = linkTo("0")
+		source[dir+"/empty"] = textFile("", 0o600)
+		files += 2
+		for k := range 20 {
+			name := fmt.Sprint(dir, "/", k, []string{"", `\n`, " *", "é"}[k%4])
+			source[name] = &fstest.MapFile{Data: []byte(name), Mode: []fs.FileMode{0o644, 0o400, 0o777}[k%3], ModTime: someTime(1 + k%2)}
+			files, size = files+1, size+int64(len(name))
+		}
+	}
+	up := transport.Upload{FS: source, Remote: f.remote}
+	f.gave("a new tree", f.upload(up), transport.TransferResult{Changed: true, Files: files, Bytes: size})
+	f.gave("the same tree", f.upload(up), transport.TransferResult{Unchanged: files})
+	size = 0
+	for name, file := range source {
+		if strings.HasSuffix(name, "é") || strings.HasSuffix(name, `/1\n`) {
+			file.Data[0]++ // with the same size and time
+			size += int64(len(file.Data))
+		}
+	}
+	source["a/0"].Mode = 0o640
+	f.gave("a changed tree", f.upload(up), transport.TransferResult{Changed: true, Files: 30, Unchanged: files - 30, Bytes: size})
+	f.hostHas(source)
 }
 
 func intoDirectory(f *fileCheck) {

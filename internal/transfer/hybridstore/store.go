@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -29,13 +30,23 @@ const (
 	fewBytes = 32 << 10
 )
 
-// A Connect starts SFTP, with relative paths starting at dir. It gives up in time by itself.
-type Connect func(ctx context.Context, dir string) (*sftpstore.Store, error)
+// A Link is a way to SFTP.
+type Link struct {
+	// Connect starts SFTP, with relative paths starting at dir.
+	// It gives up in time by itself.
+	Connect func(ctx context.Context, dir string) (*sftpstore.Store, error)
+	// Costly says that SFTP is worth starting only for its several channels: for much
+	// content and a distant host.
+	Costly bool
+}
+
+// distant is the shell's round trip from which one channel's window holds a transfer back.
+const distant = 15 * time.Millisecond
 
 // A Store is a shell's Store, whose content goes over SFTP where it can.
 type Store struct {
 	*shellstore.Store
-	connect Connect
+	link Link
 
 	connecting chan struct{} // nil until SFTP is asked for, and closed once it has started or failed
 	giveUp     context.CancelFunc
@@ -46,9 +57,9 @@ type Store struct {
 	writer      transfer.Store // what Put uses, once that is decided
 }
 
-// New returns a Store that closes shell when it is closed. It calls connect at most once.
-func New(shell *shellstore.Store, connect Connect) *Store {
-	return &Store{Store: shell, connect: connect, stagingDirs: map[string]bool{}}
+// New returns a Store that closes shell when it is closed. It connects at most once.
+func New(shell *shellstore.Store, link Link) *Store {
+	return &Store{Store: shell, link: link, stagingDirs: map[string]bool{}}
 }
 
 // startSFTP starts SFTP in the background, unless it has been started.
@@ -56,11 +67,14 @@ func (s *Store) startSFTP(ctx context.Context) {
 	if s.connecting != nil || !strings.HasPrefix(s.Dir(), "/") {
 		return
 	}
+	if s.link.Costly && (s.expected < 2*transfer.Large || s.RoundTrip() < distant) {
+		return
+	}
 	s.connecting = make(chan struct{})
 	ctx, s.giveUp = context.WithCancel(ctx)
 	go func() {
 		defer close(s.connecting)
-		s.sftp, _ = s.connect(ctx, s.Dir())
+		s.sftp, _ = s.link.Connect(ctx, s.Dir())
 	}()
 }
 
@@ -197,8 +211,7 @@ func (s *Store) Flush(ctx context.Context) error {
 // to, the shell does.
 func (s *Store) Apply(ctx context.Context, steps []transfer.Step) error {
 	needsShell := func(step transfer.Step) bool {
-		dir, _ := transfer.Split(step.Path)
-		return !s.stagingDirs[dir] || step.Op != transfer.Chmod && (step.Op != transfer.Chtimes || !sftpstore.CanHoldTime(step.ModTime))
+		return !s.isStaged(step.Path) || step.Op != transfer.Chmod && (step.Op != transfer.Chtimes || !sftpstore.CanHoldTime(step.ModTime))
 	}
 	if sftp, ok := s.writer.(*sftpstore.Store); ok && !slices.ContainsFunc(steps, needsShell) {
 		err := sftp.Apply(ctx, steps)
@@ -207,6 +220,17 @@ func (s *Store) Apply(ctx context.Context, steps []transfer.Step) error {
 		}
 	}
 	return s.Store.Apply(ctx, steps)
+}
+
+// isStaged reports whether path is in a staging directory, at any depth.
+func (s *Store) isStaged(path string) bool {
+	for path != "." && path != "/" {
+		path, _ = transfer.Split(path)
+		if s.stagingDirs[path] {
+			return true
+		}
+	}
+	return false
 }
 
 // Close implements [transfer.Store].

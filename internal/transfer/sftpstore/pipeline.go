@@ -48,7 +48,14 @@ type chunk struct {
 // Expect implements [transfer.Expecter]. It opens further sessions in the background,
 // once enough bytes are known to be coming to make that worth it.
 func (s *Store) Expect(ctx context.Context, _ int, coming int64) {
-	if s.openedExtra || s.moved+coming < transfer.Large || time.Duration(s.fastest.Load()) < minRoundTrip {
+	if s.moved+coming >= transfer.Large && time.Duration(s.fastest.Load()) >= minRoundTrip {
+		s.OpenExtra(ctx)
+	}
+}
+
+// OpenExtra opens the further sessions in the background, unless that has been done.
+func (s *Store) OpenExtra(ctx context.Context) {
+	if s.openedExtra {
 		return
 	}
 	s.openedExtra = true

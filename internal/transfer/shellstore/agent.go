@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/abort"
@@ -26,6 +27,9 @@ import (
 
 //go:embed agent.sh
 var agentScript string
+
+//go:embed bulk.sh
+var bulkScript string
 
 //go:embed change.sh
 var changeScript string
@@ -55,6 +59,7 @@ type agent struct {
 	stdin     *io.PipeWriter
 	writeLock chan struct{} // held while a call is written
 	waiting   chan *call
+	fastest   atomic.Int64 // the shortest time that an answer has taken
 
 	done    chan struct{} // closed once the command has ended and all its answers are read
 	err     error         // why, from then on
@@ -87,7 +92,7 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 		stdin: toStdin, writeLock: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
 	}
 	stderr := hosttext.NewTail(300)
-	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + shell.Script(changeScript+agentScript)
+	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + shell.Script(bulkScript+changeScript+agentScript)
 	// yash holds only text that is valid in the locale in which it starts.
 	cmd.Env = transport.Env{"LC_CTYPE": "C.UTF-8"}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
@@ -157,6 +162,9 @@ func (a *agent) listen(stdout io.Reader) error {
 		}
 		status, stderr, _ := strings.Cut(string(trailer.data), " ")
 		c.output, c.status, c.stderr, c.took = output.data, status, stderr, time.Since(c.sent)
+		if fastest := a.fastest.Load(); fastest == 0 || int64(c.took) < fastest {
+			a.fastest.Store(int64(c.took))
+		}
 		close(c.answered)
 	}
 }

@@ -38,8 +38,8 @@ has() {
 	command -v "$1" >/dev/null 2>&1
 }
 
-# probe finds the host's tools. It prints "sum" if there is one for checksums and
-# "stat" if there is a stat, and on the next line the working directory.
+# probe finds the host's tools. It prints "sum" if there is one for checksums, the names of
+# some others, and on the next line the working directory.
 probe() {
 	sum_small=
 	if has sha256sum; then
@@ -67,7 +67,11 @@ probe() {
 		stat_format="$separator%Xp %z %m %u %g %d %i %Fc/%N/"
 	fi
 
-	echo "${sum_small:+sum} ${stat_flag:+stat}"
+	tools="${sum_small:+sum} ${stat_flag:+stat}"
+	for tool in tar xargs gzip find; do
+		has $tool && tools="$tools $tool"
+	done
+	echo "$tools"
 	pwd -P 2>/dev/null
 	answer 0 ''
 }

@@ -25,8 +25,11 @@ func (s *Store) Stage(ctx context.Context, paths []string, _ string) ([]string, 
 	return staged, s.Apply(ctx, steps)
 }
 
-// Unstage implements [transfer.Store].
-func (s *Store) Unstage(ctx context.Context) error { return s.agent.ask(ctx, &call{line: "unstage"}) }
+// Unstage implements [transfer.Store]. It does not wait: the agent takes calls in order.
+func (s *Store) Unstage(context.Context) error {
+	s.agent.send(&call{line: "unstage"})
+	return nil
+}
 
 // A command is the words that go around the paths of steps.
 type command struct {
@@ -35,24 +38,18 @@ type command struct {
 	only          string // the one path, if the command takes no more
 }
 
-// Apply implements [transfer.Store]. Steps that differ only in their path share a process.
+// Apply implements [transfer.Store].
 func (s *Store) Apply(ctx context.Context, steps []transfer.Step) error {
-	var commands []command
-	paths := map[command][]string{}
-	for _, step := range steps {
-		for _, c := range commandsFor(step) {
-			if paths[c] == nil {
-				commands = append(commands, c)
-			}
-			paths[c] = append(paths[c], step.Path)
-		}
-	}
+	return s.ApplyInOrder(ctx, [][]transfer.Step{steps})
+}
+
+// ApplyInOrder implements [transfer.Unpacker].
+func (s *Store) ApplyInOrder(ctx context.Context, batches [][]transfer.Step) error {
 	var calls []batch
 	var ops []transfer.Op
-	for _, c := range commands {
-		for _, b := range batches("try "+c.before, paths[c], c.after) {
-			calls, ops = append(calls, b), append(ops, c.op)
-		}
+	for _, steps := range batches {
+		moreCalls, moreOps := callsFor(steps)
+		calls, ops = append(calls, moreCalls...), append(ops, moreOps...)
 	}
 	if err := s.askAll(ctx, calls); err != nil {
 		return err
@@ -63,6 +60,27 @@ func (s *Store) Apply(ctx context.Context, steps []transfer.Step) error {
 		}
 	}
 	return nil
+}
+
+// callsFor returns the calls that take steps, and what each does. Steps that differ only
+// in their path share a process.
+func callsFor(steps []transfer.Step) (calls []batch, ops []transfer.Op) {
+	var commands []command
+	paths := map[command][]string{}
+	for _, step := range steps {
+		for _, c := range commandsFor(step) {
+			if paths[c] == nil {
+				commands = append(commands, c)
+			}
+			paths[c] = append(paths[c], step.Path)
+		}
+	}
+	for _, c := range commands {
+		for _, b := range batches("try "+c.before, paths[c], c.after) {
+			calls, ops = append(calls, b), append(ops, c.op)
+		}
+	}
+	return calls, ops
 }
 
 // commandsFor returns the commands that take a step, in order.

@@ -3,7 +3,6 @@ package shellstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"regexp"
 	"strconv"
@@ -151,16 +150,24 @@ func parseListing(output, separator string) ([]transfer.Entry, error) {
 // parseRecord reads what stat prints for one file, in agent.sh's format.
 func parseRecord(record string) (e transfer.Entry, ok bool) {
 	numbers, path, _ := strings.Cut(record, "/")
-	var mode, modTime int64
-	var device string // negative on macOS for some file systems
-	_, err := fmt.Sscanf(numbers, "%x %d %d %d %d %s %d", &mode, &e.Size, &modTime, &e.Owner.UID, &e.Owner.GID, &device, &e.Inode)
 	e.Name, ok = strings.CutSuffix(path, "/\n")
 	fields := strings.SplitN(numbers, " ", 8)
-	if err != nil || !ok || len(fields) < 8 {
+	if !ok || len(fields) < 8 {
+		return transfer.Entry{}, false
+	}
+	var mode, modTime int64
+	var errs [6]error
+	mode, errs[0] = strconv.ParseInt(fields[0], 16, 64)
+	e.Size, errs[1] = strconv.ParseInt(fields[1], 10, 64)
+	modTime, errs[2] = strconv.ParseInt(fields[2], 10, 64)
+	e.Owner.UID, errs[3] = strconv.Atoi(fields[3])
+	e.Owner.GID, errs[4] = strconv.Atoi(fields[4])
+	e.Inode, errs[5] = strconv.ParseUint(fields[6], 10, 64)
+	if errors.Join(errs[:]...) != nil {
 		return transfer.Entry{}, false
 	}
 	e.Exists, e.Mode, e.ModTime = true, fileMode(mode), time.Unix(modTime, 0)
-	e.Device, _ = strconv.ParseUint(strings.TrimPrefix(device, "-"), 10, 64)
+	e.Device, _ = strconv.ParseUint(strings.TrimPrefix(fields[5], "-"), 10, 64) // negative on macOS for some file systems
 	if _, fraction, _ := strings.Cut(fields[7], "."); strings.IndexAny(strings.TrimLeft(fraction, "0"), "123456789") == 0 {
 		e.ChangeTime = strings.Clone(fields[7])
 	}

@@ -3,8 +3,10 @@ package shellstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
@@ -44,8 +46,9 @@ type Store struct {
 	probe     *call
 	probeSent chan struct{}
 
-	canSum, canStat bool
-	dir             string
+	canSum, canStat          bool
+	canTar, canGzip, canFind bool
+	dir                      string
 
 	window   transfer.Window
 	writing  []*write // not yet answered, oldest first
@@ -87,7 +90,9 @@ func (s *Store) Ready(ctx context.Context) error {
 		return s.abortStart()
 	}
 	tools, dir, _ := strings.Cut(string(s.probe.output), "\n")
-	s.canSum, s.canStat, s.dir = strings.Contains(tools, "sum"), strings.Contains(tools, "stat"), strings.TrimSuffix(dir, "\n")
+	has := func(tool string) bool { return slices.Contains(strings.Fields(tools), tool) }
+	s.canSum, s.canStat, s.dir = has("sum"), has("stat"), strings.TrimSuffix(dir, "\n")
+	s.canTar, s.canGzip, s.canFind = has("tar") && has("xargs"), has("gzip"), has("find")
 	return nil
 }
 
@@ -109,6 +114,9 @@ func (s *Store) abortStart() error {
 
 // CanStat reports whether the host has a stat program, which Stat and List need.
 func (s *Store) CanStat() bool { return s.canStat }
+
+// RoundTrip returns the shortest time in which the host has answered a call.
+func (s *Store) RoundTrip() time.Duration { return time.Duration(s.agent.fastest.Load()) }
 
 // Dir returns the directory at which relative paths start, or "" if it is not known.
 func (s *Store) Dir() string { return s.dir }

@@ -1,0 +1,84 @@
+package sshtransport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/inhaul/inhaul/internal/transfer/sftpstore"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// findSFTPServer starts OpenSSH's server from where systems keep it. The subsystem would
+// run as the login user.
+const findSFTPServer = `for server in /usr/lib/openssh/sftp-server /usr/libexec/openssh/sftp-server /usr/lib/ssh/sftp-server ` +
+	`/usr/libexec/ssh/sftp-server /usr/libexec/sftp-server; do [ -x "$server" ] && exec "$server"; done; exit 127`
+
+// maxBecomeSessions is how many servers carry one transfer. Each takes two channels, for
+// its supervisor and its input, and with the shell's they have to fit sshd's default of ten.
+const maxBecomeSessions = 4
+
+// connectUnderBecome implements [hybridstore.Link.Connect] with SFTP servers that are
+// commands, and so run as the become user.
+func (o *storeOpener) connectUnderBecome(ctx context.Context, dir string) (*sftpstore.Store, error) {
+	sessions := min(o.channels, maxBecomeSessions)
+	if sessions < 2 || o.conn.dialing != nil {
+		return nil, errors.ErrUnsupported // one would be no faster than the shell
+	}
+	starting, cancel := context.WithTimeout(ctx, o.patience())
+	defer cancel()
+	first, err := sftpstore.Connect(starting, o.runSFTPServer(ctx, false), o.alive)
+	if err != nil {
+		return nil, err
+	}
+	store := sftpstore.New(first, sftpstore.Options{Dir: dir, Channels: sessions, OpenExtra: func(opening context.Context) (*sftpstore.Session, error) {
+		return sftpstore.Connect(opening, o.runSFTPServer(ctx, true), o.alive)
+	}})
+	store.OpenExtra(ctx)
+	return store, nil
+}
+
+// An sftpCommand is an SFTP server that runs as a command. It implements [sftpstore.Channel].
+type sftpCommand struct {
+	conn   *conn
+	stdin  *io.PipeWriter
+	stdout *io.PipeReader
+	stop   context.CancelFunc
+}
+
+// runSFTPServer starts the command, which ends with Close or ctx. A spare one may be closed
+// to make room for other work.
+func (o *storeOpener) runSFTPServer(ctx context.Context, spare bool) *sftpCommand {
+	ctx, stop := context.WithCancel(transport.WithTrace(ctx, &transport.Trace{}))
+	stdin, toStdin := io.Pipe()
+	fromStdout, stdout := io.Pipe()
+	server := &sftpCommand{conn: o.conn, stdin: toStdin, stdout: fromStdout, stop: stop}
+	cmd := o.login
+	cmd.Shell, cmd.Stdin, cmd.Stdout, cmd.KeepSession = findSFTPServer, stdin, stdout, 0
+	release := func() {}
+	if spare {
+		o.conn.files.mu.Lock()
+		release = o.conn.files.addSpare(server)
+		o.conn.files.mu.Unlock()
+	}
+	o.conn.tasks.spawn(func() {
+		defer release()
+		defer stop()
+		_, _ = o.conn.Run(ctx, cmd)
+		_, _ = stdin.Close(), stdout.Close()
+	})
+	return server
+}
+
+func (s *sftpCommand) Read(p []byte) (int, error)  { return s.stdout.Read(p) }
+func (s *sftpCommand) Write(p []byte) (int, error) { return s.stdin.Write(p) }
+
+func (s *sftpCommand) Close() error {
+	s.stop()
+	return errors.Join(s.stdin.Close(), s.stdout.Close())
+}
+
+func (s *sftpCommand) Err() error {
+	return cmp.Or(s.conn.deathCause(), errors.New("the SFTP server ended"))
+}
