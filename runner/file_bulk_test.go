@@ -144,6 +144,9 @@ func TestLargeFileUnderBecomeUsesSeveralServers(t *testing.T) {
 			local := t.TempDir() + "/f"
 			s.download(t, runner.Download{Remote: "/home/other/f", Local: local})
 			wantContent(t, local, content)
+			if n := s.link.Stats().Total; tc.config == nil && n != 1 {
+				t.Errorf("%d connections were made", n)
+			}
 			if err := s.client.Close(); err != nil {
 				t.Error(err)
 			}

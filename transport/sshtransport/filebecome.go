@@ -41,32 +41,47 @@ func (o *storeOpener) connectUnderBecome(ctx context.Context, dir string) (*sftp
 
 // An sftpCommand is an SFTP server that runs as a command. It implements [sftpstore.Channel].
 type sftpCommand struct {
-	conn   *conn
-	stdin  *io.PipeWriter
-	stdout *io.PipeReader
-	stop   context.CancelFunc
+	conn       *conn
+	stdin      *io.PipeWriter
+	stdout     *io.PipeReader
+	markClosed func()
 }
 
-// runSFTPServer starts the command, which ends with Close or ctx. A spare one may be closed
-// to make room for other work.
+// runSFTPServer starts the command, which ends with Close. A spare one may be closed to
+// make room for other work.
 func (o *storeOpener) runSFTPServer(ctx context.Context, spare bool) *sftpCommand {
-	ctx, stop := context.WithCancel(transport.WithTrace(ctx, &transport.Trace{}))
 	stdin, toStdin := io.Pipe()
 	fromStdout, stdout := io.Pipe()
-	server := &sftpCommand{conn: o.conn, stdin: toStdin, stdout: fromStdout, stop: stop}
+	closed, markClosed := context.WithCancel(context.Background())
+	server := &sftpCommand{conn: o.conn, stdin: toStdin, stdout: fromStdout, markClosed: markClosed}
 	cmd := o.login
 	cmd.Shell, cmd.Stdin, cmd.Stdout, cmd.KeepSession = findSFTPServer, stdin, stdout, 0
-	release := func() {}
-	if spare {
-		o.conn.files.mu.Lock()
-		release = o.conn.files.addSpare(server)
-		o.conn.files.mu.Unlock()
-	}
+
+	// Giving up on a session that is being opened would retire the connection. So Close
+	// takes effect only once the command has started, or has had its time to.
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	starting, started := context.WithTimeout(ctx, cmd.Limits.Start)
+	ctx = transport.WithTrace(ctx, &transport.Trace{Phase: func(phase transport.Phase, _ string) {
+		if phase == transport.PhaseCommand {
+			started()
+		}
+	}})
+	files := &o.conn.files
 	o.conn.tasks.spawn(func() {
-		defer release()
 		defer stop()
+		<-starting.Done()
+		if spare && ctx.Err() == nil {
+			files.mu.Lock()
+			defer files.addSpare(server)()
+			files.mu.Unlock()
+		}
+		<-closed.Done()
+	})
+	o.conn.tasks.spawn(func() {
 		_, _ = o.conn.Run(ctx, cmd)
 		_, _ = stdin.Close(), stdout.Close()
+		stop()
+		markClosed()
 	})
 	return server
 }
@@ -75,7 +90,7 @@ func (s *sftpCommand) Read(p []byte) (int, error)  { return s.stdout.Read(p) }
 func (s *sftpCommand) Write(p []byte) (int, error) { return s.stdin.Write(p) }
 
 func (s *sftpCommand) Close() error {
-	s.stop()
+	s.markClosed()
 	return errors.Join(s.stdin.Close(), s.stdout.Close())
 }
 
