@@ -2,7 +2,7 @@
 // while links freeze or are cut at random bytes, hosts are rebooted or starved, and
 // controllers are killed. It needs Linux, root and "make tools".
 //
-//	go run ./internal/testing/soak [-ops N] [-rounds N] [-workers N] [-seed N] [-hosts REGEXP] [-v]
+//	go run ./internal/testing/soak [-ops N] [-rounds N] [-workers N] [-seed N] [-hosts REGEXP] [-only REGEXP] [-v]
 //
 // This process holds the servers and the proxies, and is the judge. The library
 // runs in two child processes: a steady controller that lives throughout, and a
@@ -52,6 +52,7 @@ func main() {
 type settings struct {
 	ops, rounds, workers int
 	seed                 uint64
+	only                 *regexp.Regexp // nil for all operations
 	verbose              bool
 
 	slack    time.Duration // added to each bound in time; only tests, which share the machine, have any
@@ -68,7 +69,11 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&s.workers, "workers", 48, "how many are under way at once")
 	flags.Uint64Var(&s.seed, "seed", 1, "chooses the operations and the faults")
 	flags.BoolVar(&s.verbose, "v", false, "print every fault, and every call that fails")
-	only := flags.String("hosts", "", "a `regexp` for the names of the hosts to work on; the default is all")
+	flags.Func("only", "a `regexp` for the operations to do, as a breach names them, such as 'terminal.*local'", func(pattern string) (err error) {
+		s.only, err = regexp.Compile(pattern)
+		return err
+	})
+	hosts := flags.String("hosts", "", "a `regexp` for the names of the hosts to work on; the default is all")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -80,7 +85,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	case s.ops < s.rounds:
 		return fmt.Errorf("-ops %d is too few for %d rounds", s.ops, s.rounds)
 	}
-	if err := s.keepHosts(*only); err != nil {
+	if err := s.keepHosts(*hosts); err != nil {
 		return err
 	}
 	t, err := s.soak(ctx, out)

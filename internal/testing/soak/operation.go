@@ -54,8 +54,12 @@ func (op *operation) audit() {
 	}
 }
 
+func (op *operation) String() string {
+	return fmt.Sprintf("%v on %s (%s)", op.plan, op.link.target.Name, op.link.target.Route)
+}
+
 func (op *operation) breach(c counter, format string, args ...any) {
-	op.tally.breach(c, fmt.Sprint(op.plan, " on ", op.link.target.Name, " (", op.link.target.Route, ")"), format, args...)
+	op.tally.breach(c, op.String(), format, args...)
 }
 
 func (op *operation) content() []byte { return op.blob[op.plan.Skip:][:op.plan.Size] }

@@ -76,6 +76,7 @@ func allProfiles() []profile {
 		{name: "ksh93", Options: lab.Options{Shell: lab.Sh, BinSh: lab.Ksh93, NoSFTP: true}, routes: one},
 		{name: "yash", Options: lab.Options{Shell: lab.Sh, BinSh: lab.Yash, Tools: lab.Busybox}, routes: one},
 		{name: "posh", Options: lab.Options{Shell: lab.Sh, BinSh: lab.Posh}, routes: one},
+		{name: "no-proc", Options: lab.Options{Shell: lab.Sh, HideProc: true}, routes: one},
 		{name: "blind", Options: lab.Options{Shell: lab.Sh, Processes: lab.NoProcessTable}, routes: one},
 		{name: "scarce-dash", Options: lab.Options{LoginScript: scarceLogin}, routes: one, scarce: true},
 		{name: "scarce-bash", Options: lab.Options{BinSh: lab.Bash, LoginScript: scarceLogin}, routes: one, scarce: true},

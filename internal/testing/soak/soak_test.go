@@ -52,6 +52,7 @@ func TestBadFlags(t *testing.T) {
 		"unexpected argument": {"10000"},
 		"at least 1":          {"-workers", "0"},
 		"matches no host":     {"-hosts", "vax"},
+		"missing closing":     {"-only", "("},
 		"too few":             {"-ops", "3"},
 	} {
 		if err := run(t.Context(), args, io.Discard); err == nil || !strings.Contains(err.Error(), want) {

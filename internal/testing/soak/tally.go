@@ -75,7 +75,8 @@ type tally struct {
 	faults   map[fault]int
 	// Each operation is counted in kinds, routes and hosts, and under each of its features.
 	kinds, routes, hosts, features shares
-	scripts, openScripts           int // compared with plain sh; of those, with OutputOpen
+	hostFeatures                   shares // too many to print; they show a feature that never works on one host
+	scripts, openScripts           int    // compared with plain sh; of those, with OutputOpen
 	outcomes                       map[string]int
 	calls                          int
 	resumed                        int
@@ -87,7 +88,7 @@ func newTally(out io.Writer, verbose bool) *tally {
 	t := &tally{
 		out: out, verbose: verbose, start: time.Now(),
 		breaches: map[counter]map[string]bool{}, faults: map[fault]int{}, outcomes: map[string]int{},
-		kinds: shares{}, routes: shares{}, hosts: shares{}, features: shares{},
+		kinds: shares{}, routes: shares{}, hosts: shares{}, features: shares{}, hostFeatures: shares{},
 	}
 	for _, c := range allCounters() {
 		t.breaches[c] = map[string]bool{}
@@ -152,6 +153,7 @@ func (t *tally) finished(p plan, l *link, last report) {
 	t.hosts.add(l.host.name, p, last)
 	for _, feature := range p.features() {
 		t.features.add(feature, p, last)
+		t.hostFeatures.add(feature+", on "+l.host.name, p, last)
 	}
 }
 
@@ -207,9 +209,9 @@ func (t *tally) verdict() error {
 	}
 	found = append(found, growth(t.rests)...)
 	// A library that refused everything, or all of one path, would break no promise.
-	for _, group := range []shares{t.kinds, t.routes, t.hosts, t.features} {
+	for _, group := range []shares{t.kinds, t.routes, t.hosts, t.features, t.hostFeatures} {
 		for _, name := range slices.Sorted(maps.Keys(group)) {
-			if n := group[name]; n.finite >= enoughToJudge && 5*n.completed < n.finite && name != earlyFeature {
+			if n := group[name]; n.finite >= enoughToJudge && 5*n.completed < n.finite && !strings.HasPrefix(name, earlyFeature) {
 				found = append(found, fmt.Sprintf("only %d of %d operations ran to their end (%s)", n.completed, n.finite, name))
 			}
 		}

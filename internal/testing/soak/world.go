@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"path/filepath"
@@ -128,14 +129,16 @@ func (w *world) play(ctx context.Context, first, end int) []*operation {
 	var ops []*operation
 	slots := make(chan struct{}, w.workers)
 	for id := first + 1; id <= end && ctx.Err() == nil; id++ {
+		op, err := w.choose(id)
+		if err != nil {
+			w.check(err)
+			break
+		}
 		slots <- struct{}{}
-		choices := newRandom(w.seed, id)
-		l := pick(choices, w.links...)
-		op := &operation{world: w, plan: w.plan(choices, id, l.host.profile, l.target.Route), link: l}
 		ops = append(ops, op)
 		r.work.Go(func() {
 			defer func() { <-slots }()
-			r.inflict(op.plan, l)
+			r.inflict(op.plan, op.link)
 			op.perform(ctx)
 		})
 	}
@@ -147,6 +150,19 @@ func (w *world) play(ctx context.Context, first, end int) []*operation {
 	r.linkFaults.Wait()
 	w.tally.rested(end, used)
 	return ops
+}
+
+// choose returns the operation with this ID: the first that is drawn and that only allows.
+func (w *world) choose(id int) (*operation, error) {
+	choices := newRandom(w.seed, id)
+	for range 100_000 {
+		l := pick(choices, w.links...)
+		op := &operation{world: w, plan: w.plan(choices, id, l.host.profile, l.target.Route), link: l}
+		if w.only == nil || w.only.MatchString(op.String()) {
+			return op, nil
+		}
+	}
+	return nil, fmt.Errorf("-only %q matches no operation", w.only)
 }
 
 // closeChild judges a controller's Close.
