@@ -112,6 +112,8 @@ func (p *plan) chooseSizeAndLimits(r random) {
 	switch {
 	case r.oneIn(8) || p.PTY && r.oneIn(3):
 		p.cancel = 1 + time.Duration(r.Int64N(int64(earlyCancel)))
+	case p.PTY && r.oneIn(2): // A terminal takes two sessions, and longer to start.
+		p.cancel = r.millis(50, 400)
 	case r.oneIn(16):
 		p.cancel = r.millis(50, 1000)
 	}

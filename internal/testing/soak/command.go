@@ -51,8 +51,10 @@ func (op *operation) judgeOutput(r report, from transport.JobOffset) {
 		stdout, stderr = append(stdout, op.content()...), op.content()[:op.plan.Size/8]
 	}
 	stdout, stderr = stdout[min(int(from.Stdout), len(stdout)):], stderr[min(int(from.Stderr), len(stderr)):]
+	noisy := !r.exited() && op.sharesStderr()
 	switch {
-	case !r.Stdout.begins(stdout) || !r.Stderr.begins(stderr) && (r.exited() || !op.sharesStderr()):
+	case noisy && op.plan.PTY: // which has one stream
+	case !r.Stdout.begins(stdout) || !noisy && !r.Stderr.begins(stderr):
 		op.breach(damagedFile, "the output, %d and %d bytes from %v, is not the command's; it begins %.80q and %.80q: %s",
 			r.Stdout.Size, r.Stderr.Size, from, r.Stdout.Text, r.Stderr.Text, r.Err)
 	case r.exited() && (r.Stdout.Size < len(stdout) || r.Stderr.Size < len(stderr)):
