@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -101,6 +103,8 @@ func (op *operation) explains(r report) bool {
 	case op.link.host.scarce:
 		// It may refuse in any words, but may not keep the call waiting for a command that ends at once.
 		return r.Effect == transport.NotStarted || r.Kind != transport.ErrTimeout
+	case r.Kind == transport.ErrProtocol: // In the hosts' locale, yash cannot hold such a script.
+		return op.link.host.BinSh == lab.Yash && r.Effect == transport.NotStarted && strings.Contains(op.plan.Script.Text, "é")
 	case r.Kind == transport.ErrConflict:
 		return op.plan.Kind == lock
 	case r.Kind == transport.ErrAuth:
