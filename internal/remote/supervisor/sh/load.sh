@@ -21,8 +21,9 @@ refuse() {
 trap 'marker refused' EXIT
 [ "${BASH_VERSION-}" ] && require_processes
 # read takes a system call for each byte of a pipe. So dd takes what it can of the line.
+# On a terminal, the shell may have read ahead.
 # shellcheck disable=SC3045 # a shell without ulimit is not checked
-first=$(ulimit -n 2>&1; echo /; LC_ALL=C exec dd bs="$size" count=1 2>/dev/null)
+first=$(ulimit -n 2>&1; echo /; [ -t 0 ] || LC_ALL=C exec dd bs="$size" count=1 2>/dev/null)
 IFS= read -r rest || exit
 # With fewer, shells skip commands whose redirections fail, and say nothing.
 case $first in
