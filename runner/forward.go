@@ -24,6 +24,9 @@ func Forward(ctx context.Context, r Runner, host inventory.Host, l net.Listener,
 		return call.Refuse(host.Name, "forward", errors.New("the listener is nil"))
 	}
 	defer l.Close()
+	if r == nil {
+		return call.Refuse(host.Name, "forward", errors.New("the runner is nil"))
+	}
 	if err := validateAddress(network, address); err != nil {
 		return call.Refuse(host.Name, "forward", err)
 	}
@@ -31,7 +34,8 @@ func Forward(ctx context.Context, r Runner, host inventory.Host, l net.Listener,
 	defer joined.Wait()
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	if c, ok := r.(*Client); ok {
+	c, seesClose := r.(*Client)
+	if seesClose {
 		defer context.AfterFunc(c.closed, func() { stop(forwardError(host, transport.ErrCanceled, ErrClosed)) })()
 	}
 	defer context.AfterFunc(serving, func() { _ = l.Close() })()
@@ -45,9 +49,14 @@ func Forward(ctx context.Context, r Runner, host inventory.Host, l net.Listener,
 		joined.Go(func() {
 			defer near.Close()
 			far, err := r.Tunnel(serving, host, network, address)
-			if err == nil {
+			switch {
+			case err == nil:
 				join(serving, near, far)
-			} else if errors.Is(err, ErrClosed) || isPermanent(err) {
+			case errors.Is(err, ErrClosed):
+				if !seesClose { // or else the open connections last through a Shutdown
+					stop(err)
+				}
+			case isPermanent(err):
 				stop(err)
 			}
 		})
@@ -77,15 +86,19 @@ func isPermanent(err error) bool {
 func join(ctx context.Context, near, far net.Conn) {
 	closeBoth := func() { _, _ = near.Close(), far.Close() }
 	defer closeBoth()
-	defer context.AfterFunc(ctx, closeBoth)()
+	cut := func() {
+		if tcp, ok := near.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0) // a reset, so that a stream which was cut does not look whole
+		}
+		closeBoth()
+	}
+	defer context.AfterFunc(ctx, cut)()
 	var copies sync.WaitGroup
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
 		copies.Go(func() {
-			_, err := io.Copy(ends[0], ends[1])
-			if tcp, ok := near.(*net.TCPConn); ok && err != nil {
-				_ = tcp.SetLinger(0) // a reset, so that a stream which was cut does not look whole
-			}
-			if err != nil || closeWrite(ends[0]) != nil {
+			if _, err := io.Copy(ends[0], ends[1]); err != nil {
+				cut()
+			} else if closeWrite(ends[0]) != nil {
 				closeBoth()
 			}
 		})

@@ -128,7 +128,8 @@ type Multiplex struct {
 	// is closed. The default is 512.
 	MaxIdle int
 	// MaxConns is the most connections over all hosts; beyond it operations queue.
-	// The default is what the limit on file descriptors allows.
+	// The default is what the limit on file descriptors allows. A container on a via
+	// host does not count, but that host's connections do.
 	MaxConns int
 	// FreshSessions gives each command a login shell of its own. By default a
 	// command may follow another in its session, which saves two round trips but

@@ -66,8 +66,9 @@ func newDefaultRouter(opts []sshtransport.Option, detectLocal bool) (*Router, er
 	return r, nil
 }
 
-// Handle has driver reach the hosts with that Connection. A nil driver has them refused,
-// as a service may want for local hosts. Call it before the Router is used.
+// Handle has driver reach the hosts with that Connection. A nil driver has them refused.
+// To run nothing on this machine, refuse docker, podman, kubectl and chroot hosts as well
+// as local ones: their programs run here. Call it before the Router is used.
 func (r *Router) Handle(connection inventory.Connection, driver transport.Transport) {
 	connection = cmp.Or(connection, inventory.SSH)
 	delete(r.drivers, connection)

@@ -308,3 +308,32 @@ func TestPrefixedLinesOfManyHostsStayWhole(t *testing.T) {
 	}
 	wantSame(t, "bytes", total, 3*(3<<20/1000)*1000)
 }
+
+func TestAForwardedConnectionLastsThroughAShutdown(t *testing.T) {
+	inScene(t, func(s scene) {
+		c := s.client()
+		s.fleet.On("*", "tail", mem.Hang())
+		s.fleet.Serve("*", "tcp", "db:1", echo)
+		local, err := runner.Listen(s.Context(), s.client(), inventory.Host{Name: "here"}, "unix", "/s")
+		wantSame(s, "error", err, nil)
+		forwarded := make(chan error)
+		go func() { forwarded <- runner.Forward(s.Context(), c, s.web, local, "tcp", "db:1") }()
+		early, err := s.fleet.Connect("here", "unix", "/s")
+		wantSame(s, "error", err, nil)
+		wantEcho(s.T, early)
+
+		tail := s.begin(s.Context(), c, s.web, runner.Shell("tail"))
+		ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+		defer cancel()
+		go func() { _ = c.Shutdown(ctx) }()
+		synctest.Wait()
+		late, err := s.fleet.Connect("here", "unix", "/s")
+		wantSame(s, "error", err, nil)
+		_, err = late.Read(make([]byte, 1))
+		wantSame(s, "the late connection is closed", err != nil, true)
+		synctest.Wait()
+		wantEcho(s.T, early)
+		wantSame(s, "the forward ends with the client", errors.Is(<-forwarded, runner.ErrClosed), true)
+		tail()
+	})
+}

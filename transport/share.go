@@ -14,7 +14,8 @@ type Sharer interface {
 	// nothing that earlier dials left. With no hosts it does so for all. Existing
 	// connections go on working.
 	Reset(hosts ...inventory.Host)
-	// DropIdentity closes and forgets all that is kept for an identity, even if in use.
+	// DropIdentity forgets all that is kept for an identity, and closes it as soon as no
+	// connection needs it. Those are the caller's to close, once it has ended their commands.
 	DropIdentity(identity string)
 }
 

@@ -80,6 +80,9 @@ func (p *Pool) startDial(h *hostPool) {
 	h.dial = d
 	d.broadcast(dialEvent{phase: transport.PhaseDial})
 	p.stats.Dialing++
+	if h.onVia {
+		p.onVia++
+	}
 	p.tasks.Go(func() {
 		defer d.cancel(nil)
 		limits := watchdog.Limits{Total: watchdog.Never, Grace: transport.Settle}
@@ -239,6 +242,9 @@ func (d *dial) finish(made transport.Conn, dialTime time.Duration, watchdogErr e
 		d.err = &DialError{
 			Driver: d.driverErr, Watchdog: watchdogErr, Canceled: context.Cause(d.ctx),
 			Fired: tasks.FiredLimit(d.ctx, d.watched), Limit: d.limit,
+		}
+		if h.onVia {
+			p.onVia--
 		}
 		if current {
 			d.failWaiters()

@@ -38,6 +38,7 @@ type Pool struct {
 	idle      list.List            // of *conn, oldest first
 	dialQueue fairQueue[*hostPool] // waiting for room under maxConns
 	closing   int                  // connections being closed, which still count
+	onVia     int                  // connections and dials on a via host, which do not count
 	parked    int                  // slots, as by [Slot.TryPark]
 	stats     Stats
 
@@ -49,6 +50,7 @@ type Pool struct {
 type hostPool struct {
 	key      inventory.Host // hosts with the same key share connections
 	host     inventory.Host
+	onVia    bool // it is reached by a program on another host
 	conns    []*conn
 	sessions int // for each connection: the policy's, or fewer if the server refused that many
 	parked   int
@@ -153,9 +155,13 @@ func (p *Pool) update(h *hostPool) {
 		p.serveWaiters(c)
 	}
 	waiting := h.waiters.Len() > 0
-	if waiting && h.dial == nil && h.inDialQueue == nil && h.hasRoom(p.policy) {
+	needsDial := waiting && h.dial == nil && h.inDialQueue == nil && h.hasRoom(p.policy)
+	switch {
+	case needsDial && h.onVia && !p.closed:
+		p.startDial(h)
+	case needsDial:
 		h.inDialQueue, h.roomMade = p.dialQueue.push(h.key.Identity, h), false
-	} else if !waiting && h.inDialQueue != nil {
+	case !waiting && h.inDialQueue != nil:
 		p.dialQueue.remove(h.inDialQueue)
 		h.inDialQueue = nil
 	}
@@ -199,8 +205,9 @@ func (p *Pool) startDials() {
 	}
 }
 
-// size counts the connections that hold descriptors.
-func (p *Pool) size() int { return p.stats.Conns + p.stats.Dialing }
+// size counts the connections that hold descriptors. Those on a via host hold none, and
+// if they counted, they could leave no room for the via host's own.
+func (p *Pool) size() int { return p.stats.Conns + p.stats.Dialing - p.onVia }
 
 // markIdle keeps an unused connection for KeepIdle.
 func (p *Pool) markIdle(c *conn) {
@@ -246,6 +253,9 @@ func (p *Pool) closeIfDone(c *conn) {
 		defer p.mu.Unlock()
 		p.closing--
 		p.stats.Conns--
+		if c.host.onVia {
+			p.onVia--
+		}
 		c.host.conns = slices.DeleteFunc(c.host.conns, func(other *conn) bool { return other == c })
 		p.update(c.host)
 	})

@@ -88,6 +88,7 @@ func (p *Pool) enqueue(host inventory.Host, w *waiter) *hostPool {
 	h := p.hosts[key]
 	if h == nil {
 		h = &hostPool{key: key, host: host, sessions: p.policy.SessionsPerConn}
+		_, h.onVia = host.Via()
 		p.hosts[key] = h
 	}
 	w.place = h.waiters.PushBack(w)

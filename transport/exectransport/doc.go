@@ -6,7 +6,8 @@
 // when its stream is cut. Here each command runs under the supervisor of package
 // shelltransport, so a cancel, a limit, a dead link or the death of the calling program
 // ends its tree inside, and only the supervisor's own word counts as an exit status.
-// Sessions are kept, so a warm command does not start the program again.
+// Sessions are kept, so a warm command does not start the program again. A Raw command
+// has no supervisor, and so none of this: its status is the program's.
 //
 // A host with an [inventory.Host.Via] has its program run on that other host.
 //

@@ -123,3 +123,18 @@ func TestAContainerOnAnSSHHost(t *testing.T) {
 	}
 	s.WaitNoProcesses(t)
 }
+
+func TestHostsOnAViaHostLeaveRoomForItsConnection(t *testing.T) {
+	s := newSite(t)
+	client := s.client(t, runner.WithMultiplex(runner.Multiplex{MaxConns: 1}), runner.WithStartTimeout(time.Minute))
+	var calls sync.WaitGroup
+	for i := range 3 {
+		jail := inventory.Host{Name: fmt.Sprint("jail", i), Address: "/", Connection: inventory.Chroot}.WithVia(s.host)
+		calls.Go(func() {
+			if res, err := client.Run(t.Context(), jail, runner.Shell("echo in")); err != nil || string(res.Stdout) != "in\n" {
+				t.Errorf("%s printed %q, with error %v", jail.Name, res.Stdout, err)
+			}
+		})
+	}
+	calls.Wait()
+}

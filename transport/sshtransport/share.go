@@ -27,8 +27,8 @@ func (t *Transport) Reset(hosts ...inventory.Host) {
 	}
 }
 
-// DropIdentity implements [transport.Sharer]. It closes the identity's jump connections,
-// and with them those that pass through, and forgets its keys and refusals.
+// DropIdentity implements [transport.Sharer]. It forgets the identity's keys and refusals.
+// Each of its jump connections closes with the last connection that passes through.
 func (t *Transport) DropIdentity(identity string) {
 	t.identityKeys.Delete(identity)
 	t.refusals.jumps.deleteFunc(func(key refusalKey) bool { return key.identity == identity })
@@ -38,7 +38,7 @@ func (t *Transport) DropIdentity(identity string) {
 	defer js.mu.Unlock()
 	for j := range js.all {
 		if j.key.identity == identity {
-			js.drop(j)
+			js.detach(j)
 		}
 	}
 }

@@ -94,11 +94,13 @@ func TestSharingOfJumpConnections(t *testing.T) {
 		check(t, alone.Close())
 		eventually(t, "its jump connections close", func() bool { return h.outer.Stats().Open == 1 })
 	})
-	t.Run("a dropped identity loses them in use", func(t *testing.T) {
+	t.Run("a dropped identity keeps them only for its open connections", func(t *testing.T) {
 		h := newTwoHops(t, gate, target)
 		dropped, kept := h.connect("web", "acme"), h.connect("web", "other")
 		h.DropIdentity("acme")
-		eventually(t, "the connection through them ends", func() bool { return dropped.Err() != nil })
+		output(t, dropped, "true") // as a cancel has to get through
+		check(t, dropped.Close())
+		eventually(t, "its jump connections close", func() bool { return h.outer.Stats().Open == 1 })
 		output(t, kept, "true")
 		h.connect("web", "acme")
 		h.wantLogins(3, 3)

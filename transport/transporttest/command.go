@@ -31,17 +31,22 @@ func (c *check) awkwardWords(raw bool) []string {
 		"", " two  words ", "it's", `"quoted"`, `back\slash\n`, "$HOME", "$(echo x)", "`echo x`",
 		"*", "~", "a;b|c&d", "#", "-n", "%s", "{a,b}", "tab\there", "line\nbreak\n", "héllo ☃", "\x01\x7f",
 	}
-	// yash holds only the characters of its locale, and a container's API only UTF-8. A
-	// driver may say so, but not change the byte.
+	return append(words, c.notText(raw))
+}
+
+// notText returns a byte that is not UTF-8, or nothing if the driver refuses that. yash holds
+// only the characters of its locale, and a container's API only UTF-8. A driver may say
+// so, but not change the byte.
+func (c *check) notText(raw bool) string {
 	const notText = "\xff"
 	conn := c.dial()
 	for _, raw := range slices.Compact([]bool{false, raw}) {
 		if k := c.run(conn, transport.Command{Args: []string{"printf", "[%s]", notText}, Raw: raw}); k.err != nil {
 			k.failed("", transport.NotStarted)
-			return words
+			return ""
 		}
 	}
-	return append(words, notText)
+	return notText
 }
 
 func exitStatus(c *check) {
@@ -71,6 +76,9 @@ func env(c *check) {
 		cmd.Env = transport.Env{"TRANSPORTTEST_VALUE": value, "TRANSPORTTEST_OTHER": "other"}
 		c.run(conn, cmd).exited(0).printed(value+"\n", "")
 	}
+	// Names that a shell, or a script in one, has a use for.
+	cmd.Env = transport.Env{"TRANSPORTTEST_VALUE": "kept", "IFS": ":", "pid": "x", "mark": "x", "status": "x", "inhaul_prefix": "x"}
+	c.run(conn, cmd).exited(0).printed("kept\n", "")
 
 	cmd = probe("env", "PATH")
 	login := c.run(conn, cmd).exited(0).stdout.String()

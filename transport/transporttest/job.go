@@ -42,7 +42,7 @@ func jobOutput(c *check) {
 }
 
 func jobInput(c *check) {
-	const awkward = "a 'b' \"c\" $(d) \\ é\n\xff\n"
+	awkward := "a 'b' \"c\" $(d) \\ é\n" + c.notText(false) + "\n"
 	s, env, pwd := c.newShelf(), probe("env", "TRANSPORTTEST_JOB"), probe("pwd")
 	env.Env, pwd.Dir = transport.Env{"TRANSPORTTEST_JOB": awkward}, "/dev"
 	s.launch("env", env)

@@ -21,12 +21,13 @@ var ErrNoCgroup = errors.New("the command asks for a Cgroup, and the host has no
 // Payload returns one line of printable ASCII. Evaluating it appends cmd's argument
 // list to "$@", and exports its environment and the variable mark.
 //
-// The script that evaluates it sets $nl to a newline, and defines four functions:
+// The script that evaluates it sets $nl to a newline and $pid, and defines four functions:
 //
 //	require_bytes FORMAT   exit unless the shell can hold such bytes
 //	require_cgroup         enter a cgroup named after $mark, or exit
 //	enter_directory DIR    change to DIR, or exit
-//	before_exec            called last; the script's own variables may be overwritten by then
+//	before_exec PREFIX PID called last, with what $inhaul_prefix and $pid were. It may
+//	                       read no variable, for cmd.Env can have replaced any.
 func Payload(cmd transport.Command, mark string) string {
 	var b strings.Builder
 	if sample := sampleBytes(cmd); sample != "" {
@@ -44,7 +45,7 @@ func Payload(cmd transport.Command, mark string) string {
 	} else if text[0] == '-' || text[0] == '+' {
 		text = " " + text // not an option of sh
 	}
-	b.WriteString(`set -- "$@" `)
+	b.WriteString(`set -- "$inhaul_prefix" "$pid" "$@" `)
 	if cmd.MergeStderr {
 		b.WriteString(`/bin/sh -c 'exec "$@" 2>&1' sh `)
 	}
@@ -61,7 +62,7 @@ func Payload(cmd transport.Command, mark string) string {
 			b.WriteString(" " + name + "=" + shell.Word(cmd.Env[name]))
 		}
 	}
-	b.WriteString(" || exit; before_exec")
+	b.WriteString(` || exit; before_exec "$1" "$2"; shift 2`)
 	if path, ok := cmd.Env["PATH"]; ok { // last, as yash finds even echo through it
 		b.WriteString("; export PATH=" + shell.Word(path))
 	}

@@ -28,6 +28,9 @@ func (r *run) signal(ctx context.Context, sig transport.Signal, pid int) error {
 	if pid <= 1 {
 		return &transport.Error{Kind: transport.ErrProtocol, Effect: transport.NotStarted, Err: fmt.Errorf("the host gave %d as the command's pid", pid)}
 	}
+	if out, _ := r.output.snapshot(); out.exits > 0 { // its pid may be a stranger's by now
+		return &transport.Error{Kind: transport.ErrConflict, Phase: transport.PhaseCommand, Effect: transport.NotStarted, Err: transport.ErrEnded}
+	}
 	return r.require(ctx, fmt.Sprintf("kill -s %s %d", sig, pid), "the host could not signal the command: it has ended, or is another user's")
 }
 

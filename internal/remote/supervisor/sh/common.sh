@@ -60,5 +60,6 @@ require_bytes() {
 }
 
 before_exec() {
-	say_twice started "$pid" || exit
+	echo "$1started $2" >&3
+	echo "$1started $2" >&4 || exit
 }

@@ -10,6 +10,8 @@ serve() {
 # ignored INT and QUIT.
 serve_requests() {
 	uses_left=0 doublings=4
+	# shellcheck disable=SC3040 # ksh93 would wait only for the last process of a pipeline
+	case ${KSH_VERSION-} in Version*) set -o pipefail ;; esac
 	while read -r verb payload; do
 		case $verb in
 		run)
