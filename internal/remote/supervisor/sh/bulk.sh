@@ -5,7 +5,8 @@
 
 trap - EXIT
 if [ "$feeder" = 0 ]; then
-	mkfifo -m 600 "$fifo" || exit
+	umask 077 # GNU's mkfifo -m needs /proc
+	mkfifo "$fifo" || exit
 	trap '' HUP PIPE
 	trap 'rm -f "$fifo"' EXIT
 	# shellcheck disable=SC2094 # the first keeps the second from blocking
