@@ -13,6 +13,6 @@ status=0
 for module in $(modules); do
 	# A cached result knows nothing of the servers installed since. The tests mostly
 	# wait, so more run at once than there are cores.
-	go -C "$module" test -race -count=1 -p 3 -parallel 6 ./... || status=1
+	go -C "$module" test -race -count=1 -timeout 30m -p 3 -parallel 6 ./... || status=1
 done
 exit "$status"
