@@ -52,7 +52,7 @@ func (w *world) authorize() error {
 			if i == 0 && id == outsider {
 				continue
 			}
-			if h.Server.Kind != lab.Dropbear { // which has no such option
+			if h.Kind != lab.Dropbear { // which has no such option
 				authorized[i] += fmt.Sprintf(`environment="SOAK_IDENTITY=%s" `, id.keyName())
 			}
 			authorized[i] += string(ssh.MarshalAuthorizedKey(public))
