@@ -66,13 +66,14 @@ func TestTreeArrivesWhateverTheHostsTools(t *testing.T) {
 		return lab.Options{Files: map[string]string{"/usr/local/bin/" + name: "#!/bin/sh\n" + script + "\n"}}
 	}
 	for name, o := range map[string]lab.Options{
-		"no tar or find":     {Hide: []string{"tar", "find"}},
-		"no gzip":            {Hide: []string{"gzip"}},
-		"tar fails":          tool("tar", "exit 2"),
-		"tar damages a file": tool("tar", `/bin/tar "$@" && for f in .inhaul-*/dir3/3; do echo more >>"$f"; done`),
-		"gzip stops short":   tool("gzip", `/bin/gzip "$@" | head -c 100000`),
-		"find is too old":    tool("find", "exit 1"),
-		"a folder appears":   tool("tar", `mkdir dir1 && echo theirs >dir1/1 && exec /bin/tar "$@"`),
+		"no tar or find":      {Hide: []string{"tar", "find"}},
+		"no gzip":             {Hide: []string{"gzip"}},
+		"tar fails":           tool("tar", "exit 2"),
+		"tar damages a file":  tool("tar", `/bin/tar "$@" && for f in .inhaul-*/dir3/3; do echo more >>"$f"; done`),
+		"tar loses the modes": tool("tar", `/bin/tar "$@" && chmod 600 .inhaul-*/dir3/3`),
+		"gzip stops short":    tool("gzip", `/bin/gzip "$@" | head -c 100000`),
+		"find is too old":     tool("find", "exit 1"),
+		"a folder appears":    tool("tar", `mkdir dir1 && echo theirs >dir1/1 && exec /bin/tar "$@"`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -180,15 +180,16 @@ func TestDriverIsNotGivenAFieldThatItLacks(t *testing.T) {
 func TestDiffsAreBoundedAndHideTheHostsPassword(t *testing.T) {
 	t.Parallel()
 	source := fstest.MapFS{"a": {Data: []byte("password = hunter22\n")}}
-	for _, name := range strings.Fields("b c d e f g") {
+	for name := range strings.FieldsSeq("b c d e f g") {
 		source[name] = &fstest.MapFile{Data: []byte(strings.Repeat("some text\n", transport.MaxDiffFile/10))}
 	}
 	host := inventory.Host{Name: "web1", Password: inventory.NewSecret("hunter22")}
 	res, err := newClient(t, runner.WithTransport(memtransport.New())).Upload(t.Context(), host, runner.Upload{FS: source, Remote: "/srv", Diff: true})
-	var all string
+	var diffs strings.Builder
 	for _, change := range res.Changes.All() {
-		all += change.Diff
+		diffs.WriteString(change.Diff)
 	}
+	all := diffs.String()
 	if err != nil || len(all) > transport.MaxDiffTotal || !strings.Contains(all, "+password = <redacted>\n") || !strings.HasSuffix(all, "too long\n") {
 		t.Errorf("got %v, and %d bytes of diffs: %.100q", err, len(all), all)
 	}

@@ -32,8 +32,9 @@ type Unpacker interface {
 	// CanUnpack reports whether Unpack may work, and whether it takes gzip.
 	CanUnpack() (tar, gzip bool)
 	// Unpack extracts an archive that has been put and flushed, and removes it. It returns
-	// the SHA-256 of the members' checksums, each in hexadecimal on a line. It may be
-	// called while another method runs.
+	// the SHA-256 of a line for each member with its checksum in hexadecimal, and then of
+	// one for each with its permissions in octal and, unless NoTimes is set, its Unix time.
+	// It may be called while another method runs.
 	Unpack(ctx context.Context, a Archive) (Sum, error)
 	// ApplyInOrder is Apply for one batch after another, in one round trip. It goes on
 	// after a batch that fails.
@@ -87,7 +88,7 @@ func (c *copier) sendArchives(ctx context.Context) error {
 			err = c.dropArchive(ctx, a, files[0], err)
 			break
 		}
-		unpacking.Go(func() error { return unpack(ctx, host, a, files) })
+		unpacking.Go(func() error { return c.unpack(ctx, host, a, files) })
 	}
 	err = cmp.Or(err, unpacking.Wait())
 	if err != nil {
@@ -181,7 +182,7 @@ func (c *copier) dropArchive(ctx context.Context, a Archive, blamed *item, err e
 }
 
 // unpack has the host extract an archive, and marks its files if they are all right.
-func unpack(ctx context.Context, host Unpacker, a Archive, files []*item) error {
+func (c *copier) unpack(ctx context.Context, host Unpacker, a Archive, files []*item) error {
 	got, err := host.Unpack(ctx, a)
 	if err != nil && !isFileError(err) {
 		return err
@@ -193,6 +194,13 @@ func unpack(ctx context.Context, host Unpacker, a Archive, files []*item) error 
 			sum = it.pieces[0].sum
 		}
 		fmt.Fprintf(sums, "%x\n", sum)
+	}
+	for _, it := range files {
+		fmt.Fprintf(sums, "%o", uint32(c.modeOf(it).Perm()))
+		if !a.NoTimes {
+			fmt.Fprint(sums, " ", it.ModTime.Unix())
+		}
+		fmt.Fprintln(sums)
 	}
 	if err == nil && slices.Equal(sums.Sum(nil), got[:]) {
 		for _, it := range files {

@@ -22,8 +22,8 @@ func (c *copier) finishStaged(ctx context.Context) error {
 			gather = append(gather, Step{Op: Rename, Path: it.partial, To: it.staged})
 			emptied = append(emptied, Step{Op: RemoveDir, Path: partialDir(it.to)})
 		}
-		// tar gives no special bits and may keep quiet about a refusal, and an ACL brings its own mode.
-		if mode := c.modeOf(it); !it.unpacked || mode != mode.Perm() || c.mode != 0 || it.old.isFile() {
+		// An archive has no special bits, and an ACL brings its own mode.
+		if mode := c.modeOf(it); !it.unpacked || mode != mode.Perm() || it.old.isFile() {
 			attributes = append(attributes, Step{Op: Chmod, Path: it.staged, Mode: mode})
 		}
 		if !it.ModTime.IsZero() && !it.unpacked {

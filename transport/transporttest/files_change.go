@@ -156,6 +156,9 @@ func dryRunOfAFile(f *fileCheck) {
 func reuse(f *fileCheck) {
 	content := make([]byte, 9<<20+5)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
+	for i, b := range content {
+		content[i] = 'a' + b%26 // text is quicker on a host that takes input only in lines
+	}
 	file, copied := f.remote+"/large", f.local+"/large"
 	both := func(what string, content []byte, most int64) {
 		up := f.upload(transport.Upload{FS: fstest.MapFS{"large": {Data: content, Mode: 0o444, ModTime: someTime(1)}}, Local: "large", Remote: file})

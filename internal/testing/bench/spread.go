@@ -25,13 +25,13 @@ func spreadCase(s scale) benchCase {
 			p, b := r.passage(server, site, up), r.toolbox(site)
 			r.randomFile(p.source, length)
 			p = p.sealed(r)
-			script := ""
+			var scps []string
 			var copies []contender
 			for i, host := range site.hosts() {
 				one := p
 				one.dest = filepath.Join(server.Home(), host.Name)
 				copies = append(copies, one.by("", nil))
-				script += shell.Join(b.openssh("scp", "-q", p.local, b.names[i]+":"+host.Name)) + " &\n"
+				scps = append(scps, shell.Join(b.openssh("scp", "-q", p.local, b.names[i]+":"+host.Name))+" &")
 			}
 			by := func(name string, t task) contender {
 				return contender{name: name, task: t, verify: func() (err error) {
@@ -41,7 +41,7 @@ func spreadCase(s scale) benchCase {
 					return err
 				}}
 			}
-			return []contender{by(inhaul, spreadTask{site, p.local}), by(scp, b.task([]string{"sh", "-c", script + "wait"}))}
+			return []contender{by(inhaul, spreadTask{site, p.local}), by(scp, b.task([]string{"sh", "-c", lines(append(scps, "wait")...)}))}
 		},
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // CanUnpack implements [transfer.Unpacker]. Only checksums show that a tar did its work.
-func (s *Store) CanUnpack() (tar, gzip bool) { return s.canTar && s.canSum, s.canGzip }
+func (s *Store) CanUnpack() (tar, gzip bool) { return s.canTar && s.canSum && s.canStat, s.canGzip }
 
 // Unpack implements [transfer.Unpacker].
 func (s *Store) Unpack(ctx context.Context, a transfer.Archive) (transfer.Sum, error) {

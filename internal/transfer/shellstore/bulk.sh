@@ -5,6 +5,7 @@
 # extract ARCHIVE FORMAT FLAGS unpacks a tar archive, through gzip if FORMAT says so.
 extract() {
 	unset TAR_OPTIONS GZIP
+	umask 0 # busybox applies it in spite of -p; the files are in private directories
 	if [ "$2" = gzip ]; then
 		gzip -dc <"$1" | tar "$3" -
 	else
@@ -12,13 +13,25 @@ extract() {
 	fi
 }
 
+# describe_listed LIST FLAGS prints the checksums of the files that LIST names, and then their
+# permissions and, unless tar was given m among its FLAGS, their times.
+describe_listed() {
+	case $stat_flag$2 in
+	-c*m*) format=%a ;;
+	-c*) format='%a %Y' ;;
+	*m*) format=%Lp ;;
+	*) format='%Lp %m' ;;
+	esac
+	# shellcheck disable=SC2086 # the tool may have arguments
+	xargs -0 $sum_small <"$1" | cut -c 1-64
+	xargs -0 stat "$stat_flag" "$format" <"$1"
+}
+
 # unpack DIR ARCHIVE FORMAT FLAGS LIST extracts ARCHIVE in DIR, and removes it and LIST. It
-# prints the names as a sign of life, and last the checksum of the checksums of the files
-# that LIST names.
+# prints the names as a sign of life, and last the checksum of what describe_listed prints.
 unpack() {
 	cd -P "$1" || return
-	# shellcheck disable=SC2086 # the tool may have arguments
-	extract "$2" "$3" "$4" 2>&1 && printf %s "$separator" && xargs -0 $sum_small <"$5" | cut -c 1-64 | $sum_small
+	extract "$2" "$3" "$4" 2>&1 && printf %s "$separator" && describe_listed "$5" "$4" | $sum_small
 	status=$?
 	rm -f "$2" "$5"
 	return $status
