@@ -7,7 +7,7 @@
 package hybridstore
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -87,9 +87,9 @@ func (s *Store) awaitSFTP() *sftpstore.Store {
 }
 
 // Expect implements [transfer.Expecter].
-func (s *Store) Expect(ctx context.Context, files int, bytes int64) {
-	s.expected = bytes
-	if files > fewFiles || bytes > fewBytes {
+func (s *Store) Expect(ctx context.Context, files int, size int64) {
+	s.expected = size
+	if files > fewFiles || size > fewBytes {
 		s.startSFTP(ctx)
 	}
 }
@@ -165,16 +165,16 @@ func (s *Store) Stage(ctx context.Context, paths []string, key string) ([]string
 // Put implements [transfer.Store].
 func (s *Store) Put(ctx context.Context, to transfer.Span, mode fs.FileMode, r io.Reader) error {
 	if s.writer == nil && to.Length < 0 {
-		start := bufio.NewReaderSize(r, fewBytes)
-		_, err := start.Peek(fewBytes)
-		switch err { //nolint:errorlint // an error that wraps io.EOF is no end of input
-		case nil:
-			s.startSFTP(ctx)
-			r = start
-		case io.EOF:
-			r = io.LimitReader(start, int64(start.Buffered()))
-		default:
+		start := make([]byte, fewBytes)
+		n, end, err := transfer.Fill(r, start)
+		switch {
+		case err != nil:
 			return err
+		case end:
+			r = bytes.NewReader(start[:n])
+		default:
+			s.startSFTP(ctx)
+			r = io.MultiReader(bytes.NewReader(start), r)
 		}
 	}
 	if s.writer == nil {
