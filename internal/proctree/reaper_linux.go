@@ -51,7 +51,9 @@ func (t *Tree) adopt(session int, pids []int) {
 		}
 	}
 	t.reaper.remember(f)
-	t.rememberOrphans() // one in a session of its own may be dead by the time of Release
+	// An orphan in a session of its own may be dead, and so unknown, by the time of Release.
+	t.adopted.Do(t.rememberOrphans)
+	t.reaper.Sweep()
 }
 
 // sweep reaps the dead members of each family, and forgets those with none left.
@@ -71,13 +73,13 @@ func (r *Reaper) sweep() {
 	})
 }
 
-// reap collects p if it is a dead child of this program, and reports whether it did.
+// reap collects p if it is a dead child of this program, and reports whether p is gone.
 func reap(p process) bool {
 	if !p.dead {
 		return false
 	}
 	if now, ok := p.current(); !ok || now.parent != os.Getpid() {
-		return false
+		return !ok
 	}
 	pid, err := unix.Wait4(p.pid, nil, unix.WNOHANG, nil)
 	return err == nil && pid == p.pid

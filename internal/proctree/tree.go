@@ -39,6 +39,8 @@ func WithReaper(r *Reaper) Option {
 // A Tree is a child process and all that it starts. Every Tree must be ended by
 // Kill or Release. Its methods are safe for concurrent use.
 type Tree struct {
+	adopted sync.Once // the first Adopt
+
 	cmd           *exec.Cmd
 	pid           int
 	listed        bool   // /proc shows the child

@@ -1,6 +1,7 @@
 package transporttest
 
 import (
+	"errors"
 	"io/fs"
 	"path"
 	"slices"
@@ -143,7 +144,13 @@ func noSharedState(c *check) {
 func pty(c *check) {
 	cmd := probe("both")
 	cmd.PTY = true
-	k := c.run(c.dial(), cmd).exited(0)
+	k := c.run(c.dial(), cmd)
+	if errors.Is(k.err, transport.ErrConfig) {
+		k.failed(transport.ErrConfig, transport.NotStarted)
+		c.skip(k.err.Error())
+		return
+	}
+	k.exited(0)
 	c.same("stdout, without the terminal's carriage returns,", strings.ReplaceAll(k.stdout.String(), "\r", ""), "out\nerr\n")
 	c.same("stderr", k.stderr.String(), "")
 }

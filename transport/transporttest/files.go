@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -33,21 +32,14 @@ func RunFiles(t *testing.T, tr transport.Transport, host inventory.Host) {
 	for _, tc := range slices.Concat(fileCases(), fileFaultCases(), fileChangeCases(), fileMirrorCases()) {
 		t.Run(tc.name, func(t *testing.T) {
 			local := t.TempDir()
-			var skipped atomic.Value
-			for _, failure := range runCase(t.Context(), tr, host, func(c *check) {
+			report(t, tr, host, func(c *check) {
 				f := newFileCheck(c, local)
-				f.skip = func(why string) { skipped.Store(why) }
 				if i := slices.IndexFunc(tc.needs, func(a transport.Ability) bool { return !f.can(a) }); i >= 0 {
 					f.skip("the driver does not declare " + string(tc.needs[i]))
 					return
 				}
 				tc.run(f)
-			}) {
-				t.Error(failure)
-			}
-			if why := skipped.Load(); why != nil {
-				t.Skip(why)
-			}
+			})
 		})
 	}
 }
@@ -68,7 +60,6 @@ type fileCheck struct {
 	files         transport.Transferer
 	can           func(transport.Ability) bool
 	run           shellstore.Run
-	skip          func(why string) // the case then returns
 	local, remote string
 }
 

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,15 +28,27 @@ type testCase struct {
 
 // Run checks tr against host, one subtest after another. Each dials its own
 // connections, and fails after a minute even if tr never returns. A sound driver
-// takes some ten seconds. Run does not close tr.
+// takes some ten seconds. Run does not close tr. The case PTY is skipped for a driver
+// that refuses terminals with an error of kind [transport.ErrConfig].
 func Run(t *testing.T, tr transport.Transport, host inventory.Host) {
 	t.Helper()
 	for _, tc := range slices.Concat(connCases(), commandCases(), streamCases(), stopCases(), jobCases()) {
-		t.Run(tc.name, func(t *testing.T) {
-			for _, failure := range runCase(t.Context(), tr, host, tc.run) {
-				t.Error(failure)
-			}
-		})
+		t.Run(tc.name, func(t *testing.T) { report(t, tr, host, tc.run) })
+	}
+}
+
+// report runs one case, and tells t how it went.
+func report(t *testing.T, tr transport.Transport, host inventory.Host, run func(*check)) {
+	t.Helper()
+	var skipped atomic.Value
+	for _, failure := range runCase(t.Context(), tr, host, func(c *check) {
+		c.skip = func(why string) { skipped.Store(why) }
+		run(c)
+	}) {
+		t.Error(failure)
+	}
+	if why := skipped.Load(); why != nil {
+		t.Skip(why)
 	}
 }
 
@@ -46,6 +59,7 @@ type check struct {
 	tr       transport.Transport
 	host     inventory.Host
 	cleanups []func()
+	skip     func(why string) // the case then returns
 
 	mu       sync.Mutex
 	failures []string

@@ -101,7 +101,7 @@ func (s *snapshot) note(verb string, pid int, rest string) {
 	case verb == "pidfile":
 		s.pidFiles = append(s.pidFiles, hold{pid, rest})
 	case verb == "name":
-		s.names[pid] = validName(rest)
+		s.names[pid] = rest
 	case p != nil:
 		p.note(verb, rest)
 	case verb == "ps" && len(s.processes) < maxProcesses:
@@ -175,9 +175,6 @@ func cutNumber(s string) (n int, rest string, ok bool) {
 	return 0, "", false
 }
 
-// validName returns a process's name, which can hold any byte, as UTF-8.
-func validName(name string) string { return strings.ToValidUTF8(name, "?") }
-
 // parseStat reads "PID (NAME) STATE PARENT …". The name may hold anything.
 func parseStat(line string) (sample, bool) {
 	const firstTime, afterTimes = 11, 15
@@ -186,7 +183,7 @@ func parseStat(line string) (sample, bool) {
 	if start < 0 || end < start || len(fields) < afterTimes {
 		return sample{}, false
 	}
-	s := sample{name: validName(line[start+1 : end]), state: fields[0]}
+	s := sample{name: line[start+1 : end], state: fields[0]}
 	s.parent, _, _ = cutNumber(fields[1])
 	for _, field := range fields[firstTime:afterTimes] {
 		ticks, _, _ := cutNumber(field)

@@ -95,14 +95,12 @@ func (h Host) exchange(ctx context.Context, req transport.JobRequest, nonce stri
 	a := newAnswer(nonce, req.Stdout, req.Stderr, func() { Heard(ctx) })
 	complaint := hosttext.NewTail(maxMessage)
 	cmd.Stdout, cmd.Stderr = a, complaint
+	run := h.Run
 	if req.Verb == transport.JobStart {
 		a.gate = newGate(payload(req, nonce))
-		cmd.Stdin = a.gate
+		run = func(ctx context.Context, cmd transport.Command) (int, error) { return h.launch(ctx, cmd, a.gate) }
 	}
-	status, err := h.Run(ctx, cmd)
-	if a.gate != nil && !a.gate.decide(false) {
-		err = notStarted(err)
-	}
+	status, err := run(ctx, cmd)
 	if h.Adopt != nil {
 		for _, session := range a.sessions {
 			h.Adopt(session)
@@ -130,17 +128,6 @@ func (h Host) exchange(ctx context.Context, req transport.JobRequest, nonce stri
 		return a, e
 	}
 	return a, nil
-}
-
-// notStarted returns the error of a launcher that was never given its job.
-func notStarted(err error) error {
-	known, ok := errors.AsType[*transport.Error](err)
-	if !ok {
-		return err
-	}
-	e := *known
-	e.Effect, e.Survivors = transport.NotStarted, nil
-	return &e
 }
 
 // A pathError is the host's word about a path, which matches an error of package fs.

@@ -195,7 +195,7 @@ func (r *run) awaitExit(ctx context.Context) (report, error) {
 		case out.exited():
 		case out.garbled:
 			r.abort(&transport.Error{Kind: transport.ErrProtocol, Err: errGarbled})
-		case !guarded && out.ready && out.outputClosed():
+		case !guarded && (out.ready && out.outputClosed() || out.dropped && out.exits > 0):
 			return out, r.statusLost(out)
 		case out.dropped:
 			r.abort(&transport.Error{Kind: transport.ErrProtocol, Err: errDropped})

@@ -22,6 +22,7 @@ func Main(m *testing.M, options ...goleak.Option) {
 	if status == 0 {
 		var left error
 		poll(2*time.Second, func() bool {
+			runtime.GC() // which closes the pipes that io.Copy keeps for splice
 			left = errors.Join(leakedDescriptors(before), leakedChildren())
 			return left == nil
 		})

@@ -7,7 +7,7 @@ monitor() {
 	[ -z "$setsid" ] || trap : HUP TERM
 	trap : INT
 	trap '' PIPE USR1
-	state=ready stop='' hung_up='' complaint='' root='' tag=''
+	state=ready mark='' stop='' hung_up='' complaint='' root='' tag=''
 	timer='' newest=0 inspector='' inspecting='' inspected=''
 	while read -r event a b c; do
 		note_event
@@ -28,7 +28,13 @@ monitor() {
 	starting) refuse_command ;;
 	running) stop_command ;;
 	exited) leave_daemons ;;
-	ready) if [ -z "$hung_up" ] || [ "$timer" ]; then leave_daemons; fi ;;
+	ready)
+		if [ -z "$mark$hung_up" ]; then
+			refuse_command # the others have died before the first command
+		elif [ -z "$hung_up" ] || [ "$timer" ]; then
+			leave_daemons
+		fi
+		;;
 	esac
 }
 

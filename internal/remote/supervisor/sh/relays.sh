@@ -19,7 +19,11 @@ relay() {
 		trap released=yes TERM
 		trap : HUP
 	fi
-	LC_ALL=C cat "$@" 2>/dev/null && return # a locale would only take time to load
+	trap 'marker dropped' EXIT      # a shell that cannot fork exits
+	LC_ALL=C cat "$@" 2>/dev/null # a locale would only take time to load
+	status=$?
+	trap - EXIT
+	[ $status != 0 ] || return 0
 	trap '' HUP TERM PIPE
 	[ "$released" ] || marker dropped 2>/dev/null
 	exec cat ${1-} ${2-} ${1-} >/dev/null 2>&1
