@@ -137,7 +137,7 @@ for purpose; do
 			dash:dash zsh:zsh fish:fish tcsh:tcsh busybox:busybox \
 			ksh93:ksh93u+m mksh:mksh yash:yash posh:posh toybox:toybox \
 			ip:iproute2 ifconfig:net-tools nft:nftables sshfs:sshfs fusermount3:fuse3 \
-			podman:podman crun:crun doas:opendoas kinit:krb5-user kdb5_util:krb5-kdc kadmin.local:krb5-admin-server rsync:rsync \
+			podman:podman crun:crun doas:opendoas kinit:krb5-user kdb5_util:krb5-kdc kadmin.local:krb5-admin-server rsync:rsync setfacl:acl \
 			busctl:systemd dbus-daemon:dbus ps:procps setpriv:util-linux shellcheck:shellcheck ansible-playbook:ansible-core
 		compgen -G '/usr/lib/*/security/pam_systemd.so' >/dev/null || debian pam_systemd.so:libpam-systemd
 		debian_unpacked openssh-server /usr/sbin/sshd
