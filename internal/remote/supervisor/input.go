@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inhaul/inhaul/internal/remote/shell"
+	"github.com/inhaul/inhaul/transport"
 )
 
 const (
@@ -92,8 +93,10 @@ func (in *input) end(ctx context.Context, bulk *session, delivered bool) error {
 			return nil
 		}
 		if err != nil || status != 0 || !delivered {
-			// If the command has exited or the link is gone, that is the error to report.
-			if r, ok := in.run.control.awaitFor(time.Second, report.exited); !ok && !r.ended() {
+			// If the command has exited, the link is gone, or the host is ending the tree, of
+			// which that channel's cat is a part, that is the error to report.
+			over := func(r report) bool { return r.exited() || r.stopped != "" }
+			if r, ok := in.run.control.awaitFor(in.run.cmd.Limits.Grace+transport.Settle, over); !ok && !r.ended() {
 				return errors.New("the channel for the command's input failed")
 			}
 			return nil
