@@ -62,7 +62,7 @@ func TestBadInputIsRefusedBeforeAnyConnection(t *testing.T) {
 			"port 70000":        {Name: "web", Port: 70000},
 			"control character": {Name: "web", User: "a\nb"},
 			"winrm":             {Name: "web", Connection: "winrm"},
-			"doas":              {Name: "web", Become: inventory.Become{Enabled: true, Method: "doas"}},
+			"pbrun":             {Name: "web", Become: inventory.Become{Enabled: true, Method: "pbrun"}},
 		} {
 			_, err := c.Run(s.Context(), host, runner.Shell("true"))
 			wantError(s.T, err, "config//not-started", words)

@@ -216,6 +216,18 @@ func TestTenMiBThroughAllThreeStreamsAtOnce(t *testing.T) {
 	})
 }
 
+func TestInputWaitsForACommandThatReadsLate(t *testing.T) {
+	t.Parallel()
+	everywhere(t, lab.Options{}, func(t *testing.T, s site) {
+		// More than the command's pipe holds, and so little that the client is done with it at once.
+		const size = 100_000
+		out := mustRun(t, s, s.host, runner.Command{Shell: "sleep 4; wc -c", Stdin: noise(1, size), Limits: runner.Limits{Grace: time.Millisecond}})
+		if got := strings.TrimSpace(out); got != fmt.Sprint(size) {
+			t.Errorf("the command read %s bytes", got)
+		}
+	})
+}
+
 func TestABlockedWriterDoesNotKeepTheCommandAlive(t *testing.T) {
 	t.Parallel()
 	everywhere(t, lab.Options{}, func(t *testing.T, s site) {

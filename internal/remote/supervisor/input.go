@@ -87,8 +87,7 @@ func (in *input) copy(ctx context.Context) error {
 func (in *input) end(ctx context.Context, bulk *session, delivered bool) error {
 	if bulk != nil {
 		bulk.hangUp()
-		bulk.await(ctx, report.ended)
-		status, err := bulk.exitStatus()
+		status, err := bulk.ch.Wait(ctx) // which takes as long as the command does to read
 		if status == 128+13 { // SIGPIPE: the command wants no more
 			return nil
 		}

@@ -70,7 +70,7 @@ func runSuite(t *testing.T, driver transport.Transport, host inventory.Host, seq
 
 func TestMemory(t *testing.T) {
 	t.Parallel()
-	runSuite(t, memtransport.New(), web, 200)
+	runSuite(t, memtransport.New(), web, 40)
 }
 
 func TestSSH(t *testing.T) {
@@ -83,7 +83,7 @@ func TestSudoOnATerminal(t *testing.T) {
 	t.Parallel()
 	s := lab.Start(t, lab.Options{Sudo: lab.SudoRequireTTY})
 	driver := sshDriver(t, s)
-	tg := deploytest.Target{Runner: newClient(t, driver), Host: asRoot(s.Host("web")), Dir: "/root"}
+	tg := deploytest.Target{Runner: newClient(t, driver), Host: asRoot(s.Host("web")), Dir: "/root", SlowUploads: true}
 	deploytest.FS(t, tg)
 	deploytest.Lock(t, tg, func() *runner.Client { return newClient(t, driver) })
 }

@@ -19,9 +19,9 @@ refuse() {
 }
 
 trap 'marker refused' EXIT
-[ "${BASH_VERSION-}" ] && require_processes
+[ "${BASH_VERSION-}" ] && [ ! -t 0 ] && require_processes
 # read takes a system call for each byte of a pipe. So dd takes what it can of the line.
-# On a terminal, the shell may have read ahead.
+# On a terminal bash has read ahead, into a buffer that dd would miss and any read would empty.
 # shellcheck disable=SC3045 # a shell without ulimit is not checked
 first=$(ulimit -n 2>&1; echo /; [ -t 0 ] || LC_ALL=C exec dd bs="$size" count=1 2>/dev/null)
 IFS= read -r rest || exit
