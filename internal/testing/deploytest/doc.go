@@ -19,7 +19,7 @@ type Target struct {
 	Dir string
 	// ASCII keeps to names in ASCII, for a shell that can hold no others.
 	ASCII bool
-	// SlowUploads keeps the large file small, for a host with neither SFTP nor /proc.
+	// SlowUploads keeps the large file small, for a host whose input passes through a terminal.
 	SlowUploads bool
 }
 

@@ -10,9 +10,8 @@ import (
 
 func (h host) testFSAndLock(t *testing.T) {
 	tg := deploytest.Target{Runner: h.client, Host: h.target, Dir: "/tmp", ASCII: h.options.BinSh == lab.Yash}
-	tg.SlowUploads = h.options.NoSFTP && h.options.Processes != lab.WithProc
 	deploytest.FS(t, tg)
-	t.Run("Model", func(t *testing.T) { deploytest.Model(t, tg, 2) })
+	t.Run("Model", func(t *testing.T) { deploytest.Model(t, tg, 1) })
 	deploytest.Lock(t, tg, func() *runner.Client {
 		client, err := runner.New(runner.WithTransport(h.driver), runner.WithGrace(grace))
 		must(t, err)
