@@ -85,7 +85,7 @@ func TestRawOutputThatFollowsTheStatus(t *testing.T) {
 	exit := func(ch ssh.Channel) { _, _ = ch.SendRequest("exit-status", false, []byte{0, 0, 0, 3}) }
 	t.Run("is whole over a slow link", func(t *testing.T) {
 		t.Parallel()
-		const packets, size = 14, 32 << 10
+		const packets, size = 42, 32 << 10
 		s := lab.StartScripted(t, lab.Script{Handler: func(_ string, ch ssh.Channel) int {
 			exit(ch)
 			for range packets {
