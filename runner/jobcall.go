@@ -53,9 +53,9 @@ func (c *Client) Job(ctx context.Context, host inventory.Host, req transport.Job
 // pauseBetweenPolls stands in for the hold of a read that could not wait on the
 // host. The pause grows with the number of such reads, which bounds their rate.
 func (c *Client) pauseBetweenPolls(ctx context.Context, hold time.Duration) {
-	polling := time.Duration(c.polling.Add(1))
+	polling := c.polling.Add(1)
 	defer c.polling.Add(-1)
-	pause := time.NewTimer(min(hold, max(time.Second, polling*100*time.Millisecond)))
+	pause := time.NewTimer(min(hold, max(time.Second, time.Duration(polling)*100*time.Millisecond)))
 	defer pause.Stop()
 	select {
 	case <-pause.C:

@@ -75,7 +75,7 @@ func (s running) post(tenant, path string, body io.Reader) reply {
 	req, err := http.NewRequestWithContext(s.Context(), http.MethodPost, s.url+path, body)
 	lab.Check(s, err)
 	req.Header.Set("Authorization", "Bearer "+tenant)
-	res, err := s.client.Do(req) //nolint:bodyclose // by the cleanup
+	res, err := s.client.Do(req)
 	lab.Check(s, err)
 	s.Cleanup(func() { res.Body.Close() })
 	return reply{res, s.T, bufio.NewReader(res.Body)}

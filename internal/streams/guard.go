@@ -166,7 +166,7 @@ func (g *guardedReader) Read(p []byte) (int, error) {
 	err := g.use(func() error {
 		n, err := read(g.open, g.r, buf)
 		got = buf[:n]
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // as in io.Copy: a wrapped one is a failure
 			eof, err = err, nil
 		}
 		return err

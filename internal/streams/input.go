@@ -72,7 +72,7 @@ func ReadStdin(ctx context.Context, r io.Reader, limit int, stall time.Duration)
 			n, err := read(ctx, r, buf)
 			input.Write(buf[:n])
 			switch {
-			case err == io.EOF:
+			case err == io.EOF: //nolint:errorlint // as in io.Copy: a wrapped one is a failure
 				return nil
 			case err != nil:
 				return err

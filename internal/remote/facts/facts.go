@@ -29,6 +29,7 @@ type Facts struct {
 
 // The parts of [Facts].
 type (
+	// OS is the operating system.
 	OS struct {
 		ID            string
 		Like          []string

@@ -46,7 +46,7 @@ claim_id() {
 # $timer to the pid of that. It is an orphan, so that its end interrupts no read.
 start_timer() {
 	# Through a pipe, or ksh93 would wait for the timer's end.
-	timer=$({ run_timer $1 $2 & } | { read -r pid && echo $pid; })
+	timer=$({ run_timer $1 $2 & } | { read -r line && echo $line; })
 }
 
 run_timer() {

@@ -27,6 +27,7 @@ print_line() {
 
 # extended_test is test with -ef and -O, which some shells leave to the program.
 extended_test() {
+	# shellcheck disable=SC2319 # above 1, test did not know the operator
 	test "$@" || { [ $? -gt 1 ] && env test "$@"; }
 }
 

@@ -14,6 +14,7 @@ add_found() {
 grep_proc() {
 	file=
 	set -- -e "$mark=" -e "$2" /proc/[0-9]*/$1 # before the fork, or grep would find itself
+	# shellcheck disable=SC2013 # these paths are single words
 	for file in $(LC_ALL=C exec grep -lE "$@" /proc/self/cmdline); do
 		file=${file#/proc/}
 		[ $file = self/cmdline ] || add_found ${file%/*}

@@ -15,6 +15,7 @@ terminal_is_held() {
 			continue
 		fi
 		[ -e /proc/$member ] && [ ! -r /proc/$member/fd ] && return
+		# shellcheck disable=SC2010 # POSIX has no readlink
 		ls -l /proc/$member/fd/ | grep -qE -e "-> ($terminal|/dev/tty)\$" && return
 	done
 	return 1
