@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,7 +42,12 @@ func newApp(ctx context.Context, screen *screen, c invocation) (*app, error) {
 	if a.sshProgram != "" {
 		reach = runner.WithTransport(runner.NewRouter(exectransport.New(exectransport.SSH(a.sshProgram, a.sshFlags()...))))
 	}
-	if a.client, err = runner.New(append(a.runnerOptions(), reach)...); err != nil {
+	opts := append(a.runnerOptions(), reach)
+	if slices.Contains([]string{"run", "script", "facts"}, c.command.name) && a.lock == "" {
+		// Each host gets one call, so an idle connection would only take memory.
+		opts = append(opts, runner.WithMultiplex(runner.Multiplex{MaxIdle: 1}))
+	}
+	if a.client, err = runner.New(opts...); err != nil {
 		return nil, err
 	}
 	if a.resolver, err = sshtransport.New(append(ssh, sshtransport.WithUserDefaults())...); err != nil {
