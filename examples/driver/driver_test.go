@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,6 +70,25 @@ func TestBecomeAndDiagnosis(t *testing.T) {
 	e := transport.ErrorOf(err)
 	if string(res.Stdout) != "root\n" || e.Kind != transport.ErrIdle || e.Effect != transport.Stopped || !strings.Contains(err.Error(), "sleep") {
 		t.Errorf("got %q and %v", res.Stdout, err)
+	}
+}
+
+func TestALinkThatBreaksBetweenBecomeAttemptsIsNotARefusal(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolate(t, lab.Isolation{Unprivileged: true, Sudo: lab.SudoPassword}) {
+		return
+	}
+	var broken atomic.Bool
+	host := startAgent(t, func(conn net.Conn) error {
+		if broken.Swap(true) { // after the attempt without the password
+			return conn.Close()
+		}
+		return driver.Serve(conn)
+	})
+	host.Become = inventory.Become{Enabled: true, Method: "sudosu", Password: inventory.NewSecret(lab.DefaultPassword)}
+	_, err := newClient(t).Run(t.Context(), host, runner.Shell("true"))
+	if e := transport.ErrorOf(err); e.Kind != transport.ErrLost || e.Effect != transport.NotStarted {
+		t.Errorf("got %v", err)
 	}
 }
 

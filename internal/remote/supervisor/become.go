@@ -40,7 +40,7 @@ func (h *Host) startAs(ctx context.Context, p plan) (*session, error) {
 			h.attempts[key] = i
 			h.mu.Unlock()
 			return s, nil
-		case refusal != nil && !errors.Is(err, transport.ErrBecome) && ctx.Err() == nil:
+		case refusal != nil && p.terminal && !errors.Is(err, transport.ErrBecome) && !errors.Is(err, transport.ErrLost) && ctx.Err() == nil:
 			return nil, refusal // there is no terminal to be had
 		case !isExit || exited.asked:
 			return nil, err

@@ -37,8 +37,8 @@ type profile struct {
 	scarce bool
 }
 
-// blind reports whether the host has no way to find a process tree.
-func (p profile) blind() bool { return p.Processes == lab.NoProcessTable }
+// blind reports whether the host has no way to find a process tree. Linux's ps needs /proc.
+func (p profile) blind() bool { return p.Processes == lab.NoProcessTable || p.HideProc }
 
 // becomeMethods returns those that work on the host, by a route.
 func (p profile) becomeMethods(by route) []string {
