@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/remote/diagnose"
@@ -42,7 +43,7 @@ func (in *inspection) note(number int, fact string, end bool) {
 	case end:
 		in.complete = true
 	case in.size < maxFactBytes:
-		in.facts, in.size = append(in.facts, fact), in.size+len(fact)+1
+		in.facts, in.size = append(in.facts, strings.ToValidUTF8(fact, "?")), in.size+len(fact)+1
 	}
 }
 

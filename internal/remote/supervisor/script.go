@@ -27,7 +27,8 @@ const (
 
 	// leadGroup makes the supervisor lead a process group, so that it can sweep
 	// up its own helpers. OpenSSH has done that already; dropbear and sudo have not.
-	leadGroup = `[ $$ = 1 ] || { kill -0 -$$ || kill -0 -- -$$; } >/dev/null 2>&1 || ` +
+	// The test has one redirection, as a second would fail in a login that is short of descriptors.
+	leadGroup = `[ $$ = 1 ] || { kill -0 -$$ || kill -0 -- -$$; } 2>/dev/null || ` +
 		`{ command -v kill >/dev/null && command -v setsid >/dev/null && exec setsid /bin/sh -c '` + readLoop + `' "$0"; }`
 
 	// rawTerminal turns a terminal into a plain pipe.
