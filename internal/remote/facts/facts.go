@@ -35,21 +35,27 @@ type (
 		Like          []string
 		Version, Name string
 	}
+	// Kernel is what uname says.
 	Kernel struct{ Name, Release, Machine, Hostname string }
-	CPU    struct {
+	// CPU is the processors.
+	CPU struct {
 		Count int
 		Model string
 	}
-	Memory  struct{ Total, Available, SwapTotal, SwapFree uint64 }
+	// Memory is the sizes of memory and swap.
+	Memory struct{ Total, Available, SwapTotal, SwapFree uint64 }
+	// Address is one network address.
 	Address struct {
 		Interface string
 		Prefix    netip.Prefix
 	}
+	// Mount is one mounted file system.
 	Mount struct {
 		Point, Source, Type   string
 		ReadOnly              bool
 		Size, Used, Available uint64
 	}
+	// Problem is a fact that could not be read.
 	Problem struct {
 		Fact, Mount string
 		Stuck       bool

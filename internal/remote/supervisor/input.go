@@ -88,7 +88,7 @@ func (in *input) end(ctx context.Context, bulk *session, delivered bool) error {
 	if bulk != nil {
 		bulk.hangUp()
 		status, err := bulk.ch.Wait(ctx) // which takes as long as the command does to read
-		if status == 128+13 { // SIGPIPE: the command wants no more
+		if status == 128+13 {            // SIGPIPE: the command wants no more
 			return nil
 		}
 		if err != nil || status != 0 || !delivered {
