@@ -1,3 +1,5 @@
+//go:build unix
+
 package exectransport_test
 
 import (
