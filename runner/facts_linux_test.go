@@ -68,6 +68,23 @@ func TestFactsOfARealHost(t *testing.T) {
 	}
 }
 
+func TestFactsFromASysctlThatAlwaysSucceeds(t *testing.T) {
+	t.Parallel()
+	const openBSD = `#!/bin/sh
+case $2 in
+hw.physmem) echo 1073741824 ;;
+hw.model) echo Octeon ;;
+kern.boottime) echo $(($(date +%s) - 3600)) ;;
+*) echo "sysctl: second level name in $2 is invalid" >&2 ;;
+esac
+`
+	s := newSite(t, lab.Options{Processes: lab.PsOnly, Files: map[string]string{"/usr/local/bin/sysctl": openBSD}})
+	facts, err := runner.GatherFacts(t.Context(), s, s.host, runner.WithFacts(runner.FactCPU, runner.FactMemory, runner.FactUptime), runner.WithProbeTimeout(patience))
+	if err != nil || facts.Problems != nil || facts.CPU.Model != "Octeon" || facts.Memory.Total != 1<<30 || facts.Uptime.Truncate(time.Hour) != time.Hour {
+		t.Errorf("got %+v, %v", facts, err)
+	}
+}
+
 func busyboxTools(names ...string) map[string]string {
 	files := map[string]string{}
 	for _, name := range names {

@@ -45,18 +45,29 @@ read_os() {
 
 read_kernel() { uname -s && uname -r && uname -m && uname -n; }
 
+# first_sysctl prints the value of the first name that the host knows. OpenBSD's sysctl
+# succeeds for any name.
+first_sysctl() {
+	for key; do
+		value=$(sysctl -n "$key" 2>/dev/null)
+		[ "$value" ] && print_line "$value" && return
+	done
+	echo "no value in /proc, or from sysctl $*" >&2
+	return 1
+}
+
 read_cpu() {
 	count=$({ getconf _NPROCESSORS_ONLN || grep -c ^processor /proc/cpuinfo || sysctl -n hw.ncpu; } 2>/dev/null)
 	echo "count: $count"
 	if [ -r /proc/cpuinfo ]; then sed '/^$/q' /proc/cpuinfo | grep -E '^(model name|cpu model|cpu)[[:space:]]*:'
-	else echo "model name: $({ sysctl -n machdep.cpu.brand_string || sysctl -n hw.model; } 2>/dev/null)"
+	else echo "model name: $(first_sysctl machdep.cpu.brand_string hw.model 2>/dev/null)"
 	fi
 	return 0
 }
 
 read_memory() {
 	if [ -r /proc/meminfo ]; then grep -E '^(Mem|Swap)' /proc/meminfo
-	else total=$(sysctl -n hw.memsize 2>/dev/null || sysctl -n hw.physmem) && echo "MemTotal: $total"
+	else total=$(first_sysctl hw.memsize hw.physmem) && echo "MemTotal: $total"
 	fi
 }
 
@@ -66,7 +77,7 @@ read_addresses() {
 
 read_uptime() {
 	if [ -r /proc/uptime ]; then cat /proc/uptime
-	else boot=$(sysctl -n kern.boottime) && boot=${boot#*sec = } && echo $(($(date +%s) - ${boot%%,*}))
+	else boot=$(first_sysctl kern.boottime) && boot=${boot#*sec = } && echo $(($(date +%s) - ${boot%%,*}))
 	fi
 }
 

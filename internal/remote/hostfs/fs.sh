@@ -22,9 +22,9 @@ fail() {
 # probe_stat sets the option and the formats of this host's stat, GNU's or BSD's.
 probe_stat() {
 	if stat -c %f /dev/null >/dev/null 2>&1; then
-		format=-c fields=%f/%s/%Y/%u/%g/%U/%G/%i
+		format=-c fields=%f/%s/%Y/%u/%g/%U/%G/%i name_field=%n
 	else
-		format=-f fields=%Xp/%z/%m/%u/%g/%Su/%Sg/%i
+		format=-f fields=%Xp/%z/%m/%u/%g/%Su/%Sg/%i name_field=%N
 	fi
 }
 
@@ -40,6 +40,10 @@ require() {
 # ---- Reading
 
 do_stat() {
+	# The BSDs' stat -L describes a dangling link itself.
+	if [ -h "$1" ] && [ ! -e "$1" ] && stat -L $format %i "$1" >/dev/null 2>&1; then
+		fail 'No such file or directory'
+	fi
 	stat -L $format "$fields/././" "$1"
 }
 
@@ -80,7 +84,7 @@ do_list() {
 
 # describe_entries fails unless the only entries that it leaves out have just been removed.
 describe_entries() {
-	problems=$(stat $format "$fields/%n/" "$@" 2>&1 >&4) && return
+	problems=$(stat $format "$fields/$name_field/" "$@" 2>&1 >&4) && return
 	case $problems in
 	*'No such file or directory') ;;
 	*) fail "$problems" ;;
@@ -184,11 +188,11 @@ do_symlink() {
 }
 
 do_chmod() {
-	stat -L $format %i "$1" >/dev/null && chmod "$2" "$1"
+	do_stat "$1" >/dev/null && chmod "$2" "$1"
 }
 
 do_chown() {
-	stat -L $format %i "$1" >/dev/null || exit
+	do_stat "$1" >/dev/null || exit
 	if [ "$2" ]; then chown "$2${3:+:$3}" "$1"; else chgrp "$3" "$1"; fi
 }
 
