@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/internal/remote/errno"
 )
 
 // An Answer is the outcome of one step of a request.
@@ -42,7 +42,7 @@ func (r Request) ParseAnswers(output []byte) ([]Answer, error) {
 		}
 		a := Answer{Output: body}
 		if failed {
-			a = Answer{Err: r.cause(complaint)}
+			a = Answer{Err: errno.Cause(complaint, r.Operands...)}
 		}
 		answers, rest = append(answers, a), after
 		for failed && r.Verb != List && len(answers) < r.steps() {
@@ -57,53 +57,7 @@ func (r Request) FormatAnswer(a Answer) string {
 	if a.Err == nil {
 		return string(a.Output) + r.nonce + "0 " + r.nonce
 	}
-	complaint := a.Err.Error()
-	for _, known := range causes() {
-		if errors.Is(known.errno, a.Err) || errors.Is(a.Err, known.errno) {
-			complaint = known.text
-			break
-		}
-	}
-	return r.nonce + "1 " + complaint + r.nonce
-}
-
-type cause struct {
-	text  string
-	errno syscall.Errno
-}
-
-// causes lists how the messages of glibc, musl and the BSDs end.
-func causes() []cause {
-	return []cause{
-		{"no such file or directory", syscall.ENOENT}, {"file exists", syscall.EEXIST},
-		{"permission denied", syscall.EACCES}, {"operation not permitted", syscall.EPERM},
-		{"not a directory", syscall.ENOTDIR}, {"is a directory", syscall.EISDIR}, {"directory not empty", syscall.ENOTEMPTY},
-		{"levels of symbolic links", syscall.ELOOP}, {"symbolic link loop", syscall.ELOOP}, {"name too long", syscall.ENAMETOOLONG},
-		{"invalid argument", syscall.EINVAL}, {"cross-device link", syscall.EXDEV}, {"resource busy", syscall.EBUSY},
-		{"read-only file system", syscall.EROFS}, {"no space left on device", syscall.ENOSPC}, {"quota exceeded", syscall.EDQUOT},
-	}
-}
-
-// cause returns the error that the first telling line of a complaint stands for.
-func (r Request) cause(complaint string) error {
-	text := complaint
-	for _, operand := range r.Operands {
-		if strings.Contains(operand, "\n") { // a line of a name is not a message
-			text = strings.ReplaceAll(text, operand, "")
-		}
-	}
-	for line := range strings.Lines(text) {
-		line = strings.ToLower(strings.TrimRight(line, "]\r\n ")) // ksh93 puts the cause in brackets
-		for _, known := range causes() {
-			if strings.HasSuffix(line, known.text) {
-				return known.errno
-			}
-		}
-	}
-	if complaint == "" {
-		return errors.New("failed, and the host did not say why")
-	}
-	return errors.New(hosttext.Excerpt(complaint, 300))
+	return r.nonce + "1 " + errno.Message(a.Err) + r.nonce
 }
 
 // Absent reports whether err says that nothing is at a path.

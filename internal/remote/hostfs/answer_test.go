@@ -1,29 +1,10 @@
 package hostfs
 
 import (
-	"errors"
-	"io/fs"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
-
-func TestComplaints(t *testing.T) {
-	const name = "/a: No such file or directory\nb"
-	r := NewRequest(Remove, name)
-	for complaint, want := range map[string]error{
-		"rm: can't remove '" + name + "': Permission denied":                  fs.ErrPermission,
-		"rm: /a/b: Permission denied\nrm: /a: Directory not empty":            fs.ErrPermission,
-		"sh: /a: cannot open [Not a directory]":                               syscall.ENOTDIR,
-		"mv: illegal option -- T\nusage: mv\nmv: rename: Is a directory\r\n ": syscall.EISDIR,
-	} {
-		answers, err := r.ParseAnswers([]byte(r.nonce + "1 " + complaint + r.nonce))
-		if err != nil || !errors.Is(answers[0].Err, want) {
-			t.Errorf("%q gives %v, %v", complaint, answers, err)
-		}
-	}
-}
 
 func FuzzAnswers(f *testing.F) {
 	f.Add("81a4/3/1700000000/0/50/root/UNKNOWN/12/./a\nb/\n41ed/0/-1/7/7/(7)/7/13/./c/\nN0 NN1 ls: Permission deniedN")

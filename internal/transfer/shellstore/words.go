@@ -2,14 +2,12 @@ package shellstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
-	"syscall"
 
+	"github.com/inhaul/inhaul/internal/remote/errno"
 	"github.com/inhaul/inhaul/internal/remote/shell"
-	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/internal/transfer"
 	"github.com/inhaul/inhaul/transport"
 )
@@ -64,32 +62,6 @@ func (s *Store) askAll(ctx context.Context, batches []batch) error {
 	return s.agent.ask(ctx, calls...)
 }
 
-// cause returns the error that a program's message stands for, in the C locale.
-func cause(stderr string) error {
-	for line := range strings.Lines(stderr) {
-		line = strings.ToLower(strings.TrimRight(line, "]\r\n ")) // ksh93 puts the cause in brackets
-		for _, known := range []struct {
-			text string
-			err  error
-		}{
-			{"permission denied", fs.ErrPermission}, {"operation not permitted", fs.ErrPermission},
-			{"no such file or directory", fs.ErrNotExist}, {"no such file", fs.ErrNotExist}, {"directory nonexistent", fs.ErrNotExist},
-			{"no space left on device", syscall.ENOSPC}, {"quota exceeded", syscall.EDQUOT}, {"read-only file system", syscall.EROFS},
-			{"not a directory", syscall.ENOTDIR}, {"is a directory", syscall.EISDIR}, {"file exists", fs.ErrExist},
-			{"name too long", syscall.ENAMETOOLONG}, {"resource busy", syscall.EBUSY}, {"device busy", syscall.EBUSY},
-			{"directory not empty", syscall.ENOTEMPTY}, {"levels of symbolic links", syscall.ELOOP}, {"symbolic link loop", syscall.ELOOP},
-		} {
-			if strings.HasSuffix(line, known.text) {
-				return known.err
-			}
-		}
-	}
-	if stderr == "" {
-		return errors.New("failed")
-	}
-	return errors.New(hosttext.Excerpt(stderr, 300))
-}
-
 // failure returns the error for a call that failed on one of paths.
 func (c *call) failure(op string, paths ...string) error {
 	blamed := paths[0]
@@ -98,7 +70,7 @@ func (c *call) failure(op string, paths ...string) error {
 			blamed = path
 		}
 	}
-	return &fs.PathError{Op: op, Path: blamed, Err: cause(c.stderr)}
+	return &fs.PathError{Op: op, Path: blamed, Err: errno.Cause(c.stderr, paths...)}
 }
 
 func malformed(what, output string) error {
