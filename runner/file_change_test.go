@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -49,7 +50,7 @@ func TestUploadGivesOwners(t *testing.T) {
 		wantError(t, err, "config//not-started", `no group "no such"`)
 		s.host.User = lab.User
 		_, err = s.client.Upload(t.Context(), s.host, runner.Upload{Reader: strings.NewReader("x"), Remote: "f", Owner: "root"})
-		wantError(t, err, "file/transfer/stopped", "chown f: permission denied")
+		wantError(t, err, "file/transfer/stopped", "chown f: operation not permitted")
 		s.wantOutput(t, "find /home/lab -name f", "")
 	})
 }
@@ -76,6 +77,31 @@ func TestReplacedFileKeepsItsACL(t *testing.T) {
 			s.wantOutput(t, "cd "+there+"/down && cat f"+acls, "new"+want)
 		})
 	}
+}
+
+// The label is a real attribute, which the real ls and chcon read, but no policy is loaded.
+func TestReplacedFileKeepsItsSecurityLabel(t *testing.T) {
+	t.Parallel()
+	lab.Need(t, "chcon")
+	if _, err := os.Stat("/sys/fs/selinux/enforce"); err == nil {
+		t.Skip("this machine's own SELinux policy would decide the labels")
+	}
+	const label = "system_u:object_r:httpd_config_t:s0"
+	s := startFileSite(t, lab.Options{Sudo: lab.SudoNoPassword})
+	there, here := s.workDir(t)
+	s.MustRun(t, "mkdir -p /sys/fs/selinux && echo 1 >/sys/fs/selinux/enforce")
+	s.MustRun(t, "cd "+there+" && echo old | tee up >down && chcon "+label+" up down")
+	replace := func(content string) transport.Attributes {
+		return s.upload(t, runner.Upload{Reader: strings.NewReader(content), Remote: there + "/up", BecomeUser: "root"}).NotSet
+	}
+
+	wantSame(t, "not set", replace("new\n"), 0)
+	s.download(t, runner.Download{Remote: there + "/up", Local: here + "/down"})
+	s.wantOutput(t, "cd "+there+" && cat up down && stat -c %C up down", "new\nnew\n"+label+"\n"+label+"\n")
+
+	s.MustRun(t, "ln -s /bin/false /usr/local/bin/chcon")
+	s.client.Reset()
+	wantSame(t, "not set, when chcon fails", replace("newer"), transport.AttrACL)
 }
 
 func TestSyncComesBeforeAndAfterTheRename(t *testing.T) {
