@@ -100,15 +100,11 @@ func (c *Client) Reset(hosts ...inventory.Host) {
 	for _, h := range hosts {
 		named[key{h.Name, h.Identity}] = true
 	}
-	matched := c.calls.Pool.Reset(func(h inventory.Host) bool {
+	c.calls.Pool.Reset(func(h inventory.Host) bool {
 		return len(hosts) == 0 || named[key{h.Name, h.Identity}] || named[key{h.Name, ""}]
 	})
-	switch {
-	case c.sharer == nil:
-	case len(hosts) == 0:
-		c.sharer.Reset()
-	default:
-		c.sharer.Reset(append(matched, hosts...)...)
+	if c.sharer != nil {
+		c.sharer.Reset(hosts...)
 	}
 }
 

@@ -67,7 +67,7 @@ func TestIdentitiesShareNothing(t *testing.T) {
 		wantError(s.T, err, "auth/auth/not-started")
 		<-driver.told
 		c.Reset(s.web)
-		wantSame(s, "told", <-driver.told, `reset ["" "ann"]`)
+		wantSame(s, "told", <-driver.told, `reset [""]`)
 
 		tunnel, err := c.Tunnel(s.Context(), ann, "tcp", "db:1")
 		wantSame(s, "error", err, nil)

@@ -11,7 +11,8 @@ import (
 // Its methods do not block.
 type Sharer interface {
 	// Reset makes the next Dial of each host, known by its Name and Identity, use
-	// nothing that earlier dials left. With no hosts it does so for all. Existing
+	// nothing that earlier dials left. A host without an Identity stands for that
+	// name under every identity. With no hosts it does so for all. Existing
 	// connections go on working.
 	Reset(hosts ...inventory.Host)
 	// DropIdentity forgets all that is kept for an identity, and closes it as soon as no

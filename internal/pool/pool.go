@@ -94,16 +94,14 @@ func (p *Pool) Stats() Stats {
 	return s
 }
 
-// Reset retires the connections, made or being made, of the hosts that match accepts,
-// and returns those hosts.
-func (p *Pool) Reset(match func(inventory.Host) bool) (matched []inventory.Host) {
+// Reset retires the connections, made or being made, of the hosts that match accepts.
+func (p *Pool) Reset(match func(inventory.Host) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, h := range p.hosts {
 		if !match(h.host) {
 			continue
 		}
-		matched = append(matched, h.host)
 		for _, c := range h.conns {
 			p.retire(c)
 		}
@@ -113,7 +111,6 @@ func (p *Pool) Reset(match func(inventory.Host) bool) (matched []inventory.Host)
 		h.sessions = p.policy.SessionsPerConn
 		p.update(h)
 	}
-	return matched
 }
 
 // Close cancels every dial with cause, and retires every connection. Those in use

@@ -1,6 +1,8 @@
 package sshtransport
 
 import (
+	"slices"
+
 	"github.com/inhaul/inhaul/inventory"
 )
 
@@ -11,7 +13,9 @@ func (t *Transport) Reset(hosts ...inventory.Host) {
 	for _, host := range hosts {
 		names[host.Identity] = append(names[host.Identity], host.Name)
 	}
-	t.refusals.jumps.deleteFunc(func(key refusalKey) bool { return len(hosts) == 0 || names[key.identity] != nil })
+	t.refusals.jumps.deleteFunc(func(key refusalKey) bool {
+		return len(hosts) == 0 || names[key.identity] != nil || names[""] != nil
+	})
 
 	js := &t.jumps
 	js.mu.Lock()
@@ -21,7 +25,7 @@ func (t *Transport) Reset(hosts ...inventory.Host) {
 			js.detach(j)
 		}
 		// Finding a host's jump hosts could run Match exec, so its next dial does that.
-		for _, name := range names[j.key.identity] {
+		for _, name := range slices.Concat(names[j.key.identity], names[""]) {
 			j.reset[name] = true
 		}
 	}

@@ -85,6 +85,15 @@ func TestSharingOfJumpConnections(t *testing.T) {
 		}
 		h.wantLogins(5, 3)
 	})
+	t.Run("ends for every identity at a reset that names none", func(t *testing.T) {
+		h := newTwoHops(t, gate, target)
+		for range 2 {
+			h.connect("web", "acme")
+			wantError(t, dialErr(t, h.Transport, h.host("web", "intruder"), patience), refused)
+			h.Reset(inventory.Host{Name: "web"})
+		}
+		h.wantLogins(4, 2)
+	})
 	t.Run("can be turned off for a dial", func(t *testing.T) {
 		h := newTwoHops(t, gate, target)
 		h.connect("web", "acme")
