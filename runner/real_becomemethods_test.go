@@ -132,3 +132,16 @@ func TestAPasswordThatNoPromptReadsIsNotRun(t *testing.T) {
 	s := tc.site(t, "touch /tmp/ran")
 	wantSame(t, "output", mustRun(t, s, s.host, runner.Command{Shell: "cat; ls /tmp", Stdin: strings.NewReader("in")}), "in")
 }
+
+func TestAMethodThatFailsOnceIsNotTakenToNeedATerminal(t *testing.T) {
+	t.Parallel()
+	const failsOnce = "#!/bin/sh\nmkdir /tmp/failed 2>/dev/null && exit 1; shift; exec \"$@\"\n"
+	tc := becomeCase{options: lab.Options{Files: map[string]string{"/usr/local/bin/be": failsOnce}}, become: inventory.Become{Method: "be", Command: "be %u"}}
+	s := tc.site(t, "")
+	for range 2 {
+		res, err := s.run(runner.Shell("echo out; echo err >&2"))
+		lab.Check(t, err)
+		wantSame(t, "stdout|stderr", string(res.Stdout)+"|"+string(res.Stderr), "out\n|err\n")
+	}
+	s.wantNothingLeft(t)
+}

@@ -37,7 +37,8 @@ type Attempt struct {
 }
 
 // Attempts returns the ways to have b's user run "/bin/sh -c script TAG PID", best
-// first. b comes from [Resolve]. script has to pass through any login shell in single quotes.
+// first. The second half repeats the first on a terminal.
+// b comes from [Resolve]. script has to pass through any login shell in single quotes.
 func Attempts(b inventory.Become, script string) []Attempt {
 	m, _ := parse(b) // Resolve has reported any error
 	return append(m.attempts(script, false), m.attempts(script, true)...)

@@ -36,6 +36,15 @@ func (h *Host) startAs(ctx context.Context, p plan) (*session, error) {
 		exited, isExit := errors.AsType[*methodExit](err)
 		switch {
 		case err == nil:
+			// A method can fail for a moment, and a terminal merges stderr into stdout for as
+			// long as the connection lasts. So the need for one is checked, now that it works.
+			if twin := i - len(attempts)/2; p.terminal && !key.terminal && twin >= first {
+				p.attempt, p.terminal, p.extra = attempts[twin], false, true
+				if onPipes, err := h.start(ctx, p); err == nil {
+					s.close()
+					s, i = onPipes, twin
+				}
+			}
 			h.mu.Lock()
 			h.attempts[key] = i
 			h.mu.Unlock()
