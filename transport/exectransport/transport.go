@@ -70,7 +70,6 @@ func (t *Transport) Dial(ctx context.Context, host inventory.Host) (transport.Co
 		return nil, err
 	}
 	if via, ok := host.Via(); ok {
-		via.Identity = host.Identity
 		remote := &viaHost{host: via, run: transport.ViaRunnerOf(ctx), program: t.program}
 		if remote.run == nil {
 			return nil, configError(errors.New("a host with a Via has to be reached through a runner.Client"))

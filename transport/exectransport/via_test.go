@@ -14,6 +14,7 @@ import (
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/exectransport"
+	"github.com/inhaul/inhaul/transport/memtransport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
 	"github.com/inhaul/inhaul/transport/transporttest"
 )
@@ -139,4 +140,15 @@ func TestHostsOnAViaHostLeaveRoomForItsConnection(t *testing.T) {
 		})
 	}
 	calls.Wait()
+}
+
+func TestAViaHostKeepsItsIdentityUnlessTheContainerHasOne(t *testing.T) {
+	for identity, want := range map[string]string{"": "ops", "ann": "ann"} {
+		fleet := memtransport.New()
+		fleet.RefuseIdentity("builder", want)
+		box := podman("box").WithVia(inventory.Host{Name: "builder", Identity: "ops"})
+		box.Identity = identity
+		_, err := newClient(t, runner.WithTransport(runner.NewRouter(fleet))).Run(t.Context(), box, runner.Shell("true"))
+		wantError(t, err, "auth/not-started", "via builder")
+	}
 }
