@@ -31,9 +31,9 @@ func WaitForPort(ctx context.Context, r Runner, host inventory.Host, network, ad
 // its last result. cmd has to be safe to repeat, and can have no Stdin. The pause between
 // tries grows from 0.1 to 2 seconds.
 //
-// A host that cannot be reached is tried again too, but not a refused login or a mistake
-// in the input. At the limit the error is of kind [transport.ErrTimeout], and gives the
-// last try's.
+// A host that cannot be reached is tried again too, but not a refused login, a mistake in
+// the input or a wrapper's own error. At the limit the error is of kind
+// [transport.ErrTimeout], and gives the last try's.
 func WaitForCommand(ctx context.Context, r Runner, host inventory.Host, cmd Command, limit time.Duration) (Result, error) {
 	res := Result{ExitCode: -1}
 	if cmd.Stdin != nil {
@@ -59,6 +59,9 @@ func waitFor(ctx context.Context, host inventory.Host, limit time.Duration, try 
 		err := try(limited)
 		if err == nil || isPermanent(err) || errors.Is(err, ErrClosed) || errors.Is(err, ErrIdentityDropped) {
 			return err
+		}
+		if _, ours := errors.AsType[*transport.Error](err); !ours && limited.Err() == nil {
+			return err // a wrapper's refusal
 		}
 		if last == nil || limited.Err() == nil {
 			last = transport.ErrorOf(err)

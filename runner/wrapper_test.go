@@ -63,7 +63,8 @@ type wrappedOperation struct {
 	do            func(ctx context.Context, r runner.Runner) error
 }
 
-// everyOperation lists all that the package can do to a host, in an order that works.
+// everyOperation lists what the package can do to a host, in an order that works.
+// Listen, FS and Lock have such tests of their own.
 func everyOperation() []wrappedOperation {
 	type (
 		ctx = context.Context
@@ -76,6 +77,15 @@ func everyOperation() []wrappedOperation {
 		{"ping", "Run", func(c ctx, r run) error { return only(runner.Ping(c, r, h)) }},
 		{"script", "Run", func(c ctx, r run) error { return only(runner.RunScript(c, r, h, runner.Script{Source: "true"})) }},
 		{"facts", "Run", func(c ctx, r run) error { return only(runner.GatherFacts(c, r, h)) }},
+		{"start", "Run", func(c ctx, r run) error {
+			p, err := runner.Start(c, r, h, work)
+			if err != nil {
+				return err
+			}
+			return only(p.Wait())
+		}},
+		{"wait for a command", "Run", func(c ctx, r run) error { return only(runner.WaitForCommand(c, r, h, work, time.Minute)) }},
+		{"wait for a port", "Tunnel", func(c ctx, r run) error { return runner.WaitForPort(c, r, h, "tcp", "localhost:80", time.Minute) }},
 		{"tunnel", "Tunnel", func(c ctx, r run) error {
 			_, err := r.Tunnel(c, h, "tcp", "db:5432")
 			if errors.Is(err, transport.ErrForward) { // it got as far as the host
@@ -114,6 +124,7 @@ func everyOperation() []wrappedOperation {
 func TestWrapperSeesEveryOperation(t *testing.T) {
 	var performed atomic.Int32
 	onFleet(t, func(t *testing.T, fleet *memtransport.Fleet, r runner.Runner) {
+		fleet.Serve("*", "tcp", "localhost:80", echo)
 		fleet.On("*", "*run_script*")
 		fleet.On("*", "*gather_facts*", memtransport.Reply("{}"))
 		fleet.On("*", "*shutdown -r*", memtransport.GoDown(time.Minute))
