@@ -141,3 +141,24 @@ func ExamplePrefixer() {
 	// web2: a line
 	// web1: half a line
 }
+
+func ExampleLoginShell() {
+	r, fleet, host := serviceFleet()
+	defer r.Close()
+	ctx := context.Background()
+	shell := runner.LoginShell(runner.Terminal{Type: "xterm-256color", Size: runner.Size{Columns: 120, Rows: 40}})
+	fleet.On("*", shell.Shell, memtransport.Reply("$ "), memtransport.Hang())
+
+	p, err := runner.Start(ctx, r, host, shell)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer func() { _, _ = p.Stop() }()
+	prompt, _ := bufio.NewReader(p.Stdout).ReadString(' ')
+	fmt.Printf("%q\n", prompt)
+	fmt.Println(p.Resize(ctx, runner.Size{Columns: 132, Rows: 50}))
+	// Output:
+	// "$ "
+	// <nil>
+}

@@ -64,6 +64,7 @@ func TestPutAndGet(t *testing.T) {
 		matches(t, u.run(exitFailed, append(args, "--validate", "grep -q 3 %s")...).stderr.String(), "app.ini: the validation command rejected it")
 		equal(t, "real run", changes("--validate", "grep -q 2 %s"), want)
 		equal(t, "again", changes(), "[{[]}]")
+		equal(t, "another owner", changes("--dry-run", "--owner", "lab"), "[{[{conf/app.ini attributes } {VERSION attributes }]}]")
 		equal(t, "the host", s.MustRun(t, "cd /tmp/m/conf; stat -c '%U:%G %a' app.ini; ls"), "other:other 600\napp.ini\napp.ini~\nhost.log\nold~\n")
 
 		u.write("out/a/conf/stale", "")

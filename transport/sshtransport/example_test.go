@@ -7,6 +7,8 @@ import (
 	"log"
 	"net"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
@@ -51,4 +53,27 @@ func ExampleWithDialer() {
 	// Output:
 	// unreachable dial not-started
 	// db3:22 is outside the lab network; command not started
+}
+
+func ExampleWithHostKeyCheck() {
+	trusted := map[string]string{} // fingerprints by address, as a database would hold them
+	t, err := sshtransport.New(sshtransport.WithHostKeyCheck(sshtransport.HostKeyCheck{
+		Verify: func(_ context.Context, server sshtransport.Server, key ssh.PublicKey) error {
+			if trusted[server.Address] != ssh.FingerprintSHA256(key) {
+				return errors.New("the key is not on record")
+			}
+			return nil
+		},
+	}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer t.Close()
+
+	conn, err := t.Dial(context.Background(), inventory.Host{Name: "web1"})
+	if e, ok := errors.AsType[*sshtransport.HostKeyError](err); ok {
+		fmt.Printf("%s shows %s. Trust it?\n", e.Server.Address, e.Fingerprint())
+	} else if err == nil {
+		_ = conn.Close()
+	}
 }
