@@ -52,17 +52,19 @@ func (h *Handle) launchLimit(ctx context.Context) (limit time.Duration, ok bool)
 }
 
 // awaitStall waits until one workflow task has gone without a worker for limit, and
-// returns its task queue. It reports false if ctx ends first. It counts only time in
-// which Temporal has answered, so that an outage of Temporal is not blamed on the workers.
+// returns its task queue. It reports false if ctx ends first. It counts only the time
+// between two answers in a row, so that an outage of Temporal is not blamed on the workers.
+// A call that fails keeps the count, or a server that fails now and then would hide a stall.
 func (h *Handle) awaitStall(ctx context.Context, limit time.Duration) (queue string, stalled bool) {
-	var scheduled, firstSeen time.Time
+	var scheduled, lastAnswer time.Time
+	var waited time.Duration
 	for interval := min(limit/10, 15*time.Second); sleep(ctx, interval); {
-		now := time.Now()
+		asked := time.Now()
 		call, cancel := context.WithTimeout(ctx, minHomeLimit/2)
 		described, err := h.client.DescribeWorkflow(call, h.id, "")
 		cancel()
 		if err != nil {
-			scheduled = time.Time{}
+			lastAnswer = time.Time{}
 			continue
 		}
 		about := described.RawResponse
@@ -71,10 +73,14 @@ func (h *Handle) awaitStall(ctx context.Context, limit time.Duration) (queue str
 		case task.GetState() != enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
 			scheduled = time.Time{}
 		case !task.GetScheduledTime().AsTime().Equal(scheduled):
-			scheduled, firstSeen = task.GetScheduledTime().AsTime(), time.Now()
-		case now.Sub(firstSeen) >= limit:
+			scheduled, waited = task.GetScheduledTime().AsTime(), 0
+		case lastAnswer.IsZero():
+		case waited+asked.Sub(lastAnswer) >= limit:
 			return about.GetExecutionConfig().GetTaskQueue().GetName(), true
+		default:
+			waited += time.Since(lastAnswer)
 		}
+		lastAnswer = time.Now()
 	}
 	return "", false
 }

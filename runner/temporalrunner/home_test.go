@@ -1,15 +1,32 @@
 package temporalrunner
 
 import (
+	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"go.temporal.io/sdk/client"
 
 	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 	"github.com/inhaul/inhaul/transport/memtransport"
 )
+
+// A flakyClient fails every eighth DescribeWorkflow, as an overloaded server may.
+type flakyClient struct {
+	client.Client
+	calls atomic.Int64
+}
+
+func (c *flakyClient) DescribeWorkflow(ctx context.Context, id, runID string) (*client.WorkflowExecutionDescription, error) {
+	if c.calls.Add(1)%8 == 0 {
+		return nil, context.DeadlineExceeded
+	}
+	return c.Client.DescribeWorkflow(ctx, id, runID)
+}
 
 func TestRunWhoseHomeZoneHasNoWorkerIsHalted(t *testing.T) {
 	s := newMemSite(t, sharedServer(t), 0, 3)
@@ -28,7 +45,7 @@ func TestRunWhoseHomeZoneHasNoWorkerIsHalted(t *testing.T) {
 	releaseFirst() // which gives the workflow something to do
 
 	began := time.Now()
-	_, err := Attach(s.client, h.ID()).Wait(s.ctx)
+	_, err := Attach(&flakyClient{Client: s.client}, h.ID()).Wait(s.ctx)
 	cause := "no worker on the task queue " + TaskQueue(s.eu) + " within 10s"
 	if !errors.Is(err, transport.ErrTimeout) || !strings.Contains(err.Error(), cause+" (Work.LaunchTimeout)") {
 		t.Fatalf("Wait gave %v", err)

@@ -164,12 +164,20 @@ func (s *site) until(what string, holds func() bool) {
 	}
 }
 
+// progress asks until it gets an answer: on a busy server a query can miss its 10 seconds.
+func (s *site) progress(h *Handle) (p Progress) {
+	s.t.Helper()
+	s.until("the run answers a query", func() bool {
+		var err error
+		p, err = h.Progress(s.ctx)
+		return err == nil
+	})
+	return p
+}
+
 func (s *site) untilSucceeded(h *Handle, n int) {
 	s.t.Helper()
-	s.until(fmt.Sprint(n, " hosts have succeeded"), func() bool {
-		p, err := h.Progress(s.ctx)
-		return err == nil && p.Succeeded >= n
-	})
+	s.until(fmt.Sprint(n, " hosts have succeeded"), func() bool { return s.progress(h).Succeeded >= n })
 }
 
 // histories returns the run's histories, the last first.

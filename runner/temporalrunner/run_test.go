@@ -125,7 +125,7 @@ func TestThresholdLetsHostsInFlightFinish(t *testing.T) {
 	h := s.start(Work{Command: runner.Shell("work"), Concurrency: 2, MaxFailures: new(0)})
 	s.untilRunning(4)
 	letFail()
-	s.until("the rest are skipped", func() bool { return must(h.Progress(s.ctx))(t).Skipped == 12 })
+	s.until("the rest are skipped", func() bool { return s.progress(h).Skipped == 12 })
 	release()
 
 	results := s.results(h)

@@ -19,8 +19,12 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// lastCallLimit bounds the calls that Start still makes once its time is up.
-const lastCallLimit = 5 * time.Second
+const (
+	// lastCallLimit bounds the calls that Start still makes once its time is up.
+	lastCallLimit = 5 * time.Second
+	// taskTimeout is how long a worker may take over a workflow task.
+	taskTimeout = 10 * time.Second
+)
 
 // A Request asks for a run.
 type Request struct {
@@ -51,7 +55,8 @@ type Request struct {
 //
 // A term of the pattern that names nothing, an empty selection and a request too large
 // for Temporal are errors of kind [transport.ErrConfig]. If no worker of the home zone
-// answers within [Work].LaunchTimeout, or ctx ends first, the run is canceled.
+// answers within [Work].LaunchTimeout, or ctx ends first, the run is canceled. A worker that
+// Temporal has handed the run to by then has 30 seconds more.
 func Start(ctx context.Context, c client.Client, req Request) (*Handle, error) {
 	p, err := req.plan()
 	if err == nil && c == nil {
@@ -70,7 +75,7 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 		TaskQueue:                TaskQueue(home),
 		WorkflowExecutionTimeout: limit,
 		WorkflowRunTimeout:       limit,
-		WorkflowTaskTimeout:      10 * time.Second,
+		WorkflowTaskTimeout:      taskTimeout,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		Memo:                     map[string]any{launchMemo: p.Spec.Launch},
 
@@ -96,7 +101,7 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 	defer cancel()
 	if err := h.Cancel(after); err != nil {
 		e.Err = fmt.Errorf("%w; %w", e.Err, err)
-	} else if begun, err := h.begun(after); err == nil && !begun {
+	} else if got, err := h.firstTask(after); err == nil && got != taskDone {
 		e.Effect = transport.NotStarted
 	}
 	e.Op = "start " + id
@@ -106,31 +111,54 @@ func start(ctx context.Context, c client.Client, id, home string, p plan) (*Hand
 // awaitFirstTask waits until a worker has run the workflow's first task. It checks once more
 // when limit has passed, so that it never misses a worker that came in time.
 func (h *Handle) awaitFirstTask(ctx context.Context, limit time.Duration) bool {
+	got := h.pollFirstTask(ctx, limit)
+	if got == taskTaken {
+		// There is a worker. A busy server can lose the task on its way there, and offers
+		// it again only after taskTimeout.
+		got = h.pollFirstTask(ctx, 3*taskTimeout)
+	}
+	return got == taskDone
+}
+
+// pollFirstTask returns the state of the first task once it is done, or limit has passed.
+func (h *Handle) pollFirstTask(ctx context.Context, limit time.Duration) (got taskState) {
 	deadline := time.Now().Add(limit)
 	ctx, cancel := context.WithDeadline(ctx, deadline.Add(lastCallLimit))
 	defer cancel()
 	for wait := 20 * time.Millisecond; sleep(ctx, min(wait, time.Until(deadline))); wait = min(2*wait, time.Second) {
 		last := !time.Now().Before(deadline)
-		if begun, _ := h.begun(ctx); begun || last {
-			return begun
+		now, _ := h.firstTask(ctx)
+		got = max(got, now)
+		if got == taskDone || last {
+			break
 		}
 	}
-	return false
+	return got
 }
 
-// begun reports whether the workflow has done anything.
-func (h *Handle) begun(ctx context.Context) (bool, error) {
+// A taskState is how far a workflow's first task has come.
+type taskState int
+
+const (
+	taskWaiting taskState = iota
+	taskTaken             // Temporal has handed it to a worker; the workflow has done nothing yet
+	taskDone
+)
+
+func (h *Handle) firstTask(ctx context.Context) (got taskState, _ error) {
 	events := h.client.GetWorkflowHistory(ctx, h.id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for events.HasNext() {
 		e, err := events.Next()
-		if err != nil {
-			return false, err
-		}
-		if e.GetEventType() == enums.EVENT_TYPE_WORKFLOW_TASK_COMPLETED || e.GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != "" {
-			return true, nil
+		switch {
+		case err != nil:
+			return got, err
+		case e.GetEventType() == enums.EVENT_TYPE_WORKFLOW_TASK_COMPLETED || e.GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != "":
+			return taskDone, nil
+		case e.GetEventType() == enums.EVENT_TYPE_WORKFLOW_TASK_STARTED:
+			got = taskTaken
 		}
 	}
-	return false, nil
+	return got, nil
 }
 
 func (req Request) plan() (plan, error) {

@@ -169,6 +169,39 @@ func (lateClient) Next() (*history.HistoryEvent, error) {
 	return &history.HistoryEvent{EventType: enums.EVENT_TYPE_WORKFLOW_TASK_COMPLETED}, nil
 }
 
+// A lossyClient is a lateClient whose first task was handed to a worker at once.
+type lossyClient struct {
+	lateClient
+	listed bool
+}
+
+func (c lossyClient) GetWorkflowHistory(context.Context, string, string, bool, enums.HistoryEventFilterType) client.HistoryEventIterator {
+	return &c
+}
+
+func (c *lossyClient) HasNext() bool { return !c.listed || c.lateClient.HasNext() }
+
+func (c *lossyClient) Next() (*history.HistoryEvent, error) {
+	if c.listed {
+		return c.lateClient.Next()
+	}
+	c.listed = true
+	return &history.HistoryEvent{EventType: enums.EVENT_TYPE_WORKFLOW_TASK_STARTED}, nil
+}
+
+func TestFirstTaskThatWasLostOnItsWayIsAwaited(t *testing.T) {
+	for after, want := range map[time.Duration]bool{taskTimeout + time.Second: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			c := lossyClient{lateClient: lateClient{completes: began.Add(after)}}
+			got := Attach(c, "run").awaitFirstTask(t.Context(), time.Second)
+			if took := time.Since(began); got != want || took > 31*time.Second {
+				t.Errorf("with the task done after %v, awaitFirstTask gave %v after %v", after, got, took)
+			}
+		})
+	}
+}
+
 func TestWorkerThatComesJustInTimeIsSeen(t *testing.T) {
 	const limit = 3 * time.Second
 	for after, want := range map[time.Duration]bool{limit - time.Millisecond: true, limit + time.Millisecond: false} {
