@@ -167,6 +167,6 @@ func (d *dispatcher) hostLost(sh *activeShard, i int, err error) {
 		if cause := errors.Unwrap(err); cause != nil {
 			why = hosttext.Excerpt(cause.Error(), 200)
 		}
-		d.settle(i, abandoned(fmt.Sprintf("its shard failed %d times; last: %s", maxLosses, why), 0, ""))
+		d.settle(i, abandoned(d.Plan.Spec.phase(), fmt.Sprintf("its shard failed %d times; last: %s", maxLosses, why), 0, ""))
 	}
 }

@@ -195,7 +195,7 @@ func (d *dispatcher) failZone(z *zone) {
 		if d.entries[i].stage == fresh {
 			d.settle(i, unstarted(transport.ErrTimeout, reason, limit, launchOption))
 		} else {
-			d.settle(i, abandoned("its worker has gone, and there was "+reason, limit, launchOption))
+			d.settle(i, abandoned(d.Plan.Spec.phase(), "its worker has gone, and there was "+reason, limit, launchOption))
 		}
 	}
 	for _, i := range z.cleanup {

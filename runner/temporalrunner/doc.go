@@ -19,6 +19,10 @@
 // host, so whichever worker takes a host over attaches to it. Stopping a worker
 // leaves its jobs running; [Handle.Cancel] stops them.
 //
-// Temporal's history holds the command, the hosts' names and identities, and the kind,
-// phase, effect and exit code of each result. Output and error messages go to a [Sink].
+// In place of a command, a run can upload a file or a tree that the workers have: see
+// [Work].Upload and [Config].Files.
+//
+// Temporal's history holds the command or the upload's settings, the hosts' names and
+// identities, and the kind, phase, effect and exit code of each result. Output, changes
+// and error messages go to a [Sink].
 package temporalrunner

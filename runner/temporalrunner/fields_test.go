@@ -134,8 +134,6 @@ func TestOnlyTheNameAndIdentityOfAHostTravel(t *testing.T) {
 	}
 }
 
-// A run has no transfer, and so takes no field of an Upload or a Download. Whoever adds
-// one to Work has to decide each of its fields, as for a command above.
 func TestEachFieldOfWorkIsDecided(t *testing.T) {
-	wantFields[Work](t, "Command", "EnvVars", "Identity", "Concurrency", "Waves", "MaxFailures", "LaunchTimeout", "WorkerLostAfter", "Timeout")
+	wantFields[Work](t, "Command", "EnvVars", "Upload", "Identity", "Concurrency", "Waves", "MaxFailures", "LaunchTimeout", "WorkerLostAfter", "Timeout")
 }

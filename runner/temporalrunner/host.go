@@ -29,8 +29,7 @@ func (s *shardRun) runHost(ctx context.Context, k int) *Result {
 		s.cleanup(ctx, k)
 		return nil
 	}
-	g := &startGuard{Runner: s.Runner, mode: s.Mode, stage: stage(s.Stages[k]), confirm: func() { s.mark(k, watching, outcome{}) }}
-	if g.stage != fresh {
+	if stage(s.Stages[k]) != fresh {
 		// An earlier worker may have stored the result, and had no time to report it.
 		res, err := bounded(ctx, s.watchdog, "Sink.Get", func(ctx context.Context) (Result, error) { return s.Sink.Get(ctx, s.Key, s.Hosts[k]) })
 		if err == nil {
@@ -39,6 +38,10 @@ func (s *shardRun) runHost(ctx context.Context, k int) *Result {
 			return nil
 		}
 	}
+	if s.Upload != nil {
+		return s.uploadHost(ctx, k)
+	}
+	g := &startGuard{Runner: s.Runner, mode: s.Mode, stage: stage(s.Stages[k]), confirm: func() { s.mark(k, watching, outcome{}) }}
 	res, err := s.runJob(ctx, k, g)
 	lost := s.stopIfLost()
 	switch {
@@ -67,12 +70,7 @@ func (s *shardRun) runJob(ctx context.Context, k int, g *startGuard) (runner.Res
 		}
 	}
 	if err != nil {
-		e := transport.ErrorOf(err)
-		if _, typed := errors.AsType[*transport.Error](err); !typed && e.Kind == transport.ErrLocal {
-			e.Kind = transport.ErrConfig
-		}
-		e.Host, e.Op, e.Effect = s.Hosts[k], "resolve", transport.NotStarted
-		return runner.Result{ExitCode: -1}, g.withTrueEffect(e)
+		return runner.Result{ExitCode: -1}, g.withTrueEffect(s.setupError(k, "resolve", err))
 	}
 	res, err := s.job(g, host, k).Run(ctx, cmd)
 	if s.Mode == modeStop && res.Status.State == transport.JobStopped && err != nil {
@@ -81,6 +79,16 @@ func (s *shardRun) runJob(ctx context.Context, k int, g *startGuard) (runner.Res
 		err = e
 	}
 	return res.Result, err
+}
+
+// setupError returns the error of host k, for which the worker lacks something.
+func (s *shardRun) setupError(k int, op string, err error) error {
+	e := transport.ErrorOf(err)
+	if _, typed := errors.AsType[*transport.Error](err); !typed && e.Kind == transport.ErrLocal {
+		e.Kind = transport.ErrConfig
+	}
+	e.Host, e.Op, e.Effect = s.Hosts[k], op, transport.NotStarted
+	return e
 }
 
 func (s *shardRun) job(r runner.Runner, host inventory.Host, k int) *runner.JobHandle {
@@ -115,8 +123,12 @@ func environment(host inventory.Host, vars map[string]string) (transport.Env, er
 }
 
 func (s *shardRun) result(k int, res runner.Result, err error) Result {
+	job := ""
+	if s.Upload == nil {
+		job = jobID(s.Key, s.Hosts[k])
+	}
 	return Result{
-		Run: s.Key, Host: s.Hosts[k], Zone: s.Zone, Job: jobID(s.Key, s.Hosts[k]), Err: transport.ErrorOf(err),
+		Run: s.Key, Host: s.Hosts[k], Zone: s.Zone, Job: job, Err: transport.ErrorOf(err),
 		ExitCode: res.ExitCode, Stdout: res.Stdout, Stderr: res.Stderr, Truncated: res.Truncated, OutputOpen: res.OutputOpen,
 		Duration: res.Duration,
 	}
@@ -150,9 +162,9 @@ func (s *shardRun) store(ctx context.Context, k int, res Result) {
 }
 
 // finishedAs returns the mark for a stored result. As in [runner.JobHandle.Run], the
-// record of a job that is lost or has survivors stays.
+// record of a job that is lost or has survivors stays. An upload has no record.
 func finishedAs(res Result) mark {
-	if res.Err == nil || res.Err.Effect == transport.Exited || res.Err.Effect == transport.Stopped {
+	if res.Job != "" && (res.Err == nil || res.Err.Effect == transport.Exited || res.Err.Effect == transport.Stopped) {
 		return finished
 	}
 	return finishedKeep

@@ -140,7 +140,7 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 	spec, now := d.Plan.Spec, workflow.Now(d.ctx)
 	d.number++
 	s := shard{
-		Key: d.Key, Number: d.number, Zone: z.name, Mode: m, Halt: d.Halt, Command: spec.Command,
+		Key: d.Key, Number: d.number, Zone: z.name, Mode: m, Halt: d.Halt, Command: spec.Command, Upload: spec.Upload,
 		Slots: slots, Tolerate: -1, LostAfter: spec.LostAfter, ReportEvery: d.reportInterval(),
 	}
 	if m == modeRun && spec.MaxFailures >= 0 {
@@ -158,7 +158,7 @@ func (d *dispatcher) send(z *zone, m mode, hosts []int, slots int) {
 		}
 	}
 	s.Stages = string(stages)
-	d.sentBytes += 2*len(s.Command.text()) + 1024
+	d.sentBytes += 2*len(s.Command.text()+s.Upload.text()) + 1024
 
 	if z.WaitingSince.IsZero() {
 		z.WaitingSince = now

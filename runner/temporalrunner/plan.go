@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	latestFormat = 2 // see plan.Version
+	latestFormat = 3 // see plan.Version
 
 	maxHosts     = 100_000
 	maxZones     = 100
@@ -58,7 +58,7 @@ type target struct{ name, zone, identity string }
 // newPlan plans work on targets.
 func newPlan(work Work, targets []target) (plan, error) {
 	s, err := work.spec()
-	p := plan{Version: s.Command.format(), Spec: s, Events: eventsPerHistory}
+	p := plan{Version: s.format(), Spec: s, Events: eventsPerHistory}
 	switch {
 	case err != nil:
 		return p, err

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/worker"
 	"google.golang.org/protobuf/proto"
 
@@ -36,7 +38,7 @@ const (
 	perZone  = 4
 )
 
-type workerSettings struct{ Temporal, Zone, Inventory, KnownHosts, Sink string }
+type workerSettings struct{ Temporal, Zone, Inventory, KnownHosts, Sink, Files string }
 
 func workerMain(settings string) error {
 	var s workerSettings
@@ -65,7 +67,16 @@ func workerMain(settings string) error {
 	}
 	defer c.Close()
 	w := worker.New(c, TaskQueue(s.Zone), workerOptions())
-	if err := Register(w, Config{Runner: r, Inventory: inv, Sink: DirSink(s.Sink)}); err != nil {
+	cfg := Config{Runner: r, Inventory: inv, Sink: DirSink(s.Sink)}
+	if s.Files != "" {
+		root, err := os.OpenRoot(s.Files)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		cfg.Files = root.FS()
+	}
+	if err := Register(w, cfg); err != nil {
 		return err
 	}
 	if err := w.Start(); err != nil {
@@ -81,6 +92,7 @@ func workerMain(settings string) error {
 type realSite struct {
 	*site
 	servers map[string]*lab.Server // by zone
+	files   string                 // the directory that the next worker may upload from, if any
 }
 
 func newRealSite(t *testing.T, addr string) *realSite {
@@ -101,7 +113,7 @@ func (s *realSite) worker(zone, sink string) *child.Process {
 			zone[:2], i, server.Address, server.Port, server.User, password, token)
 	}
 	lab.Check(s.t, os.WriteFile(path, []byte(hosts.String()), 0o600))
-	settings := must(json.Marshal(workerSettings{s.addr, zone, path, server.KnownHosts(s.t), sink}))(s.t)
+	settings := must(json.Marshal(workerSettings{s.addr, zone, path, server.KnownHosts(s.t), sink, s.files}))(s.t)
 	cmd := exec.Command(must(os.Executable())(s.t))
 	var output bytes.Buffer
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), workerEnv+"="+string(settings)), &output, &output
@@ -199,7 +211,7 @@ func TestStoppedWorkerLeavesItsJobsRunning(t *testing.T) {
 	s.worker(s.eu, s.dir)
 	leaving := s.worker(s.us, s.dir)
 	work := heldWork()
-	work.WorkerLostAfter = time.Hour // so only a handover will do
+	work.WorkerLostAfter = 30 * time.Second // a busy server can lose the next shard on its way
 	h := s.start(work)
 	s.untilRan(6)
 	lab.Check(t, leaving.Process.Signal(syscall.SIGTERM))
@@ -208,6 +220,15 @@ func TestStoppedWorkerLeavesItsJobsRunning(t *testing.T) {
 	s.worker(s.us, s.dir)
 	s.release()
 	s.wantAllDone(h)
+
+	handedOver := slices.ContainsFunc(s.histories(h.ID())[0].Events, func(e *history.HistoryEvent) bool {
+		var r report
+		lab.Check(t, converter.GetDefaultDataConverter().FromPayloads(e.GetActivityTaskCompletedEventAttributes().GetResult(), &r))
+		return strings.ContainsAny(r.Marks, string([]mark{returnedBegun, returnedInDoubt}))
+	})
+	if !handedOver {
+		t.Error("the worker stopped without handing its jobs over")
+	}
 }
 
 func TestCancelLeavesNoProcessEvenIfTheWorkerIsDead(t *testing.T) {
@@ -270,7 +291,7 @@ func TestMissingZoneFailsOnTimeWhileTheOthersFinish(t *testing.T) {
 	work.LaunchTimeout = launchLimit
 	began := time.Now()
 	h := s.start(work)
-	s.until("the zone has failed", func() bool { return must(h.Progress(s.ctx))(t).Failed == 100 })
+	s.until("the zone has failed", func() bool { return s.progress(h).Failed == 100 })
 	if took := time.Since(began); took < work.LaunchTimeout || took > work.LaunchTimeout+20*time.Second {
 		t.Errorf("the zone failed after %v, with a limit of %v", took, work.LaunchTimeout)
 	}

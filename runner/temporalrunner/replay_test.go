@@ -53,7 +53,7 @@ func keep(t testing.TB, name string, h *history.History) {
 
 // The first four histories were recorded with the first release.
 func TestRecordedHistoriesReplay(t *testing.T) {
-	for _, name := range []string{"v1-threshold", "v1-vanished", "v1-canceled", "v1-continued", "v1-home-lost", "v2-identities"} {
+	for _, name := range []string{"v1-threshold", "v1-vanished", "v1-canceled", "v1-continued", "v1-home-lost", "v2-identities", "v3-upload"} {
 		t.Run(name, func(t *testing.T) {
 			f := must(os.Open(filepath.Join("testdata", name+".json")))(t)
 			defer f.Close()

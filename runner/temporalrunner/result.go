@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inhaul/inhaul/runner"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -16,7 +17,7 @@ type Result struct {
 	Run  string `json:"run"`
 	Host string `json:"host"`
 	Zone string `json:"zone,omitempty"`
-	// Job is the id of the host's [runner.Job].
+	// Job is the id of the host's [runner.Job]. An upload has none.
 	Job string `json:"job"`
 
 	// Err is nil for a success. Its kind, phase and effect are those of a local run.
@@ -27,6 +28,12 @@ type Result struct {
 	Stderr     []byte `json:"stderr,omitempty"`
 	Truncated  bool   `json:"truncated,omitempty"`
 	OutputOpen bool   `json:"output_open,omitempty"`
+	// Transfer is what the last worker's upload did. It is nil for a command, and in a
+	// Brief result. An upload's ExitCode is 0, or -1 if it failed.
+	Transfer *runner.TransferResult `json:"transfer,omitempty"`
+	// Repeated says that an earlier worker may have done some or all of the upload. Transfer
+	// does not count that, so the host may have changed though Transfer.Changed is false.
+	Repeated bool `json:"repeated,omitempty"`
 	// Duration is how long the last worker spent on the host.
 	Duration time.Duration `json:"duration_ns,omitempty"`
 
@@ -81,9 +88,9 @@ func unstarted(kind transport.Kind, reason string, limit time.Duration, option s
 	return outcome{Kind: kind, Phase: transport.PhaseQueue, Effect: transport.NotStarted, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
 }
 
-// abandoned returns the outcome of a host whose job no worker saw to its end.
-func abandoned(reason string, limit time.Duration, option string) outcome {
-	return outcome{Kind: transport.ErrLost, Phase: transport.PhaseCommand, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
+// abandoned returns the outcome of a host whose job or upload no worker saw to its end.
+func abandoned(phase transport.Phase, reason string, limit time.Duration, option string) outcome {
+	return outcome{Kind: transport.ErrLost, Phase: phase, ExitCode: -1, Reason: reason, Limit: limit, Option: option}
 }
 
 // error returns o as the named host's error, or nil for success.

@@ -42,6 +42,7 @@ type shard struct {
 	Mode      mode          `json:"mode,omitempty"`
 	Halt      outcome       `json:"halt,omitzero"`
 	Command   command       `json:"command"`
+	Upload    *upload       `json:"upload,omitempty"` // in place of Command
 	Hosts     []string      `json:"hosts"`
 	Stages    string        `json:"stages"` // a stage for each host
 	Slots     int           `json:"slots"`
@@ -58,7 +59,7 @@ type mark byte
 
 const (
 	waiting  mark = '.' // nothing yet
-	watching mark = 'w' // the host has confirmed the job
+	watching mark = 'w' // the host has confirmed the job, or the upload has begun
 
 	// With any other mark the worker is done with the host, and never touches it again.
 

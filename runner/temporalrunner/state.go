@@ -24,7 +24,7 @@ type state struct {
 	Halt     outcome        `json:"halt,omitzero"` // of hosts that the mode keeps from beginning
 }
 
-// A stage is what is known of a host's job.
+// A stage is what is known of a host's job or upload.
 type stage byte
 
 const (
@@ -145,8 +145,9 @@ func (t *hostTable) settledHosts() int {
 // result returns what the history holds of host i, which is settled.
 func (t *hostTable) result(i int) Result {
 	name, o := t.names[i], t.Outcomes[t.entries[i].outcome]
-	return Result{
-		Run: t.Key, Host: name, Zone: t.Plan.Zones[t.zoneOf[i]], Job: jobID(t.Key, name),
-		Err: o.error(name), ExitCode: o.ExitCode, Brief: true,
+	res := Result{Run: t.Key, Host: name, Zone: t.Plan.Zones[t.zoneOf[i]], Err: o.error(name), ExitCode: o.ExitCode, Brief: true}
+	if t.Plan.Spec.Upload == nil {
+		res.Job = jobID(t.Key, name)
 	}
+	return res
 }

@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	maxCommandBytes = 32 << 10 // because it is repeated in every shard
-	maxLimit        = 366 * 24 * time.Hour
+	maxTextBytes = 32 << 10 // of a command or an upload, which is repeated in every shard
+	maxLimit     = 366 * 24 * time.Hour
 
 	launchOption = "Work.LaunchTimeout"
 )
 
-// Work is what a run does, and how fast. Only Command is required.
+// Work is what a run does, and how fast. It needs one of Command and Upload.
 type Work struct {
 	// Command runs on each host as a job, so its Command limit is 24 hours unless it
 	// or the worker's runner sets one. It is stored in Temporal's history, and may take
@@ -32,6 +32,12 @@ type Work struct {
 	// EnvVars maps names in the command's environment to names of the host's variables.
 	// The worker looks the values up, so this is the way to pass a secret.
 	EnvVars map[string]string
+	// Upload is put on each host, in place of running a command. Its Local is a path in
+	// the worker's [Config].Files, so no content passes through Temporal. Its other fields
+	// are stored in the history, and may take 32 KiB. FS, Reader and Progress are refused.
+	//
+	// An upload is no job: if its worker stops, the next repeats it. See [Result].Repeated.
+	Upload *runner.Upload
 	// Identity is the [inventory.Host] Identity of every host that has none in
 	// [Request].Inventory. Identities are stored in Temporal's history. Each may
 	// be 255 bytes of UTF-8, with no control character.
@@ -64,12 +70,32 @@ type Work struct {
 // A spec is a valid Work with its defaults, as the history holds it.
 type spec struct {
 	Command     command       `json:"command"`
+	Upload      *upload       `json:"upload,omitempty"` // in place of Command
 	Concurrency int           `json:"concurrency"`
 	Waves       []waves.Size  `json:"waves,omitempty"`
 	MaxFailures int           `json:"max_failures"` // negative for no threshold
 	Launch      time.Duration `json:"launch"`
 	LostAfter   time.Duration `json:"lost_after"`
 	Timeout     time.Duration `json:"timeout"`
+}
+
+// format returns the oldest format that can hold s.
+func (s spec) format() int {
+	if s.Upload != nil {
+		return 3
+	}
+	if c := s.Command; c.Drain != transport.DrainBriefly || c.MergeStderr || c.Cgroup || len(c.PublicEnv) > 0 {
+		return 2
+	}
+	return 1
+}
+
+// phase returns the phase in which s does its work.
+func (s spec) phase() transport.Phase {
+	if s.Upload != nil {
+		return transport.PhaseTransfer
+	}
+	return transport.PhaseCommand
 }
 
 // A command is the part of a [runner.Command] that may enter the history.
@@ -86,14 +112,6 @@ type command struct {
 	MergeStderr bool            `json:"merge_stderr,omitempty"`
 	Cgroup      bool            `json:"cgroup,omitempty"`
 	PublicEnv   []string        `json:"public_env,omitempty"`
-}
-
-// format returns the oldest format that can hold c.
-func (c command) format() int {
-	if c.Drain != transport.DrainBriefly || c.MergeStderr || c.Cgroup || len(c.PublicEnv) > 0 {
-		return 2
-	}
-	return 1
 }
 
 // forRunner returns c as a worker runs it, but for its Env.
@@ -137,7 +155,11 @@ func (w Work) spec() (spec, error) {
 		s.Waves = append(s.Waves, waves.Size(size))
 	}
 	var err error
-	s.Command, err = w.command()
+	if w.Upload != nil {
+		s.Upload, err = w.upload()
+	} else {
+		s.Command, err = w.command()
+	}
 	return s, cmp.Or(err, checkLimit(launchOption, s.Launch), checkLimit("Work.WorkerLostAfter", s.LostAfter), checkLimit("Work.Timeout", s.Timeout))
 }
 
@@ -159,8 +181,8 @@ func (w Work) command() (command, error) {
 		return c, errors.New("the command's Env would be stored in Temporal's history; name host variables in Work.EnvVars instead")
 	case cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil:
 		return c, errors.New("the command runs on other machines, so it cannot have Stdin, Stdout or Stderr")
-	case len(text) > maxCommandBytes:
-		return c, fmt.Errorf("the command is too large for Temporal: %d bytes, and the most is %d; put it in a file on the hosts", len(text), maxCommandBytes)
+	case len(text) > maxTextBytes:
+		return c, fmt.Errorf("the command is too large for Temporal: %d bytes, and the most is %d; put it in a file on the hosts", len(text), maxTextBytes)
 	case !utf8.ValidString(text):
 		return c, errors.New("the command is not UTF-8, so Temporal's JSON would change it")
 	}

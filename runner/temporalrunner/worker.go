@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"go.temporal.io/sdk/activity"
@@ -27,6 +28,10 @@ type Config struct {
 	// the two. It is called concurrently, a few times for each host, and has 30 seconds.
 	// [IdentityOf] tells it on whose behalf.
 	Resolve func(ctx context.Context, name string) (inventory.Host, error)
+	// Files is all that a run's Upload can read on this worker, and has to be the same on
+	// all of a zone's workers. With nil, uploads fail as [transport.ErrConfig]. For a
+	// directory use [os.Root.FS], since [os.DirFS] follows symbolic links out of it.
+	Files fs.FS
 	// Sink receives the results. The default is [DirSink]("").
 	Sink Sink
 	// JobOptions apply to every job, and have to be the same on all of a zone's
