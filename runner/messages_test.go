@@ -18,8 +18,13 @@ import (
 
 func TestAScriptsErrorHidesOnlySecrets(t *testing.T) {
 	inScene(t, func(s scene) {
+		// "done" is a line of the shell code that runs a script.
+		s.fleet.On("db", "*run_script*", mem.Stderr("copy not done\n"), mem.Exit(3))
+		_, err := runner.RunScript(s.Context(), s.client(), inventory.Host{Name: "db"}, runner.Script{Source: "echo 'copy not done' >&2; exit 3"})
+		wantError(s.T, err, "exit/command/exited", "exit status 3: copy not done")
+
 		s.fleet.On("web", "*run_script*", mem.Stderr("copy not done: hunter22\nfalse\n"), mem.Exit(3))
-		_, err := runner.RunScript(s.Context(), s.client(), s.web, runner.Script{Source: "copy\nfalse\n", Env: transport.Env{"TOKEN": "hunter22"}})
+		_, err = runner.RunScript(s.Context(), s.client(), s.web, runner.Script{Source: "copy\nfalse\n", Env: transport.Env{"TOKEN": "hunter22"}})
 		wantError(s.T, err, "exit/command/exited", "exit status 3: copy not done: <redacted> / false")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/runner"
@@ -35,9 +36,11 @@ func TestOutputThatFollowsTheExitIsNotLost(t *testing.T) {
 				return res.Result, err
 			},
 		} {
+			start := time.Now()
 			res, err := run()
 			// A host that is starved for a whole second may be cut short, but has to say so.
-			if got := strings.ReplaceAll(string(res.Stdout), "\r", ""); err != nil || got != want.String() && !res.OutputOpen {
+			starved := res.OutputOpen && time.Since(start) >= time.Second
+			if got := strings.ReplaceAll(string(res.Stdout), "\r", ""); err != nil || got != want.String() && !starved {
 				t.Errorf("%s: got %q, %v", name, got, err)
 			}
 		}

@@ -18,7 +18,7 @@ func TestStoppedIsSaidOnlyOfATreeThatWasSeen(t *testing.T) {
 	for processes, want := range map[lab.Processes]transport.Effect{lab.PsOnly: transport.Stopped, lab.NoProcessTable: transport.Unknown} {
 		t.Run(processes.String(), func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, lab.Options{Processes: processes}, runner.WithGrace(2*time.Second))
+			s := newSite(t, lab.Options{BinSh: lab.Bash, Processes: processes}, runner.WithGrace(2*time.Second))
 			call := s.start(t, runner.Shell("timeout 900 sleep 600; true"))
 			s.WaitProcess(t, "sleep 600")
 			if e := wantKind(t, call.stop(t), transport.ErrCanceled); e.Effect != want {

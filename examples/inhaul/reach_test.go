@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -61,10 +62,17 @@ func TestResultsAreTrueOnAwkwardHosts(t *testing.T) {
 		equal(t, "job", u.run(exitOK, "job", "wait", "--id", "j").only().Stdout, "hi\n")
 	})
 	t.Run("a login script that changes the directory", func(t *testing.T) {
-		u, s := login(t, lab.Options{LoginScript: "cd ~/work"})
-		s.MustRun(t, "cd /home/lab; mkdir work; echo other >conf; chmod 644 conf; chown lab work conf")
+		u, s := login(t, lab.Options{LoginScript: "cd ~/work", Config: []string{"Subsystem sftp internal-sftp"}})
+		s.MustRun(t, "cd /home/lab; mkdir work; echo other >conf; echo new >work/conf; chmod 644 conf work/conf; chown -R lab work conf")
 		u.run(exitOK, "put", "--mode", "600", u.write("src", "new\n"), "conf")
 		equal(t, "files", s.MustRun(t, "cd /home/lab; stat -c %a conf work/conf; cat conf work/conf"), "644\n600\nother\nnew\n")
+	})
+	t.Run("an SFTP server that sets no attributes", func(t *testing.T) {
+		u, _ := login(t, lab.Options{Config: []string{"ForceCommand internal-sftp -u 022 -P setstat,fsetstat"}})
+		source := u.write("src", "new\n")
+		check(t, os.Chmod(source, 0o666))
+		matches(t, u.run(exitOK, "put", source, "a").stdout.String(), `"not_set":"mode,time"`)
+		matches(t, u.run(exitOK, "put", "--json=false", source, "b").stdout.String(), "could not set: mode,time")
 	})
 	t.Run("a terminal's long line, Raw, and a failure's reason", func(t *testing.T) {
 		u, _ := login(t, lab.Options{})
@@ -82,7 +90,7 @@ func TestResultsAreTrueOnAwkwardHosts(t *testing.T) {
 	})
 	for processes, effect := range map[lab.Processes]string{lab.PsOnly: "stopped", lab.NoProcessTable: "unknown"} {
 		t.Run(fmt.Sprint("processes: ", processes), func(t *testing.T) {
-			u, s := login(t, lab.Options{Processes: processes})
+			u, s := login(t, lab.Options{BinSh: lab.Bash, Processes: processes})
 			const command = "timeout 900 sleep 600; true"
 			equal(t, "run", u.run(exitFailed, "run", "--timeout", "2s", "--", command).only().outcome(), "timeout/command/"+effect)
 			u.run(exitOK, "job", "start", "--id", "j", "--timeout", "2s", "--", command)

@@ -17,6 +17,7 @@ type transferred struct {
 	ResumedBytes *int64   `json:"resumed_bytes,omitempty"`
 	Verified     *bool    `json:"verified,omitempty"`
 	ReusedBytes  int64    `json:"reused_bytes,omitempty"`
+	NotSet       string   `json:"not_set,omitempty"`
 	DryRun       bool     `json:"dry_run,omitempty"`
 	Changes      []change `json:"changes,omitzero"`
 }
@@ -39,6 +40,7 @@ func (a *app) transferAll(sources []string, move func(source string) (runner.Tra
 		sum.Changed, sum.Verified = sum.Changed || res.Changed, sum.Verified && res.Verified
 		sum.Files, sum.Unchanged = sum.Files+res.Files, sum.Unchanged+res.Unchanged
 		sum.Bytes, sum.Resumed, sum.Reused = sum.Bytes+res.Bytes, sum.Resumed+res.Resumed, sum.Reused+res.Reused
+		sum.NotSet |= res.NotSet
 		for _, c := range res.Changes.All() {
 			if len(sources) > 1 && c.InTree {
 				c.Path = strings.TrimSuffix(sourceName(source)+"/"+c.Path, "/.")
@@ -50,7 +52,8 @@ func (a *app) transferAll(sources []string, move func(source string) (runner.Tra
 		}
 	}
 	r := report{extras: extras{transferred: transferred{
-		&sum.Changed, &sum.Files, &sum.Unchanged, &sum.Bytes, &sum.Resumed, &sum.Verified, sum.Reused, a.change.dryRun, changes,
+		&sum.Changed, &sum.Files, &sum.Unchanged, &sum.Bytes, &sum.Resumed, &sum.Verified, sum.Reused,
+		sum.NotSet.String(), a.change.dryRun, changes,
 	}}}
 	if !sum.Changed && err != nil {
 		return r, err
@@ -58,6 +61,9 @@ func (a *app) transferAll(sources []string, move func(source string) (runner.Tra
 	r.Note = describeTransfer(sum, a.change.dryRun)
 	if err == nil && !sum.Verified {
 		r.Note += " (not verified by a checksum)"
+	}
+	if sum.NotSet != 0 {
+		r.Note += " (could not set: " + sum.NotSet.String() + ")"
 	}
 	if a.change.dryRun || a.change.diff || a.change.deletes {
 		r.Note += describeChanges(changes)
