@@ -69,12 +69,6 @@ abandon() {
 	exit 1
 }
 
-# read_request sets $request. yash runs no trap until "read" returns, so there it reads in
-# a subshell, which TERM ends. Others do not, as one that is being forked misses the signal.
-read_request() {
-	if [ "${YASH_VERSION-}" ]; then request=$(read -r line && print_line "$line"); else read -r request; fi
-}
-
 hold() {
 	renewed=$now
 	trap abandon HUP PIPE TERM

@@ -24,6 +24,7 @@
 //   - dash and busybox take no "--" in "kill -SIGNAL"; the others need it before a group.
 //   - yash can hold no byte that is not a character in its locale, and finds even
 //     echo through PATH.
+//   - yash runs no trap while "read" waits.
 //   - yash and ksh93 keep a shell around a background program, unless that has "exec".
 //   - ksh93 and mksh take a parenthesis in a pattern for syntax, unless it is quoted.
 //   - In busybox ash and ksh93, a child that ends makes "read" drop a half-read line.

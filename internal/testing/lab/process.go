@@ -141,6 +141,14 @@ func (pt ProcessTable) Find(t testing.TB, command string) []Process {
 	return slices.DeleteFunc(live, func(p Process) bool { return p.Command() != command })
 }
 
+// Eventually waits until done reports true, and fails the test after 30 seconds.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	if !poll(patience, done) {
+		t.Fatalf("gave up waiting until %s", what)
+	}
+}
+
 // WaitProcess waits until [ProcessTable.Find] finds a process, and returns it.
 func (pt ProcessTable) WaitProcess(t testing.TB, command string) Process {
 	t.Helper()

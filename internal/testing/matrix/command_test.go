@@ -1,10 +1,14 @@
 package matrix_test
 
 import (
+	"context"
 	"errors"
+	"io"
+	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
@@ -142,4 +146,28 @@ func (h host) testJobOutput(t *testing.T) {
 	res, err = runner.Job(h.client, h.target, "become", runner.WithJobUser(lab.OtherUser)).Run(bounded(t), runner.Exec("id", "-un"))
 	must(t, err)
 	equal(t, "user", string(res.Stdout), lab.OtherUser+"\n")
+}
+
+// The host's side is waiting for its next call when the cancel comes.
+func (h host) testInterruptedUpload(t *testing.T) {
+	const dir = "/tmp/interrupted"
+	names := func() int {
+		entries, _ := os.ReadDir(h.server.Path(dir))
+		return len(entries)
+	}
+	source, feed := io.Pipe()
+	defer func() { _ = feed.Close() }()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	done := make(chan error, 1)
+	go func() {
+		_, err := h.client.Upload(ctx, h.target, runner.Upload{Reader: source, Remote: dir + "/file", Parents: true})
+		done <- err
+	}()
+	go func() { _, _ = feed.Write(make([]byte, 100)) }()
+	lab.Eventually(t, "there is a staging directory", func() bool { return names() > 0 })
+	time.Sleep(200 * time.Millisecond)
+	cancel()
+	failure(t, <-done, transport.ErrCanceled)
+	lab.Eventually(t, "it is removed", func() bool { return names() == 0 })
 }

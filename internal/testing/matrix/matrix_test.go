@@ -73,6 +73,7 @@ func TestHosts(t *testing.T) {
 			t.Run("Script", h.testScript)
 			t.Run("Facts", h.testFacts)
 			t.Run("Transfer", h.testTransfer)
+			t.Run("InterruptedUpload", h.testInterruptedUpload)
 			t.Run("FSAndLock", h.testFSAndLock)
 			t.Run("Cancel", h.testCancel)
 			t.Run("Timeout", h.testTimeout)

@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -20,19 +19,11 @@ import (
 	"time"
 
 	"github.com/inhaul/inhaul/internal/abort"
-	"github.com/inhaul/inhaul/internal/remote/shell"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
 	"github.com/inhaul/inhaul/transport"
 )
 
-//go:embed agent.sh
-var agentScript string
-
-//go:embed bulk.sh
-var bulkScript string
-
-//go:embed change.sh
-var changeScript string
+//go:generate go run ../../remote/shell/shrink agentScript=bulk.sh,change.sh,agent.sh
 
 const (
 	// maxOutput bounds an answer that is kept in memory, and maxStderr its last part.
@@ -92,7 +83,7 @@ func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func(
 		stdin: toStdin, writeLock: make(chan struct{}, 1), waiting: make(chan *call, maxCalls), done: make(chan struct{}),
 	}
 	stderr := hosttext.NewTail(300)
-	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + shell.Script(bulkScript+changeScript+agentScript)
+	cmd.Shell = "nonce=" + string(a.nonce) + "\nseparator=" + a.separator + "\n" + agentScript
 	// yash holds only text that is valid in the locale in which it starts.
 	cmd.Env = transport.Env{"LC_CTYPE": "C.UTF-8"}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr

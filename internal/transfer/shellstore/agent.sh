@@ -13,8 +13,7 @@ unset CDPATH LC_CTYPE QUOTING_STYLE
 umask 077
 
 # A call is one line, so the client writes a newline in a path as "$nl".
-nl=$(printf '\n.')
-nl=${nl%.}
+nl=${IFS#??}
 
 # Descriptors 4 and 6 stay the client's stdout and stdin inside substitutions and
 # background commands.
@@ -274,9 +273,9 @@ trap 'trap "" HUP TERM PIPE; remove_staging_dirs >/dev/null 2>&1' EXIT
 trap 'exit 1' HUP TERM PIPE
 
 # A line without the nonce is content that a faulty dd left unread. It is never run.
-while IFS= read -r line; do
-	case $line in
-	"$nonce"*) eval "${line#"$nonce"}" ;;
+while read_request; do
+	case $request in
+	"$nonce"*) eval "${request#"$nonce"}" ;;
 	*)
 		echo 'dd left some of the content unread' >&2
 		exit 1

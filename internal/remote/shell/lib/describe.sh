@@ -17,7 +17,8 @@ describe_processes() (
 )
 
 fact() {
-	printf '%.399s\n' "$*"
+	set -- "$*"
+	if [ ${#1} -lt 400 ]; then print_line "$1"; else printf '%.399s\n' "$1"; fi
 }
 
 # facts_from_lines makes a fact, led by $1, of each of the first $2 lines of its input.
@@ -161,8 +162,9 @@ describe_from_proc() {
 			locking=yes pidfiles='/run/yum.pid /run/zypp.pid /var/lib/dnf/rpmdb_lock.pid /var/cache/dnf/*_lock.pid'
 			;;
 		esac
-		describe_threads $pid
 	done
+	# Only now, so that facts which are cut short still name each process.
+	for pid in $tree; do describe_threads $pid; done
 	[ $room -lt 0 ] || fact listed
 	fact arch "$(uname -m)"
 	for pid in $tree; do describe_descriptors $pid; done

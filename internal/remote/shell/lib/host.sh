@@ -19,10 +19,27 @@ probe_host() {
 
 # print_line prints $1 as it is, without a fork where the shell allows.
 print_line() {
-	case ${KSH_VERSION-} in
+	case ${KSH_VERSION-}${POSH_VERSION:+posh} in
 	*KSH*) print -r -- "$1" ;;
+	posh)
+		case $1 in
+		-* | *\\*) printf '%s\n' "$1" ;;
+		*) echo "$1" ;;
+		esac
+		;;
 	*) printf '%s\n' "$1" ;;
 	esac
+}
+
+# read_request sets $request to a line of input, and lets traps run while it waits.
+# yash runs none until "read" returns, so there it reads in a subshell, which TERM ends.
+# Others do not, as a subshell that is just being forked misses the signal.
+read_request() {
+	if [ "${YASH_VERSION-}" ]; then
+		request=$(IFS= read -r line && print_line "$line")
+	else
+		IFS= read -r request
+	fi
 }
 
 # extended_test is test with -ef and -O, which some shells leave to the program.
