@@ -17,6 +17,12 @@ const (
 //go:embed container.sh
 var containerScript string
 
+// PodmanScript sets podman up inside a host. It goes ahead of a script that starts containers,
+// and makes that stop at its first failure.
+//
+//go:embed podman.sh
+var PodmanScript string
+
 // ContainerScript returns a script that starts real podman containers. It is for root, on a
 // [Server] or in an isolated test that has the option Cgroup; they end with that host.
 func ContainerScript(t testing.TB) string {
@@ -33,7 +39,7 @@ func Containers() (script string, _ error) {
 			return "", err
 		}
 	}
-	return containerScript, nil
+	return PodmanScript + containerScript, nil
 }
 
 // StartContainers runs [ContainerScript] in an isolated test.

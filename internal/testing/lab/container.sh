@@ -1,26 +1,8 @@
 # shellcheck shell=sh
 # Starts the containers that container.go names. Nothing is fetched: the image is made of
 # this machine's busybox.
-set -eu
 
-mkdir -p /etc/containers /tmp/jail
-cat >/etc/containers/storage.conf <<EOF
-[storage]
-driver = "vfs"
-graphroot = "/tmp/podman"
-runroot = "/run/podman"
-EOF
-cat >/etc/containers/containers.conf <<EOF
-[containers]
-default_ulimits = []
-default_sysctls = []
-log_driver = "k8s-file"
-[engine]
-cgroup_manager = "cgroupfs"
-events_logger = "none"
-runtime = "crun"
-EOF
-
+mkdir -p /tmp/jail
 cd /tmp/jail
 busybox=$(command -v busybox)
 mkdir -p bin etc dev proc root home/lab

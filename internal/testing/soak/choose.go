@@ -71,7 +71,11 @@ func chooseKind(r random, on profile, by route) kind {
 	case !on.blind() && r.oneIn(40): // A lock counts on its holder's commands being ended.
 		return lock
 	}
-	return pick(r, command, command, command, command, command, command, command, upload, download, job)
+	k := pick(r, command, command, command, command, command, command, command, upload, download, job)
+	if k == job && on.groupless() && !firstRelease { // There a fault during its start ends a job, as docs/jobs.md says.
+		return command
+	}
+	return k
 }
 
 func (p *plan) chooseCommand(r random, on profile, by route) {

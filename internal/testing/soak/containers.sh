@@ -1,26 +1,6 @@
 # shellcheck shell=sh
 # Makes a podman container and a chroot inside a host. Both have the host's own programs
 # and home, so that the judge sees their files, and plain sh on the host is their sh too.
-set -eu
-
-mkdir -p /etc/containers
-cat >/etc/containers/storage.conf <<EOF
-[storage]
-driver = "vfs"
-graphroot = "/tmp/podman"
-runroot = "/run/podman"
-EOF
-cat >/etc/containers/containers.conf <<EOF
-[containers]
-default_ulimits = []
-default_sysctls = []
-log_driver = "k8s-file"
-[engine]
-cgroup_manager = "cgroupfs"
-events_logger = "none"
-runtime = "crun"
-exit_command_delay = 1
-EOF
 
 for root in /tmp/box /tmp/jail; do
 	for dir in usr opt/soak home/lab etc proc dev; do mkdir -p "$root/$dir"; done

@@ -69,7 +69,7 @@ func newHost(p profile, blob []byte) (*host, error) {
 		return nil, errors.Join(err, h.close())
 	}
 	if slices.ContainsFunc(p.routes, route.enclosed) {
-		if out, err := h.Run(containersScript); err != nil {
+		if out, err := h.Run(lab.PodmanScript + containersScript); err != nil {
 			return nil, errors.Join(fmt.Errorf("%w: making containers: %w: %s", lab.ErrUnavailable, err, out), h.close())
 		}
 	}

@@ -106,10 +106,7 @@ func (p plan) tag() string { return fmt.Sprintf("%s%d", tagPrefix, p.ID) }
 const tagPrefix = "99999."
 
 // earlyCancel is the first part of a call, over which cancels are spread evenly.
-const (
-	earlyCancel  = 50 * time.Millisecond
-	earlyFeature = "canceled in the first 50 ms"
-)
+const earlyCancel = 50 * time.Millisecond
 
 // features lists what is special about the operation.
 func (p plan) features() (all []string) {
@@ -124,7 +121,7 @@ func (p plan) features() (all []string) {
 	add(p.Mode == mirror, "mirrors")
 	add(p.Become != "", "by "+p.Become)
 	add(p.Identity != anonymous, "under an identity")
-	add(p.cancel > 0 && p.cancel <= earlyCancel, earlyFeature)
+	add(p.cancel > 0 && p.cancel <= earlyCancel, "canceled in the first 50 ms")
 	return all
 }
 

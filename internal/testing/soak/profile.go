@@ -40,6 +40,9 @@ type profile struct {
 // blind reports whether the host has no way to find a process tree. Linux's ps needs /proc.
 func (p profile) blind() bool { return p.Processes == lab.NoProcessTable || p.HideProc }
 
+// groupless reports whether the host can make no process group: it has dash, and no setsid.
+func (p profile) groupless() bool { return p.Processes != lab.WithProc && p.BinSh == "" }
+
 // becomeMethods returns those that work on the host, by a route.
 func (p profile) becomeMethods(by route) []string {
 	switch {
@@ -53,9 +56,9 @@ func (p profile) becomeMethods(by route) []string {
 
 // scarceLogin is a .bashrc. The user namespace makes a login's processes count alone.
 const scarceLogin = `if ((RANDOM % 2)); then
-	ulimit -n $((8 + RANDOM % 14))
+	ulimit -n $((8 + RANDOM % 28))
 else
-	exec unshare --map-current-user dash -c "ulimit -p $((2 + RANDOM % 12)); $BASH_EXECUTION_STRING"
+	exec unshare --map-current-user dash -c "ulimit -p $((2 + RANDOM % 24)); $BASH_EXECUTION_STRING"
 fi`
 
 // allProfiles returns hosts that cover each server, sh, set of tools and view of processes.

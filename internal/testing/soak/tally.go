@@ -45,8 +45,8 @@ const enoughToJudge = 30
 // A share counts some of the operations.
 type share struct {
 	all       int
-	finite    int // those that can reach their end
-	completed int // those that did
+	finite    int // those that neither hang, nor are to be canceled or refused
+	completed int // of these, those that reached their end
 }
 
 // shares are counted by name.
@@ -55,11 +55,11 @@ type shares map[string]share
 func (s shares) add(name string, p plan, last report) {
 	n := s[name]
 	n.all++
-	if !p.Mode.hangs() && p.Identity != outsider {
+	if !p.Mode.hangs() && p.cancel == 0 && p.Identity != outsider {
 		n.finite++
-	}
-	if last.Effect == transport.Exited {
-		n.completed++
+		if last.Effect == transport.Exited {
+			n.completed++
+		}
 	}
 	s[name] = n
 }
@@ -211,7 +211,7 @@ func (t *tally) verdict() error {
 	// A library that refused everything, or all of one path, would break no promise.
 	for _, group := range []shares{t.kinds, t.routes, t.hosts, t.features, t.hostFeatures} {
 		for _, name := range slices.Sorted(maps.Keys(group)) {
-			if n := group[name]; n.finite >= enoughToJudge && 5*n.completed < n.finite && !strings.HasPrefix(name, earlyFeature) {
+			if n := group[name]; n.finite >= enoughToJudge && 5*n.completed < n.finite {
 				found = append(found, fmt.Sprintf("only %d of %d operations ran to their end (%s)", n.completed, n.finite, name))
 			}
 		}
