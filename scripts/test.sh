@@ -1,18 +1,35 @@
 #!/usr/bin/env bash
-# Runs the tests of every module under the race detector.
+# Runs the tests of every module, under the race detector but for the heavy ones.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 . scripts/common.sh
 
+# These move much data, or repeat one suite on many hosts, and the race detector would
+# triple their cost. Lighter tests take the same Go code through it.
+heavy=(
+	Hosts Upgrade SnippetsCompile CasesStageAndTheirTasksCanBeSent
+	Memory Local SudoOnATerminal
+	PodmanConforms TheSystemsSSHConforms AContainerOnAnSSHHostConforms
+	TwoThousandHostsWith256Descriptors MirrorMakesWhatRsyncMakes InterruptedMirrorLeavesEachFileOldOrWhole OnlyChangedBlocksMove
+	HostsAgreesWithAnsibleOnInventories WorkIsBounded AnIncludeBombIsRefused
+)
+names="Test($(IFS='|' && echo "${heavy[*]}"))"
+mapfile -t heavy_packages < <(sources '*_test.go' | xargs grep -lE "^func $names\(" | sed 's|^|./|; s|/[^/]*$||' | sort -u)
+
 if ((EUID != 0)); then
 	echo "Not root: tests on real SSH servers will be skipped." >&2
 fi
 
+# A cached result knows nothing of the servers installed since. The tests mostly
+# wait, so more run at once than there are cores.
+flags=(-count=1 -timeout 30m -parallel 4)
+
+go test "${flags[@]}" -p 2 -run "^$names$" "${heavy_packages[@]}" &
+without_race=$!
 status=0
 for module in $(modules); do
-	# A cached result knows nothing of the servers installed since. The tests mostly
-	# wait, so more run at once than there are cores.
-	go -C "$module" test -race -count=1 -timeout 30m -p 3 -parallel 6 ./... || status=1
+	go -C "$module" test "${flags[@]}" -p 2 -race -skip "^$names$" ./... || status=1
 done
+wait "$without_race" || status=1
 exit "$status"
