@@ -104,6 +104,25 @@ func TestReplacedFileKeepsItsSecurityLabel(t *testing.T) {
 	wantSame(t, "not set, when chcon fails", replace("newer"), transport.AttrACL)
 }
 
+// A temporary file that came and went would change the time of its directory.
+func TestADryRunWritesNothingAtAll(t *testing.T) {
+	t.Parallel()
+	s := startFileSite(t, lab.Options{})
+	there, _ := s.workDir(t)
+	s.MustRun(t, "cd "+there+" && echo old | tee f >gone && chown lab: f gone")
+	const times = "find /home/lab /tmp -printf '%p %C@\\n'"
+	before, tree := s.MustRun(t, times), fstest.MapFS{"f": {Data: []byte("new")}, "sub/big": {Data: make([]byte, sftpSize)}}
+	for _, up := range []runner.Upload{
+		{FS: tree, Remote: there, Delete: true},
+		{FS: tree, Remote: there + "/a/b", Parents: true},
+		{Reader: strings.NewReader("new"), Remote: there + "/f"},
+	} {
+		up.DryRun, up.Diff, up.Backup, up.Sync, up.ValidateWith = true, true, true, true, "touch /tmp/ran %s"
+		wantSame(t, "Changed", s.upload(t, up).Changed, true)
+	}
+	s.wantOutput(t, times, before)
+}
+
 func TestSyncComesBeforeAndAfterTheRename(t *testing.T) {
 	t.Parallel()
 	logging := func(tool string) string {

@@ -3,10 +3,12 @@ package deploytest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/fstest"
@@ -21,6 +23,7 @@ func FS(t *testing.T, tg Target) {
 	t.Run("Errors", tg.testErrors)
 	t.Run("Links", tg.testLinks)
 	t.Run("Attributes", tg.testAttributes)
+	t.Run("UploadOwners", tg.testUploadOwners)
 	t.Run("LargeFile", tg.testLargeFile)
 }
 
@@ -160,6 +163,32 @@ func (tg Target) testAttributes(t *testing.T) {
 	must(t, fsys.Chown("dir", "", owner.Group))
 	if info, err = fsys.Stat("dir"); err != nil || info.Sys() != owner {
 		t.Errorf("got %v, %v; want the owner %v", info, err, owner)
+	}
+}
+
+// testUploadOwners gives files away where the user is root, and otherwise names the user.
+func (tg Target) testUploadOwners(t *testing.T) {
+	dir := fmt.Sprint(tg.Dir, "/owned", rand.Uint64())
+	fsys := runner.NewFS(t.Context(), tg.Runner, tg.Host, dir)
+	ids := func(name string) string {
+		info, err := fsys.Lstat(name)
+		must(t, err)
+		owner := info.Sys().(runner.FileOwner)
+		return fmt.Sprint(owner.UID, ":", owner.GID)
+	}
+	must(t, fsys.MkdirAll(".", 0o755))
+	want := ids(".")
+	if strings.HasPrefix(want, "0:") {
+		want = "4321:4322"
+	}
+	up := runner.Upload{FS: fstest.MapFS{"d/f": {Mode: 0o644}, "d/link": {Data: []byte("f"), Mode: fs.ModeSymlink}}, Remote: dir}
+	up.Owner, up.Group, _ = strings.Cut(want, ":")
+	must(t, second(tg.Runner.Upload(t.Context(), tg.Host, up)))
+	must(t, fsys.WriteFile("d/f", []byte("replaced"), 0)) // which keeps the owner
+	for _, name := range []string{"d", "d/f", "d/link"} {
+		if got := ids(name); got != want {
+			t.Errorf("%s belongs to %s, want %s", name, got, want)
+		}
 	}
 }
 
