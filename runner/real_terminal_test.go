@@ -119,11 +119,18 @@ func TestTerminalsThatAreCanceledAsTheyStartLeaveNothing(t *testing.T) {
 	t.Parallel()
 	everywhere(t, lab.Options{Sudo: lab.SudoNoPassword}, func(t *testing.T, s site) {
 		s.output(t, "true")
-		for i := range 100 {
-			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*200*time.Microsecond)
-			_, err := s.Run(ctx, s.host, runner.Command{Shell: "sleep 1000", PTY: true, BecomeUser: []string{"", "root"}[i%2]})
-			cancel()
-			wantKind(t, err, transport.ErrTimeout)
+		for _, user := range []string{"", "root"} {
+			// The cancels are spread over the time that a start takes here.
+			begun := time.Now()
+			mustRun(t, s, s.host, runner.Command{Shell: "true", PTY: true, BecomeUser: user})
+			start := time.Since(begun)
+			const steps = 20
+			for i := range steps {
+				ctx, cancel := context.WithTimeout(t.Context(), start*time.Duration(i)/steps)
+				_, err := s.Run(ctx, s.host, runner.Command{Shell: "sleep 1000", PTY: true, BecomeUser: user})
+				cancel()
+				wantKind(t, err, transport.ErrTimeout)
+			}
 		}
 		s.wantNothingLeft(t)
 	})

@@ -63,6 +63,9 @@ func (h *Host) startAs(ctx context.Context, p plan) (*session, error) {
 func (s *session) changeUser(ctx context.Context, a become.Attempt) error {
 	before, _ := s.snapshot()
 	greeted := func(r report) bool { return r.hellos > before.hellos }
+	if s.terminal {
+		s.becomeHello.Store(int32(before.hellos) + 1)
+	}
 	s.send(becomeLine(s.become.User, a))
 	for seen, answered := before, false; ; answered = true {
 		var asks bool
@@ -87,6 +90,14 @@ func (s *session) changeUser(ctx context.Context, a become.Attempt) error {
 		}
 		s.send(s.become.Password.Reveal())
 	}
+}
+
+// abandon closes a session whose start was interrupted. It first gives a become method on
+// a terminal a moment to finish: if that hangs up as sudo 1.9.13 is about to start the
+// shell, three of root's processes stay for ever.
+func (s *session) abandon() {
+	s.awaitFor(time.Second, func(r report) bool { return r.hellos >= int(s.becomeHello.Load()) })
+	s.close()
 }
 
 // logIn gives a login shell its line. A terminal drops what is typed too early, so there it

@@ -28,7 +28,8 @@ type session struct {
 	inspections int       // how many it has been asked for
 	expires     time.Time // when its lease runs out, at the earliest
 
-	questions atomic.Int32 // how many "ask" lines it has been sent
+	questions   atomic.Int32 // how many "ask" lines it has been sent
+	becomeHello atomic.Int32 // which hello is the other user's, once become has begun on a terminal
 
 	sending  sync.Mutex // held for each write to ch, and never together with mu
 	preamble string     // lines still to be sent, ahead of the next ones

@@ -47,10 +47,14 @@ func (h *Host) start(ctx context.Context, p plan) (*session, error) {
 		s.close()
 		return nil, abort.Lost(errClosed, transport.PhaseSession, transport.NotStarted)
 	}
-	defer context.AfterFunc(ctx, s.close)()
+	defer context.AfterFunc(ctx, s.abandon)()
 
 	if err := s.greet(ctx, p); err != nil {
-		s.close()
+		if ctx.Err() != nil {
+			s.abandon()
+		} else {
+			s.close()
+		}
 		return nil, err
 	}
 	s.preamble = loadLines(s.prefix, p.script)
