@@ -117,7 +117,7 @@ func TestATerminalShowsProgressThenFoldsAndSummarizes(t *testing.T) {
 		term.written.await(t, `3/5 done, 2 running`)
 		term.written.await(t, `mute +banner +\d+s`)
 		term.written.await(t, `slow +command +\d+s  step`)
-		term.written.await(t, `  same`) // before the others have finished
+		term.written.await(t, `\n  same`) // before the others have finished
 		term.pressCtrlC()
 
 		screen := term.finalScreen(exitInterrupted)

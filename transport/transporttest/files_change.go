@@ -16,6 +16,7 @@ import (
 func fileChangeCases() []fileCase {
 	return []fileCase{
 		needing("KeepMode", keepMode, transport.CanKeepMode),
+		needing("Owner", owner, transport.CanOwner, transport.CanDryRun, transport.CanChanges),
 		needing("Backup", backup, transport.CanBackup, transport.CanSync),
 		needing("FollowLink", followLink, transport.CanFollowLink),
 		needing("ValidateWith", validateWith, transport.CanValidateWith),
@@ -59,6 +60,15 @@ func keepMode(f *fileCheck) {
 	f.upload(transport.Upload{FS: source, Remote: f.remote, KeepMode: true})
 	source["secret"].Mode, source["same"].Mode = 0o600, 0o640
 	f.hostHas(source)
+}
+
+// owner asks to give an unchanged file away. Only root may, so it is a dry run.
+func owner(f *fileCheck) {
+	const stranger = "54321"
+	source := fstest.MapFS{"file": textFile("same", 0o644)}
+	f.upload(transport.Upload{FS: source, Remote: f.remote})
+	f.changed("another Owner", f.upload(transport.Upload{FS: source, Remote: f.remote, Owner: stranger, DryRun: true}), "attributes file")
+	f.changed("another Group", f.upload(transport.Upload{FS: source, Remote: f.remote, Group: stranger, DryRun: true}), "attributes file")
 }
 
 func backup(f *fileCheck) {

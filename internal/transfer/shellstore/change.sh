@@ -53,17 +53,16 @@ sync_paths() {
 # ---- ACLs and security labels
 
 # find_marks PATH... sets $acl and $label if some of the paths may have one. ls marks
-# them after the mode, except in busybox and toybox.
+# an ACL after the mode, except in busybox and toybox. Under SELinux every file has a label.
 find_marks() {
 	acl='' label=''
 	case $nl$(ls -ld "$@") in
-	*"$nl"-?????????+*) acl=yes label=yes ;;
-	*"$nl"-?????????.*) label=yes ;;
+	*"$nl"-?????????+*) acl=yes ;;
 	esac
 	if [ -z "$acl" ] && has getfacl && [ "$(getfacl -s "$@" 2>/dev/null)" ]; then
 		acl=yes
 	fi
-	[ -e /sys/fs/selinux/enforce ] || label=
+	[ ! -e /sys/fs/selinux/enforce ] || label=yes
 }
 
 # copy_acl FROM TO
