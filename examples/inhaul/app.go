@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +17,9 @@ import (
 	"github.com/inhaul/inhaul/transport/exectransport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
 )
+
+// largeFleet is the number of hosts from which memory matters more than the collector's time.
+const largeFleet = 20_000
 
 // An app is what every sub-command works with.
 type app struct {
@@ -37,6 +42,9 @@ func newApp(ctx context.Context, screen *screen, c invocation) (*app, error) {
 	}
 	if a.hosts, err = a.selectHosts(ctx); err != nil {
 		return nil, err
+	}
+	if len(a.hosts) >= largeFleet && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // most of the heap is the inventory, which never becomes garbage
 	}
 	reach := runner.WithSSH(ssh...)
 	if a.sshProgram != "" {

@@ -32,11 +32,9 @@ func (o *storeOpener) connectUnderBecome(ctx context.Context, dir string) (*sftp
 	if err != nil {
 		return nil, err
 	}
-	store := sftpstore.New(first, sftpstore.Options{Dir: dir, Channels: sessions, OpenExtra: func(opening context.Context) (*sftpstore.Session, error) {
+	return sftpstore.New(first, sftpstore.Options{Dir: dir, Channels: sessions, OpenExtra: func(opening context.Context) (*sftpstore.Session, error) {
 		return sftpstore.Connect(opening, o.runSFTPServer(ctx, true), o.alive)
-	}})
-	store.OpenExtra(ctx)
-	return store, nil
+	}}), nil
 }
 
 // An sftpCommand is an SFTP server that runs as a command. It implements [sftpstore.Channel].

@@ -21,10 +21,13 @@ import (
 const (
 	// tenth is inhaul on a tenth of a case's hosts, to show how the cost grows.
 	tenth = inhaul + ", a tenth of the hosts"
+	// wideXCrypto is x/crypto with as many hosts at once as the tool has.
+	wideXCrypto = xcrypto + ", 256 at once"
 	// simulatedPort is only ever part of a name: the dialer goes to a server's own port.
 	simulatedPort = 2222
 	// defaultConcurrency is that of [runner.Each].
 	defaultConcurrency = 64
+	toolConcurrency    = 256
 )
 
 func nodeName(i int) string { return fmt.Sprintf("node%05d.test", i) }
@@ -44,7 +47,7 @@ func simulatedCase(s scale) benchCase {
 			"The tool reads the hosts from an INI inventory, runs 256 at once, and prints each one's line.",
 		targets: []target{
 			atMost(1.5, "times x/crypto's CPU", cost(cpu, xcrypto)),
-			atMost(1.25, "times its CPU, with the tool", figure(cpu, ourTool).over(figure(cpu, xcrypto))),
+			atMost(1.25, "times its CPU at 256 at once, with the tool", figure(cpu, ourTool).over(figure(cpu, wideXCrypto))),
 			within(peak, 128*mib, ourTool),
 			atMost(1.2, "times the CPU a host of the smaller fleet", cost(cpuPerHost, tenth)),
 		},
@@ -58,12 +61,13 @@ func simulatedCase(s scale) benchCase {
 				}})
 				sites, keys = append(sites, r.site(&server.Endpoint, server.Addr())), append(keys, server.HostKeys[0])
 			}
-			fleet := func(n int, plain bool) task {
-				return simulatedTask{Servers: sites, KnownHosts: r.knownNodes(n, keys...), Hosts: n, Plain: plain}
+			fleet := func(n int) task {
+				return simulatedTask{Servers: sites, KnownHosts: r.knownNodes(n, keys...), Hosts: n}
 			}
+			plain := func(atOnce int) task { return simulatedTask{Servers: sites, Hosts: hosts, PlainAtOnce: atOnce} }
 			return []contender{
-				{name: inhaul, task: fleet(hosts, false)}, {name: tenth, task: fleet(hosts/10, false)},
-				{name: ourTool, task: r.toolOnNodes(hosts, sites, keys)}, {name: xcrypto, task: fleet(hosts, true)},
+				{name: inhaul, task: fleet(hosts)}, {name: tenth, task: fleet(hosts / 10)}, {name: xcrypto, task: plain(defaultConcurrency)},
+				{name: ourTool, task: r.toolOnNodes(hosts, sites, keys)}, {name: wideXCrypto, task: plain(toolConcurrency)},
 			}
 		},
 	}
@@ -81,7 +85,7 @@ func (r *rig) toolOnNodes(n int, servers []site, keys []ssh.PublicKey) toolTask 
 		fmt.Fprintln(&known, knownhosts.Line([]string{addr.String()}, keys[i]))
 	}
 	b := r.toolbox(servers[0])
-	return b.task(b.inhaul("run", "--raw", "-f", "256", "-i", r.file(b.home, "hosts.ini", ini.String()),
+	return b.task(b.inhaul("run", "--raw", "-f", strconv.Itoa(toolConcurrency), "-i", r.file(b.home, "hosts.ini", ini.String()),
 		"--known-hosts", r.knownNodes(n, keys...), "--known-hosts", r.file(b.home, "known_hosts", known.String()),
 		"--", "greeting 127.0.0.1 1 127.0.0.1 1")).greeting(1, n)
 }
@@ -97,15 +101,15 @@ func (r *rig) knownNodes(n int, keys ...ssh.PublicKey) string {
 
 // A simulatedTask sends each host its name as a command, and expects it back.
 type simulatedTask struct {
-	Servers    []site // which the hosts share in turn
-	KnownHosts string
-	Hosts      int
-	Plain      bool // by x/crypto, not inhaul
+	Servers     []site // which the hosts share in turn
+	KnownHosts  string
+	Hosts       int
+	PlainAtOnce int // if not zero, x/crypto does the work, on so many hosts at once
 }
 
 func (t simulatedTask) run(ctx context.Context, out *outcome) error {
 	visit := t.byInhaul
-	if t.Plain {
+	if t.PlainAtOnce > 0 {
 		visit = t.byXCrypto
 	}
 	err := visit(ctx)
@@ -154,7 +158,7 @@ func (t simulatedTask) byXCrypto(ctx context.Context) error {
 		configs = append(configs, config)
 	}
 	var g errgroup.Group
-	g.SetLimit(defaultConcurrency)
+	g.SetLimit(t.PlainAtOnce)
 	for i := range t.Hosts {
 		g.Go(func() error {
 			conn, err := t.dial(ctx, "tcp", nodeAddr(i))

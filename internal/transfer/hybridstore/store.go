@@ -67,7 +67,8 @@ func (s *Store) startSFTP(ctx context.Context) {
 	if s.connecting != nil || !strings.HasPrefix(s.Dir(), "/") {
 		return
 	}
-	if s.link.Costly && (s.expected < 2*transfer.Large || s.RoundTrip() < distant) {
+	needsChannels := s.expected >= 2*transfer.Large && s.RoundTrip() >= distant
+	if s.link.Costly && !needsChannels {
 		return
 	}
 	s.connecting = make(chan struct{})
@@ -75,6 +76,9 @@ func (s *Store) startSFTP(ctx context.Context) {
 	go func() {
 		defer close(s.connecting)
 		s.sftp, _ = s.link.Connect(ctx, s.Dir())
+		if s.sftp != nil && needsChannels {
+			s.sftp.OpenExtra(ctx)
+		}
 	}()
 }
 
