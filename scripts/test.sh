@@ -15,7 +15,7 @@ heavy=(
 	HostsAgreesWithAnsibleOnInventories WorkIsBounded AnIncludeBombIsRefused
 )
 names="Test($(IFS='|' && echo "${heavy[*]}"))"
-mapfile -t heavy_packages < <(sources '*_test.go' | xargs grep -lE "^func $names\(" | sed 's|^|./|; s|/[^/]*$||' | sort -u)
+mapfile -t heavy_packages < <(sources '*_test.go' | xargs grep -lE "^func $names\(" | sed 's|^|./|; s|/[^/]*$||' | sort -ru)
 
 if ((EUID != 0)); then
 	echo "Not root: tests on real SSH servers will be skipped." >&2
@@ -24,12 +24,19 @@ fi
 # A cached result knows nothing of the servers installed since. The tests mostly
 # wait, so more run at once than there are cores.
 flags=(-count=1 -timeout 30m -parallel 4)
+# Linux shares the processor out by session, and each login on a test's host is one. In
+# this script's session, all the tests together would get no more than one login does.
+if have setsid && have setpriv; then
+	flags+=(-exec 'setsid setpriv --pdeathsig TERM')
+fi
 
 go test "${flags[@]}" -p 2 -run "^$names$" "${heavy_packages[@]}" &
 without_race=$!
 status=0
-for module in $(modules); do
-	go -C "$module" test "${flags[@]}" -p 2 -race -skip "^$names$" ./... || status=1
-done
+flags+=(-race -skip "^$names$")
+go test "${flags[@]}" -p 3 ./runner ./transport/... ./... || status=1 # the longest first
 wait "$without_race" || status=1
+for module in $(nested_modules); do
+	go -C "$module" test "${flags[@]}" ./... || status=1
+done
 exit "$status"

@@ -6,6 +6,8 @@
 extract() {
 	unset TAR_OPTIONS GZIP
 	umask 0 # busybox applies it in spite of -p; the files are in private directories
+	# OpenBSD's tar has another meaning for o, and with p it would give the files the archive's group.
+	if [ "$stat_flag" = -f ] && [ "$(uname)" = OpenBSD ]; then set -- "$1" "$2" "-xv${3#-xvop}"; fi
 	if [ "$2" = gzip ]; then
 		gzip -dc <"$1" | tar "$3" -
 	else
