@@ -10,8 +10,10 @@ cd "$(dirname "$0")/.."
 heavy=(
 	Hosts Upgrade SnippetsCompile CasesStageAndTheirTasksCanBeSent
 	Memory Local SudoOnATerminal
-	PodmanConforms TheSystemsSSHConforms AContainerOnAnSSHHostConforms
+	FileConformance PodmanConforms ChrootConforms TheSystemsSSHConforms AContainerOnAnSSHHostConforms
 	TwoThousandHostsWith256Descriptors MirrorMakesWhatRsyncMakes InterruptedMirrorLeavesEachFileOldOrWhole OnlyChangedBlocksMove
+	UploadsFollowTheModel SourceThatChangesMidwayIsNotInstalled AProgramThatHoldsMostDescriptors
+	FiveBrokenHostsHoldUpNoneOfAHundred BadUsageIsNamedBeforeAnythingRuns
 	HostsAgreesWithAnsibleOnInventories WorkIsBounded AnIncludeBombIsRefused
 )
 names="Test($(IFS='|' && echo "${heavy[*]}"))"
@@ -21,8 +23,8 @@ if ((EUID != 0)); then
 	echo "Not root: tests on real SSH servers will be skipped." >&2
 fi
 
-# A cached result knows nothing of the servers installed since. The tests mostly
-# wait, so more run at once than there are cores.
+# A cached result knows nothing of the servers installed since. The tests often wait,
+# so twelve run at once. Many more would starve the hosts, which have deadlines to keep.
 flags=(-count=1 -timeout 30m -parallel 4)
 # Linux shares the processor out by session, and each login on a test's host is one. In
 # this script's session, all the tests together would get no more than one login does.
@@ -30,11 +32,11 @@ if have setsid && have setpriv; then
 	flags+=(-exec 'setsid setpriv --pdeathsig TERM')
 fi
 
-go test "${flags[@]}" -p 2 -run "^$names$" "${heavy_packages[@]}" &
+go test "${flags[@]}" -p 1 -run "^$names$" "${heavy_packages[@]}" &
 without_race=$!
 status=0
 flags+=(-race -skip "^$names$")
-go test "${flags[@]}" -p 3 ./runner ./transport/... ./... || status=1 # the longest first
+go test "${flags[@]}" -p 2 ./runner ./transport/... ./... || status=1 # the longest first
 wait "$without_race" || status=1
 for module in $(nested_modules); do
 	go -C "$module" test "${flags[@]}" ./... || status=1

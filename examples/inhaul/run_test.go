@@ -42,7 +42,7 @@ func TestFiveBrokenHostsHoldUpNoneOfAHundred(t *testing.T) {
 	u.write("hosts", hostLine("mute", mute.Addr())+hostLine("halting", halting.Addr())+hostLine("cutoff", cutoff.Addr())+
 		hostLine("stuck", s.Addrs()[2])+hostLine("endless", s.Addrs()[3])+hostLine("web[1:95]", s.Addr()))
 
-	p := u.command("run", "--json", "--connect-timeout", "35s", "--lost-after", "33s", "--idle-timeout", "39s", "--timeout", "41s", "--grace", "200ms", "--", addressed(`
+	p := u.command("run", "--json", "--connect-timeout", "35s", "--lost-after", "33s", "--idle-timeout", "48s", "--timeout", "50s", "--grace", "200ms", "--", addressed(`
 		2) sleep 600;;
 		3) trap '' TERM HUP; mkfifo queue; echo waiting; setsid sh -c 'cat queue; :';;
 		4) while :; do echo more; sleep 1; done;;
@@ -61,8 +61,8 @@ func TestFiveBrokenHostsHoldUpNoneOfAHundred(t *testing.T) {
 		"mute":    `timeout/banner/not-started .*no SSH banner within 35s \(--connect-timeout\)`,
 		"halting": `timeout/handshake/not-started .*key exchange not finished within 35s`,
 		"cutoff":  `lost/command/unknown .*link silent for 33s \(--lost-after\)`,
-		"stuck":   `idle/command/stopped .*no output for 39s \(--idle-timeout\)`,
-		"endless": `timeout/command/stopped .*41s \(--timeout\)`,
+		"stuck":   `idle/command/stopped .*no output for 48s \(--idle-timeout\)`,
+		"endless": `timeout/command/stopped .*50s \(--timeout\)`,
 	} {
 		matches(t, hosts[name].outcome()+" "+hosts[name].Error.Message, want)
 		equal(t, name+" has an exit code", hosts[name].ExitCode != nil, false)

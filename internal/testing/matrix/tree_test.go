@@ -114,12 +114,22 @@ func (h host) testCancel(t *testing.T) {
 	}
 }
 
+// A call returns on time even if its host is too busy to diagnose and end a tree by then. Its
+// error then says less, and the test has another go.
 func (h host) testTimeout(t *testing.T) {
-	tr := h.newTree(1200)
-	_, err := h.client.Run(t.Context(), h.target, runner.Command{Shell: tr.text, Limits: runner.Limits{Command: limit}})
-	e := failure(t, err, transport.ErrTimeout)
-	h.checkEnded(t, tr, e.Effect)
-	h.checkDiagnosis(t, e.Diagnosis)
+	for triesLeft := 3; ; triesLeft-- {
+		tr := h.newTree(1200 + 10*triesLeft)
+		_, err := h.client.Run(t.Context(), h.target, runner.Command{Shell: tr.text, Limits: runner.Limits{Command: limit}})
+		e := failure(t, err, transport.ErrTimeout)
+		saysLess := e.Effect == transport.Unknown || e.Diagnosis == nil || e.Diagnosis.PID == 0
+		if saysLess && h.options.Processes != lab.NoProcessTable && triesLeft > 0 {
+			t.Logf("trying again after: %v", err)
+			continue
+		}
+		h.checkEnded(t, tr, e.Effect)
+		h.checkDiagnosis(t, e.Diagnosis)
+		return
+	}
 }
 
 func (h host) testJobStop(t *testing.T) {

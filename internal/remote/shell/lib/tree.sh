@@ -111,7 +111,7 @@ end_tree() {
 		signal_tree TERM
 		signal_tree CONT
 	fi
-	while scan_tree && kill -0 $clock; do sleep 0.05; done
+	await_tree
 	kill -KILL $backstop
 	[ -z "$members" ] || kill_tree
 	trap - EXIT
@@ -123,6 +123,24 @@ end_tree() {
 	elif [ "$marks_visible$own_group$shared" ] && ! has_hidden_members; then
 		sure=yes
 	fi
+}
+
+# await_tree waits until the tree is gone, or the process $clock is. A scan takes a busy
+# host long, and would delay KILL, so there are few while no member ends.
+await_tree() {
+	while kill -0 $clock && scan_tree; do
+		for _ in 1 2 3 4 5 6 7 8 9 10; do
+			sleep 0.05
+			kill -0 $clock || return
+			all_members_live || break
+		done
+	done
+}
+
+all_members_live() {
+	for member in $members; do
+		if [ "$has_proc" ]; then is_alive $member; else kill -0 $member; fi || return
+	done
 }
 
 # kill_tree sends KILL until the tree is gone, or half a second has passed.
