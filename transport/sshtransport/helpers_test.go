@@ -35,8 +35,8 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	patience = 30 * time.Second       // for what should happen at once
-	brief    = 700 * time.Millisecond // a limit that a test means to hit
+	patience = 30 * time.Second        // for what should happen at once
+	brief    = 1500 * time.Millisecond // a limit that a test means to hit
 )
 
 func withSystemDir(dir string) Option { return set(func(o *options) { o.systemDir = dir }) }

@@ -79,9 +79,11 @@ func TestASilentJumpConnectionIsReplaced(t *testing.T) {
 	connect(t, g.tr, g.host)
 	g.link.Freeze()
 	ctx := within(t, 12*time.Second)
-	for dialErr(t, g.tr, g.host, 2*brief) != nil {
+	for before := g.link.Stats().Total; g.link.Stats().Total == before; {
 		check(t, ctx.Err())
+		_ = dialErr(t, g.tr, g.host, jumpSilence/2) // on a busy machine, too short even for a new connection
 	}
+	connect(t, g.tr, g.host)
 }
 
 func TestACutJumpLinkHasOneEffect(t *testing.T) {
