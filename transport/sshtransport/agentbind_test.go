@@ -28,7 +28,7 @@ func realAgent(t *testing.T) string {
 		_ = cmd.Wait()
 		_ = os.RemoveAll(dir)
 	})
-	eventually(t, "the agent listens", func() bool {
+	lab.Eventually(t, "the agent listens", func() bool {
 		c, err := net.Dial("unix", socket)
 		return err == nil && c.Close() == nil
 	})

@@ -61,15 +61,6 @@ func within(t testing.TB, limit time.Duration) context.Context {
 	return ctx
 }
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for ctx := within(t, patience); !holds(); {
-		if !pause(ctx, 5*time.Millisecond) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func newTransport(t testing.TB, opts ...Option) *Transport {
 	t.Helper()
 	tr, err := New(append([]Option{withSystemDir("")}, opts...)...)

@@ -72,7 +72,7 @@ func TestAJumpChain(t *testing.T) {
 	wantVia(t, wantError(t, dialErr(t, wary, host, patience), distrusted), "second", true)
 
 	check(t, tr.Close())
-	eventually(t, "the connection ends with its jump hosts", func() bool { return c.Err() != nil })
+	lab.Eventually(t, "the connection ends with its jump hosts", func() bool { return c.Err() != nil })
 }
 
 func TestManyTargetsShareAJumpHost(t *testing.T) {
@@ -96,7 +96,7 @@ func TestManyTargetsShareAJumpHost(t *testing.T) {
 	if got := g.link.Stats().Total; got != 1 || len(g.target.Commands()) != 200 {
 		t.Errorf("%d commands over %d connections", len(g.target.Commands()), got)
 	}
-	eventually(t, "the unused connection closes", func() bool { return g.link.Stats().Open == 0 })
+	lab.Eventually(t, "the unused connection closes", func() bool { return g.link.Stats().Open == 0 })
 }
 
 func TestFaultsBehindAJumpHost(t *testing.T) {
@@ -115,7 +115,7 @@ func TestFaultsBehindAJumpHost(t *testing.T) {
 
 	g.link.Reset()
 	connect(t, g.tr, g.host)
-	eventually(t, "the old target notices", func() bool { return healthy.Err() != nil })
+	lab.Eventually(t, "the old target notices", func() bool { return healthy.Err() != nil })
 }
 
 func TestAMuteJumpHost(t *testing.T) {
@@ -133,7 +133,7 @@ func TestAMuteJumpHost(t *testing.T) {
 			}
 			done <- err
 		}()
-		eventually(t, "it waits for the banner", func() bool { return strings.HasSuffix(seen(), "banner@gate") })
+		lab.Eventually(t, "it waits for the banner", func() bool { return strings.HasSuffix(seen(), "banner@gate") })
 		return done
 	}
 	canceled, patient := dial(first), dial(t.Context())
@@ -153,7 +153,7 @@ func TestABusyJumpHostIsTriedAgain(t *testing.T) {
 	g.link.Retarget(busy.Addr())
 	done := make(chan error)
 	go func() { done <- dialErr(t, g.tr, g.host, patience) }()
-	eventually(t, "it was refused twice", func() bool { return busy.Connections() >= 2 })
+	lab.Eventually(t, "it was refused twice", func() bool { return busy.Connections() >= 2 })
 	g.link.Retarget(g.gate.Addr())
 	check(t, <-done)
 }

@@ -54,7 +54,7 @@ func TestABanIsNamed(t *testing.T) {
 	opts := []Option{withConfig(t, "%s", hostBlock("gate", &s.Endpoint, s.Addr())), WithKnownHosts(s.KnownHosts(t))}
 	tr := newTransport(t, opts...)
 	var err error
-	eventually(t, "the server bans us", func() bool {
+	lab.Eventually(t, "the server bans us", func() bool {
 		err = dialErr(t, tr, wrong, patience)
 		return !errors.Is(err, transport.ErrAuth)
 	})

@@ -232,5 +232,5 @@ func TestAnUnreadEndIsNoticed(t *testing.T) {
 		t.Error("hung up too soon")
 	}
 	close(hangUp)
-	eventually(t, "the FIN is seen", func() bool { return w.unusable() != nil })
+	lab.Eventually(t, "the FIN is seen", func() bool { return w.unusable() != nil })
 }

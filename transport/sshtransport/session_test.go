@@ -53,11 +53,11 @@ func TestOneSessionAtATime(t *testing.T) {
 			t.Errorf("got %q over %d connections, with phases %q", got, link.Stats().Open, seen())
 		}
 		extra.Close()
-		eventually(t, "the second connection closes", func() bool { return link.Stats().Open == 1 })
+		lab.Eventually(t, "the second connection closes", func() bool { return link.Stats().Open == 1 })
 
 		open(t, c, shelltransport.Request{Line: "cat", Extra: true})
 		check(t, c.Close())
-		eventually(t, "both close", func() bool { return link.Stats().Open == 0 })
+		lab.Eventually(t, "both close", func() bool { return link.Stats().Open == 0 })
 	})
 }
 
@@ -104,7 +104,7 @@ func TestDropbearRunsConcurrentCommandsOnce(t *testing.T) {
 	if got := output(t, c, "echo $(wc -l <ran) $(sort -u ran | wc -l)"); got != "200 200" {
 		t.Errorf("runs and distinct runs: %s", got)
 	}
-	eventually(t, "the further connections close", func() bool { return link.Stats().Open == 1 })
+	lab.Eventually(t, "the further connections close", func() bool { return link.Stats().Open == 1 })
 }
 
 func TestASilentPrivateConnectionIsLost(t *testing.T) {
@@ -129,7 +129,7 @@ func TestALateAnswerIsClosed(t *testing.T) {
 	wantError(t, err, "timeout/session/not-started")
 	wantError(t, c.Err(), "lost/session/not-started", "unanswered")
 	link.Thaw()
-	eventually(t, "it has opened and closed", func() bool { return c.hadSession.Load() && c.sessions.Load() == 0 })
+	lab.Eventually(t, "it has opened and closed", func() bool { return c.hadSession.Load() && c.sessions.Load() == 0 })
 	s.MustRun(t, "test ! -e /home/lab/ran")
 }
 
@@ -158,7 +158,7 @@ func TestChannelCloseFreesCallsOnAFullLink(t *testing.T) {
 	freed := make(chan error)
 	go func() { _, err := stuck.Write(make([]byte, 64<<20)); freed <- err }()
 	go func() { _, err := stuck.(*channel).stdout.Read(make([]byte, 1)); freed <- err }()
-	eventually(t, "the socket is full", func() bool {
+	lab.Eventually(t, "the socket is full", func() bool {
 		before := c.wire.sent.Load()
 		time.Sleep(100 * time.Millisecond)
 		return c.wire.sending.Load() > 0 && c.wire.sent.Load() == before
@@ -206,7 +206,7 @@ func TestTheEndOfAConnectionIsTheCause(t *testing.T) {
 		c := connect(t, tr, s.HostAt("web", link.Addr()))
 		ch := open(t, c, shelltransport.Request{Line: "cat"})
 		done := start(context.Background(), t, c, rawCommand("echo >ran; exec sleep 100"))
-		eventually(t, "nothing is in flight", func() bool { return strings.Contains(s.MustRun(t, "rm -v /home/lab/ran; true"), "removed") })
+		lab.Eventually(t, "nothing is in flight", func() bool { return strings.Contains(s.MustRun(t, "rm -v /home/lab/ran; true"), "removed") })
 		end(c)
 		_, err := ch.Wait(t.Context())
 		wantError(t, err, "lost//unknown", says)
@@ -229,7 +229,7 @@ func TestHungLoginScriptIsEnded(t *testing.T) {
 		failed <- err
 	}()
 	s.WaitProcess(t, "sleep 600")
-	eventually(t, "the shell is awaited", func() bool { return strings.HasSuffix(seen(), "shell") })
+	lab.Eventually(t, "the shell is awaited", func() bool { return strings.HasSuffix(seen(), "shell") })
 	cancel()
 	wantError(t, <-failed, "canceled/shell/not-started")
 	check(t, c.Close())

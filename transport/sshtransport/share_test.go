@@ -101,7 +101,7 @@ func TestSharingOfJumpConnections(t *testing.T) {
 		h.connect("web", "acme")
 		h.wantLogins(2, 2)
 		check(t, alone.Close())
-		eventually(t, "its jump connections close", func() bool { return h.outer.Stats().Open == 1 })
+		lab.Eventually(t, "its jump connections close", func() bool { return h.outer.Stats().Open == 1 })
 	})
 	t.Run("a dropped identity keeps them only for its open connections", func(t *testing.T) {
 		h := newTwoHops(t, gate, target)
@@ -109,7 +109,7 @@ func TestSharingOfJumpConnections(t *testing.T) {
 		h.DropIdentity("acme")
 		output(t, dropped, "true") // as a cancel has to get through
 		check(t, dropped.Close())
-		eventually(t, "its jump connections close", func() bool { return h.outer.Stats().Open == 1 })
+		lab.Eventually(t, "its jump connections close", func() bool { return h.outer.Stats().Open == 1 })
 		output(t, kept, "true")
 		h.connect("web", "acme")
 		h.wantLogins(3, 3)

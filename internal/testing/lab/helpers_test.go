@@ -39,15 +39,6 @@ func contains(t testing.TB, got, want string) {
 	}
 }
 
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
 func dial(t testing.TB, addr string, config *ssh.ClientConfig) *ssh.Client {
 	t.Helper()
 	client, err := ssh.Dial("tcp", addr, config)

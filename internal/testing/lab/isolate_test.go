@@ -34,7 +34,7 @@ func TestIsolate(t *testing.T) {
 			equal(t, "parent", orphan.PPID, 1)
 			must(t, local.Signal(orphan.PID, syscall.SIGKILL))
 			local.WaitNoProcesses(t)
-			eventually(t, "only an init reaps the orphan", func() bool {
+			lab.Eventually(t, "only an init reaps the orphan", func() bool {
 				zombies, err := local.Zombies()
 				return err == nil && (len(zombies) == 1) == iso.PID1
 			})

@@ -100,7 +100,7 @@ func TestServerDiesWithItsProgram(t *testing.T) {
 		}
 		return n
 	}
-	eventually(t, "process 1, its keeper, sshd and sleep run", func() bool { return alive() == 4 })
+	lab.Eventually(t, "process 1, its keeper, sshd and sleep run", func() bool { return alive() == 4 })
 	must(t, cmd.Process.Kill())
-	eventually(t, "they are all gone", func() bool { return alive() == 0 })
+	lab.Eventually(t, "they are all gone", func() bool { return alive() == 0 })
 }

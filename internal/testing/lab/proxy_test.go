@@ -102,7 +102,7 @@ func TestFreezeHoldsBytesAndCloses(t *testing.T) {
 	expect(t, server, "held")
 	expectError(t, server, io.EOF)
 	server.Close()
-	eventually(t, "the counts settle", func() bool {
+	lab.Eventually(t, "the counts settle", func() bool {
 		return r.Stats() == lab.ProxyStats{Total: 2, Open: 1, Peak: 2, ToServer: 6}
 	})
 }

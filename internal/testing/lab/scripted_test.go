@@ -54,7 +54,7 @@ func TestScriptedStallsAtItsStep(t *testing.T) {
 		}
 		result := make(chan error, 1)
 		go func() { result <- attempt() }()
-		eventually(t, "the client reaches the step", func() bool { return step.Load() == want })
+		lab.Eventually(t, "the client reaches the step", func() bool { return step.Load() == want })
 		select {
 		case err := <-result:
 			t.Fatalf("step %d was answered: %v", want, err)

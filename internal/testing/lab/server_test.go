@@ -90,7 +90,7 @@ func TestProcesses(t *testing.T) {
 		equal(t, "pid", fmt.Sprintln(parent.PID), pid)
 		equal(t, "uid", parent.UID, lab.UserUID)
 		must(t, s.Signal(child.PID, syscall.SIGKILL))
-		eventually(t, "one zombie and one live process", func() bool {
+		lab.Eventually(t, "one zombie and one live process", func() bool {
 			zombies, _ := s.Zombies()
 			live, _ := s.Processes()
 			return len(zombies) == 1 && zombies[0].PID == child.PID && len(live) == 1
@@ -98,7 +98,7 @@ func TestProcesses(t *testing.T) {
 
 		must(t, s.Signal(parent.PID, syscall.SIGKILL))
 		s.WaitNoProcesses(t)
-		eventually(t, "process 1 reaps", func() bool {
+		lab.Eventually(t, "process 1 reaps", func() bool {
 			zombies, err := s.Zombies()
 			return err == nil && len(zombies) == 0
 		})
@@ -167,7 +167,7 @@ func TestCloseWithADeadMount(t *testing.T) {
 	s.MustRun(t, "kill -STOP "+server)
 	must(t, session(t, client).Start("stat /mnt/dead/file"))
 	stuck := s.WaitProcess(t, "stat /mnt/dead/file")
-	eventually(t, "stat waits for FUSE", func() bool {
+	lab.Eventually(t, "stat waits for FUSE", func() bool {
 		wchan, _ := os.ReadFile(s.Path(fmt.Sprintf("/proc/%d/wchan", stuck.PID)))
 		return string(wchan) == "request_wait_answer"
 	})
