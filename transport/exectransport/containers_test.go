@@ -3,6 +3,7 @@
 package exectransport_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -64,6 +65,37 @@ func TestChrootConforms(t *testing.T) {
 		lab.Check(t, r.Close())
 		lab.Local(t).WaitNoProcesses(t)
 	}
+}
+
+func TestATerminalThatNeverGetsItsCommandEnds(t *testing.T) {
+	if !withContainers(t) {
+		return
+	}
+	// This podman opens the terminal, and is stuck on the session that would guard it.
+	const stuck = "#!/bin/sh\ncase \" $* \" in *' -t '*) exec podman \"$@\" ;; esac\n: >\"$0.stuck\"; read -r _\n"
+	r := newClient(t, runner.WithStartTimeout(20*time.Second))
+	// The image has no su. This one keeps the user, and replaces the shell as the real one does.
+	const su = "#!/bin/sh\nfor last; do :; done; exec /bin/sh -c \"$last\"\n"
+	wantOutput(t, r, podman(lab.Container), runner.Command{Shell: "cat >/bin/su; chmod +x /bin/su", Stdin: strings.NewReader(su)}, "")
+	for _, as := range []inventory.Become{{}, {Enabled: true, Method: "su", User: lab.User}} {
+		box := podman(lab.Container)
+		box.Become, box.Exec.Program = as, filepath.Join(t.TempDir(), "podman")
+		lab.Check(t, os.WriteFile(box.Exec.Program, []byte(stuck), 0o755))
+		ctx, cancel := context.WithCancel(t.Context())
+		done := make(chan error, 1)
+		go func() {
+			_, err := r.Run(ctx, box, runner.Command{Shell: "true", PTY: true})
+			done <- err
+		}()
+		lab.Eventually(t, "the terminal waits for its guard", func() bool {
+			_, err := os.Stat(box.Exec.Program + ".stuck")
+			return err == nil || len(done) > 0
+		})
+		cancel()
+		wantError(t, <-done, "canceled/not-started")
+	}
+	lab.Check(t, r.Close())
+	lab.Local(t).WaitNoProcesses(t)
 }
 
 func TestAPodmanContainer(t *testing.T) {

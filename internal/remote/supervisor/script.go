@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/remote/become"
 	"github.com/inhaul/inhaul/internal/remote/marker"
@@ -35,9 +36,14 @@ const (
 	rawTerminal = `stty raw -echo -iexten && ` + sayHello + ` || exit`
 )
 
-// bootRequest asks for the shell of the session named tag.
-func bootRequest(tag string) Request {
-	return Request{Args: []string{"/bin/sh", "-c", boot, tag}, Line: `exec /bin/sh -c '` + boot + `' ` + tag}
+// bootRequest asks for the shell of the session named tag. One that a login starts needs
+// no expiry, as it is hung up with that login.
+func bootRequest(tag string, expiry time.Duration) Request {
+	direct := boot
+	if expiry > 0 {
+		direct = startExpiry(expiry) + "; " + boot
+	}
+	return Request{Args: []string{"/bin/sh", "-c", direct, tag}, Line: `exec /bin/sh -c '` + boot + `' ` + tag}
 }
 
 // loadLines returns the lines that have a session's shell run script.

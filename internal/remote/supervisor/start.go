@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/abort"
 	"github.com/inhaul/inhaul/internal/remote/become"
@@ -19,7 +20,8 @@ type plan struct {
 	attempt  become.Attempt // if become is enabled
 	script   string
 	terminal bool
-	extra    bool // the second session of a command
+	extra    bool          // the second session of a command
+	expiry   time.Duration // if set, the shell ends after this long unless it is sent stopExpiry
 }
 
 // enter reports a phase of the start-up, unless the command has others to report.
@@ -34,7 +36,7 @@ func (p plan) enter(ctx context.Context, phase transport.Phase) {
 func (h *Host) start(ctx context.Context, p plan) (*session, error) {
 	s := &session{tag: "inhaul-" + token(), prefix: marker.NewPrefix(), become: p.become, terminal: p.terminal}
 	p.enter(ctx, transport.PhaseSession)
-	req := bootRequest(s.tag)
+	req := bootRequest(s.tag, p.expiry)
 	req.Terminal, req.Extra = p.terminal, p.extra
 	var err error
 	if s.ch, err = h.open(ctx, req); err != nil {
@@ -73,8 +75,14 @@ func (s *session) greet(ctx context.Context, p plan) error {
 		return err
 	}
 	p.enter(ctx, transport.PhaseBecome)
+	if p.expiry > 0 {
+		s.send(stopExpiry) // the other user could not stop it
+	}
 	if err := s.changeUser(ctx, p.attempt); err != nil {
 		return err
+	}
+	if p.expiry > 0 {
+		s.send(startExpiry(p.expiry))
 	}
 	return s.makeRaw(ctx) // sudo may have put a terminal of its own in between
 }

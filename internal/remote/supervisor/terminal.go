@@ -17,7 +17,7 @@ var errTerminalClosed = errors.New("the terminal closed with no exit status")
 // onTerminal runs a command on a terminal, once a supervisor is guarding it.
 func (r *run) onTerminal(ctx context.Context) (int, error) {
 	var err error
-	if r.output, err = r.host.startAs(ctx, plan{become: r.become, script: terminalScript, terminal: true}); err != nil {
+	if r.output, err = r.host.startAs(ctx, plan{become: r.become, script: terminalScript, terminal: true, expiry: r.terminalExpiry()}); err != nil {
 		return 0, err
 	}
 	defer r.output.close()
@@ -66,6 +66,9 @@ func (r *run) guard(ctx context.Context) error {
 		return r.control.failedStart(ctx, transport.PhaseShell, transport.ErrProtocol, "a second session could not guard the terminal's shell")
 	}
 	r.control.reset()
+	if r.terminalExpiry() > 0 {
+		r.output.send(stopExpiry)
+	}
 	return nil
 }
 

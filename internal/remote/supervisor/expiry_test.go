@@ -1,0 +1,34 @@
+package supervisor
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
+)
+
+func TestAShellExpiresUnlessItsTimerIsStopped(t *testing.T) {
+	for _, name := range []string{"dash", "bash --posix", "busybox ash", "ksh93", "mksh", "yash", "posh"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			argv := strings.Fields(name)
+			lab.Need(t, argv[0])
+			// The output ends only with the timer and its sleep, which hold it as descriptor 9.
+			run := func(after time.Duration, lines string) string {
+				cmd := exec.CommandContext(t.Context(), argv[0], append(argv[1:], "-c", `exec 9>&1; trap 'echo hung up; exit 0' HUP; `+startExpiry(after)+"; "+lines)...)
+				cmd.WaitDelay = 30 * time.Second
+				out, err := cmd.Output()
+				lab.Check(t, err)
+				return string(out)
+			}
+			if got := run(time.Second, "wait; echo left"); got != "hung up\n" {
+				t.Errorf("a shell that was left alone printed %q", got)
+			}
+			if got := run(time.Minute, "sleep 0.2; "+stopExpiry+"; echo stopped"); got != "stopped\n" {
+				t.Errorf("a shell whose timer was stopped printed %q", got)
+			}
+		})
+	}
+}
