@@ -159,7 +159,8 @@ func (k *lockKeeper) adopt(cmd *Command, limits Limits) {
 	limits = limits.Or(Limits{})
 	times := hostlock.TimesFor(limits)
 	times.Apply(cmd)
-	cmd.Limits.Queue = limits.Queue // its default would be the command limit, which is Never
+	cmd.Limits.Grace = min(cmd.Limits.Grace, limits.Grace) // or Close would wait for longer than it promises
+	cmd.Limits.Queue = limits.Queue                        // its default would be the command limit, which is Never
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.terms = lockTerms{known: true, times: times}

@@ -160,6 +160,21 @@ func TestALostLockInMemory(t *testing.T) {
 	}
 }
 
+func TestALockDoesNotHoldUpClose(t *testing.T) {
+	onFleet(t, func(t *testing.T, fleet *memtransport.Fleet) {
+		const short = 500 * time.Millisecond
+		holder := newClient(t, fleet, runner.WithGrace(short))
+		lock := mustLock(t, holder, web, "deploy")
+		fleet.Silence("web")
+		began := time.Now()
+		must(t, holder.Close())
+		if took := time.Since(began); took > short+2*time.Second {
+			t.Errorf("Close took %v", took)
+		}
+		<-lock.Context().Done()
+	})
+}
+
 func TestALostLockWaitsForItsCommands(t *testing.T) {
 	t.Parallel()
 	const stubborn = "sleep 1000"
