@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -57,6 +58,9 @@ func randomPlan(r random, id int, on profile, by route) plan {
 	}
 	if p.Mode == generated {
 		p.Script, p.Size = grammar{r, p.PTY}.script(), 0
+		if p.Kind == job && on.BinSh == lab.Yash { // which would refuse it, but only once it is a job
+			p.Script.Text = strings.ReplaceAll(p.Script.Text, "é", "e")
+		}
 	}
 	p.chooseSizeAndLimits(r)
 	p.chooseFaults(r, on, by)

@@ -51,7 +51,7 @@ func (op *operation) judgeOutput(r report, from transport.JobOffset) {
 		stdout, stderr = append(stdout, op.content()...), op.content()[:op.plan.Size/8]
 	}
 	stdout, stderr = stdout[min(int(from.Stdout), len(stdout)):], stderr[min(int(from.Stderr), len(stderr)):]
-	noisy := !r.exited() && op.sharesStderr()
+	noisy := op.mayAddWords(r)
 	switch {
 	case noisy && op.plan.PTY: // which has one stream
 	case !r.Stdout.begins(stdout) || !noisy && !r.Stderr.begins(stderr):
@@ -62,11 +62,15 @@ func (op *operation) judgeOutput(r report, from transport.JobOffset) {
 	}
 }
 
-// sharesStderr reports whether a program on the way, which is not the library's, may say on
-// stderr why the command was cut short: su's "Killed", or ssh's "Connection closed".
-func (op *operation) sharesStderr() bool {
+// mayAddWords reports whether a program that is not the library's may have said on stderr why
+// the output was cut short: su's "Killed", ssh's "Connection closed", or the "Terminated" of a
+// Raw command's own shell.
+func (op *operation) mayAddWords(r report) bool {
 	by := op.link.target.Route
-	return by == systemSSH || by == container || slices.Contains([]string{"su", "sudosu", "runuser"}, op.plan.Become)
+	if r.exited() {
+		return by == systemSSH && r.OutputOpen
+	}
+	return by == systemSSH || by == container || op.plan.Raw || slices.Contains([]string{"su", "sudosu", "runuser", "doas"}, op.plan.Become)
 }
 
 // auditLedger checks what the work wrote down.

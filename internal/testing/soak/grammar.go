@@ -82,7 +82,8 @@ func (g grammar) topLevel(inBash, logging bool) string {
 	case n == 3 && !logging: // The wait would include the logger, which waits for the script.
 		return fmt.Sprintf("%s & { %s; } & wait", shortSleep, g.statement(1))
 	case n == 4 && !g.terminal:
-		return pick(g.random, "cat", `read -r line || echo "no input: $?"`)
+		// After read -r, posh's wait complains of an option made of random bytes.
+		return pick(g.random, "cat", `read line || echo "no input: $?"`)
 	case n == 5 && inBash:
 		return fmt.Sprintf(`while read -r line; do echo "<$line>"; done < <(seq %d)`, 1+g.IntN(9))
 	}

@@ -59,6 +59,12 @@ func (op *operation) judgeScript(r report, status int) {
 	if op.plan.PTY {
 		stdout = bytes.ReplaceAll(stdout, []byte("\r"), nil)
 	}
+	if op.mayAddWords(r) {
+		stderr = stderr[:commonPrefix(stderr, want.stderr)]
+		if op.plan.PTY {
+			stdout = stdout[:commonPrefix(stdout, want.stdout)]
+		}
+	}
 	op.tally.compared(r.OutputOpen)
 	describe := func() string {
 		return fmt.Sprintf("status %d, stdout %s, stderr %s, for:\n%s",
@@ -72,12 +78,18 @@ func (op *operation) judgeScript(r report, status int) {
 	}
 }
 
+// commonPrefix returns how many bytes a and b begin with alike.
+func commonPrefix(a, b []byte) int {
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
 // difference says where got departs from want.
 func difference(got, want []byte) string {
-	same := 0
-	for same < min(len(got), len(want)) && got[same] == want[same] {
-		same++
-	}
+	same := commonPrefix(got, want)
 	if same == len(got) && same == len(want) {
 		return "the same"
 	}
