@@ -293,6 +293,19 @@ func TestAHostThatLacksSomething(t *testing.T) {
 	}
 }
 
+// With no process table, a terminal's shell cannot see that nothing holds the terminal. And
+// su does not pass a hang-up on.
+func TestATerminalUnderSuEndsOnAHostWithNoProcessTable(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.Options{HideProc: true})
+	s.host.Become = sudoWith(lab.DefaultPassword)
+	s.host.Become.Method = "su"
+	if got := mustRun(t, s, s.host, runner.Command{Shell: "id -un", PTY: true}); got != "root\r\n" {
+		t.Errorf("the output is %q", got)
+	}
+	s.wantNothingLeft(t)
+}
+
 func TestSecretsAreInNoArgumentList(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.Options{Sudo: lab.SudoPassword})

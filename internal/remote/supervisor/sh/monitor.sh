@@ -46,7 +46,8 @@ note_event() {
 		if [ "$tag" ]; then a=$root; else a=self; fi
 		[ -z "$held" ] || find_cgroup $a
 		;;
-	exit:starting | ready:starting | ready:running) stop=failure ;;
+	exit:starting | ready:starting | ready:running | ended:starting | ended:running) stop=failure ;;
+	ended:*) ;; # after an exit, serve may have left a feeder to sweep up
 	exit:*)
 		state=exited
 		[ "${a:-0}" -le 128 ] || say_signaled $a "$complaint"

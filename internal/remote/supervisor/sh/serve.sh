@@ -2,7 +2,7 @@
 # The supervisor's process that runs commands, and passes their streams on.
 
 serve() {
-	trap 'echo ready >&5' EXIT # or the monitor would wait for a command that never comes
+	trap 'echo ended >&5' EXIT # or the monitor would wait for a command that never comes
 	(serve_requests)           # which a command can kill, as its parent
 }
 

@@ -55,7 +55,8 @@ run_command() {
 	eval "$3"
 	mark=$1 payload=$2
 	await_command 2>&1 | (report_exit)
-	while terminal_is_held; do pause 0.1; done
+	# su does not pass a hang-up on, but a terminal that is hung up is no terminal any more.
+	while [ -t 0 ] && terminal_is_held; do pause 0.1; done
 	say_twice closed
 	exit 0
 }
