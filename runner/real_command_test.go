@@ -3,6 +3,7 @@ package runner_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -304,6 +305,22 @@ func TestATerminalUnderSuEndsOnAHostWithNoProcessTable(t *testing.T) {
 		t.Errorf("the output is %q", got)
 	}
 	s.wantNothingLeft(t)
+}
+
+// The supervisor gets TERM when the host shuts down, or when it is itself a command on a via host.
+func TestTERMToTheSupervisorIsNoEndOfInput(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.Options{})
+	stdin, input := io.Pipe()
+	defer input.Close()
+	const script = `trap '' TERM; kill -s TERM -- -$(($(ps -o pgid= -p $PPID))); cat && : >/tmp/saw-the-end`
+	if _, err := s.Run(t.Context(), s.host, runner.Command{Shell: script, Stdin: stdin}); err == nil {
+		t.Error("the command succeeded")
+	}
+	s.wantNothingLeft(t)
+	if _, err := os.Stat(s.server.Path("/tmp/saw-the-end")); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the command saw its input end (%v)", err)
+	}
 }
 
 func TestSecretsAreInNoArgumentList(t *testing.T) {

@@ -135,7 +135,10 @@ leave_daemons() {
 	stop_timer
 	# A guarded terminal's shell stays for as long as a daemon holds the terminal.
 	if [ "$tag" ] && has_argument $root $tag; then kill -HUP $root; fi
-	if [ "$setsid" ]; then sweep TERM; fi
+	if [ "$setsid" ]; then
+		sweep TERM
+		sweep USR1 # for a feeder
+	fi
 	kill -KILL $$
 	return 0
 }

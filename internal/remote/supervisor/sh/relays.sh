@@ -18,6 +18,7 @@ relay() {
 	if [ "$setsid" ]; then
 		trap released=yes TERM
 		trap : HUP
+		trap '' USR1
 	fi
 	trap 'marker dropped' EXIT      # a shell that cannot fork exits
 	LC_ALL=C cat "$@" 2>/dev/null # a locale would only take time to load

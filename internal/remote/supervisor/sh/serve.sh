@@ -38,9 +38,9 @@ serve_requests() {
 }
 
 # feed is the command's stdin. Only the client's word ends it, so that a dead
-# link never passes for the end of input.
+# link never passes for the end of input, and neither does a TERM from outside.
 feed() {
-	trap '' HUP PIPE
+	trap '' HUP PIPE TERM
 	# For bulk.sh, which cannot open descriptor 1: during "say" that is the channel.
 	exec 6>&1
 	if [ "$has_proc" ]; then own_pid; else pid=0; fi
