@@ -312,11 +312,11 @@ func TestTERMToTheSupervisorIsNoEndOfInput(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.Options{})
 	stdin, input := io.Pipe()
-	defer input.Close()
 	const script = `trap '' TERM; kill -s TERM -- -$(($(ps -o pgid= -p $PPID))); cat && : >/tmp/saw-the-end`
 	if _, err := s.Run(t.Context(), s.host, runner.Command{Shell: script, Stdin: stdin}); err == nil {
 		t.Error("the command succeeded")
 	}
+	lab.Check(t, input.Close())
 	s.wantNothingLeft(t)
 	if _, err := os.Stat(s.server.Path("/tmp/saw-the-end")); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the command saw its input end (%v)", err)

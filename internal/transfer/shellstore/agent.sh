@@ -26,6 +26,16 @@ answer() {
 
 # try COMMAND... runs a command in a subshell, and answers with its outcome.
 try() {
+	case ${KSH_VERSION-} in
+	Version*) # ksh93 can hang or crash if a trap is due during a substitution
+		(run_and_answer "$@") &
+		wait $!
+		;;
+	*) run_and_answer "$@" ;;
+	esac
+}
+
+run_and_answer() {
 	if stderr=$("$@" 2>&1 >&4 </dev/null); then
 		answer 0 ''
 	else
@@ -257,9 +267,8 @@ remove_staging_dirs() {
 	eval "set -- $staging_dirs"
 	if ! rm -rf "$@"; then
 		# An SFTP server may still have been writing, or a directory may be read-only.
-		sleep 1
 		chmod -R u+rwx "$@"
-		rm -rf "$@"
+		rm -rf "$@" || { sleep 1 && rm -rf "$@"; }
 	fi
 	staging_dirs=
 }
@@ -269,8 +278,14 @@ unstage() {
 	answer 0 ''
 }
 
-trap 'trap "" HUP TERM PIPE; remove_staging_dirs >/dev/null 2>&1' EXIT
-trap 'exit 1' HUP TERM PIPE
+clean_up() {
+	trap '' HUP TERM PIPE
+	remove_staging_dirs >/dev/null 2>&1
+}
+
+# A signal can come as the first trap begins, and its exit would then skip the rest of that.
+trap clean_up EXIT
+trap 'clean_up; exit 1' HUP TERM PIPE
 
 # A line without the nonce is content that a faulty dd left unread. It is never run.
 while read_request; do

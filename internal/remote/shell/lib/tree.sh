@@ -111,7 +111,15 @@ end_tree() {
 		signal_tree TERM
 		signal_tree CONT
 	fi
+	# On a busy host that scan may have used up the grace period. Traps still get a moment.
+	case $1 in
+	0 | 0.[012]*) pause $1 & ;;
+	*) pause 0.3 & ;;
+	esac
+	least=$!
 	await_tree
+	clock=$least
+	[ -z "$members" ] || await_tree
 	kill -KILL $backstop
 	[ -z "$members" ] || kill_tree
 	trap - EXIT
