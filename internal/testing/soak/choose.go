@@ -61,6 +61,9 @@ func randomPlan(r random, id int, on profile, by route) plan {
 		if p.Kind == job && on.BinSh == lab.Yash { // which would refuse it, but only once it is a job
 			p.Script.Text = strings.ReplaceAll(p.Script.Text, "é", "e")
 		}
+		if on.Tools == lab.Toybox { // whose timeout gives 127 if its command is very quick
+			p.Script.Text = strings.ReplaceAll(p.Script.Text, "timeout 900", gnuDir+"/timeout 900")
+		}
 	}
 	p.chooseSizeAndLimits(r)
 	p.chooseFaults(r, on, by)

@@ -8,7 +8,7 @@ monitor() {
 	trap : INT
 	trap '' PIPE USR1
 	state=ready mark='' stop='' hung_up='' complaint='' root='' tag=''
-	timer='' newest=0 inspector='' inspecting='' inspected=''
+	feeder=0 timer='' newest=0 inspector='' inspecting='' inspected=''
 	while read -r event a b c; do
 		note_event
 		[ "$stop" = lease ] && break
@@ -40,7 +40,8 @@ monitor() {
 
 note_event() {
 	case $event:$state in
-	begin:*) state=starting mark=$a grace=$b leave=${c%:*} held=${c#*:} root='' tag='' complaint='' ;;
+	begin:*) state=starting mark=$a grace=$b leave=${c%:*} held=${c#*:} root='' tag='' complaint='' feeder=0 ;;
+	feeder:*) feeder=$a ;;
 	pid:*)
 		state=running root=$a tag=$b
 		if [ "$tag" ]; then a=$root; else a=self; fi
@@ -137,8 +138,17 @@ leave_daemons() {
 	if [ "$tag" ] && has_argument $root $tag; then kill -HUP $root; fi
 	if [ "$setsid" ]; then
 		sweep TERM
-		sweep USR1 # for a feeder
+		end_feeder
 	fi
 	kill -KILL $$
 	return 0
+}
+
+# end_feeder ends a feeder, which ignores TERM. bash loses a signal that comes just as it execs.
+end_feeder() {
+	for _ in 1 2 3 4 5 6 7 8 9 10; do
+		sweep USR1
+		[ $feeder != 0 ] && is_alive $feeder || return
+		sleep 0.05
+	done
 }

@@ -44,6 +44,7 @@ feed() {
 	# For bulk.sh, which cannot open descriptor 1: during "say" that is the channel.
 	exec 6>&1
 	if [ "$has_proc" ]; then own_pid; else pid=0; fi
+	echo "feeder $pid" >&5
 	say feeder $pid
 	while read -r verb text; do
 		case $verb in
