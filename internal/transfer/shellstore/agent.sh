@@ -13,6 +13,7 @@ unset CDPATH LC_CTYPE QUOTING_STYLE
 umask 077
 
 # A call is one line, so the client writes a newline in a path as "$nl".
+# shellcheck disable=SC2034
 nl=${IFS#??}
 
 # Descriptors 4 and 6 stay the client's stdout and stdin inside substitutions and

@@ -165,6 +165,21 @@ kill_tree() {
 		kill -0 $clock || break
 	done
 	signal_tree KILL
+	# On a busy host, a killed process may still be waiting for a processor to die on.
+	for _ in 1 2 3 4 5 6 7 8 9 10; do
+		some_member_runs || break
+		sleep 0.05
+	done
+	all_members_live || scan_tree
+}
+
+some_member_runs() {
+	[ "$has_proc" ] || return
+	for member in $members; do
+		read_stat $member
+		case $stat in R*) return 0 ;; esac
+	done
+	return 1
 }
 
 # sweep sends the signal $1 to the caller's own processes: those of $group, if it has one.
