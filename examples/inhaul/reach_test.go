@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
 )
@@ -71,6 +72,7 @@ func TestResultsAreTrueOnAwkwardHosts(t *testing.T) {
 		u, _ := login(t, lab.Options{Config: []string{"ForceCommand internal-sftp -u 022 -P setstat,fsetstat"}})
 		source := u.write("src", "new\n")
 		check(t, os.Chmod(source, 0o666))
+		check(t, os.Chtimes(source, time.Time{}, time.Unix(1e9, 0))) // or a copy in the same second has its time
 		matches(t, u.run(exitOK, "put", source, "a").stdout.String(), `"not_set":"mode,time"`)
 		matches(t, u.run(exitOK, "put", "--json=false", source, "b").stdout.String(), "could not set: mode,time")
 	})
