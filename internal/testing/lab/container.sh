@@ -3,7 +3,7 @@
 # this machine's busybox.
 
 mkdir -p /tmp/jail
-cd /tmp/jail
+cd /tmp/jail || exit
 busybox=$(command -v busybox)
 mkdir -p bin etc dev proc root home/lab
 mkdir -m 1777 tmp

@@ -168,6 +168,6 @@ func (h host) testInterruptedUpload(t *testing.T) {
 	lab.Eventually(t, "there is a staging directory", func() bool { return names() > 0 })
 	time.Sleep(200 * time.Millisecond)
 	cancel()
-	failure(t, <-done, transport.ErrCanceled)
+	_ = failure(t, <-done, transport.ErrCanceled)
 	lab.Eventually(t, "it is removed", func() bool { return names() == 0 })
 }
