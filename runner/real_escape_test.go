@@ -2,7 +2,6 @@ package runner_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -16,7 +15,7 @@ const escapes = `(env -i setsid sleep 2001 >/dev/null 2>&1 &); sleep 2002`
 func TestNothingEscapesACgroup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.Options{Cgroup: true, Sudo: lab.SudoNoPassword})
-	noCgroups := func() bool { return s.server.MustRun(t, "find /sys/fs/cgroup -name 'INHAUL_*'") == "" }
+	noCgroups := func() bool { return s.hasNoCgroup(t, "INHAUL_*") }
 	held := runner.Command{Shell: escapes, Cgroup: true}
 
 	_, err := s.run(held)
@@ -57,9 +56,7 @@ func TestAJobSurvivesLogindOrSaysThatItWillNot(t *testing.T) {
 	s := newSite(t, lab.Options{Logind: []string{"KillUserProcesses=yes"}, Sudo: lab.SudoNoPassword})
 	logOut := func() {
 		s.Reset()
-		eventually(t, "the login has ended", func() bool {
-			return !strings.Contains(s.server.MustRun(t, "find /sys/fs/cgroup -name 'session-*.scope'"), "session")
-		})
+		eventually(t, "the login has ended", func() bool { return s.hasNoCgroup(t, "session-*.scope") })
 	}
 	for i, tc := range []struct {
 		name, user, before string
@@ -78,4 +75,10 @@ func TestAJobSurvivesLogindOrSaysThatItWillNot(t *testing.T) {
 		logOut()
 		wantSame(t, tc.name+" lives", len(s.Find(t, sleep)) == 1, tc.survives)
 	}
+}
+
+// hasNoCgroup reports whether a whole search found none with that name. A search fails if a cgroup goes meanwhile.
+func (s *site) hasNoCgroup(t *testing.T, pattern string) bool {
+	t.Helper()
+	return s.server.MustRun(t, "find /sys/fs/cgroup -name '"+pattern+"' || echo again") == ""
 }
