@@ -78,7 +78,7 @@ func TestAJobSurvivesLogindOrSaysThatItWillNot(t *testing.T) {
 }
 
 // hasNoCgroup reports whether a whole search found none with that name. A search fails if a cgroup goes meanwhile.
-func (s *site) hasNoCgroup(t *testing.T, pattern string) bool {
+func (s site) hasNoCgroup(t *testing.T, pattern string) bool {
 	t.Helper()
 	return s.server.MustRun(t, "find /sys/fs/cgroup -name '"+pattern+"' || echo again") == ""
 }
