@@ -14,8 +14,9 @@ func TestWavesStopAtTheThreshold(t *testing.T) {
 	t.Parallel()
 	s := lab.Start(t, lab.Options{})
 	u := loginTo(t, s, "unused")
-	down := closedPort(t)
-	u.write("hosts", hostLine("h1", s.Addr())+hostLine("h2", down)+hostLine("h3", s.Addr())+hostLine("h4", down)+hostLine("h[5:7]", s.Addr()))
+	// One that failed at once could stop the run before the other host of its wave had begun.
+	down := func(name string) string { return name + ` ansible_ssh_common_args='-o ProxyCommand="sleep 1"'` + "\n" }
+	u.write("hosts", hostLine("h1", s.Addr())+down("h2")+hostLine("h3", s.Addr())+down("h4")+hostLine("h[5:7]", s.Addr()))
 	for flags, want := range map[string]string{
 		"--waves 1,2":                    "ok unreachable ok unreachable ok ok ok",
 		"--waves 1,2 --max-failures 0":   "ok unreachable ok skipped skipped skipped skipped",
