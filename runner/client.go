@@ -110,14 +110,18 @@ func (c *Client) Reset(hosts ...inventory.Host) {
 
 // DropIdentity ends all that the Client has of an identity, on every host: for a user whose
 // access is revoked. Its operations are canceled, which ends their commands, and its tunnels,
-// listeners, connections and jump connections are closed. Its jobs run on. It does not wait,
-// and does not stop a later operation from logging in again.
+// listeners, connections and jump connections are closed. That takes in a container whose
+// via host has the identity. Its jobs run on. It does not wait, and does not stop a later
+// operation from logging in again.
 func (c *Client) DropIdentity(identity string) {
-	c.calls.DropIdentity(identity)
-	c.calls.Pool.Reset(func(h inventory.Host) bool { return h.Identity == identity })
-	if c.sharer != nil {
-		c.sharer.DropIdentity(identity)
-	}
+	_ = c.calls.Report(context.Background(), "", "drop identity", func(context.Context) error {
+		c.calls.DropIdentity(identity)
+		c.calls.Pool.Reset(func(h inventory.Host) bool { return call.UsesIdentity(h, identity) })
+		if c.sharer != nil {
+			c.sharer.DropIdentity(identity)
+		}
+		return nil
+	})
 }
 
 // Stats returns the state of the pool, and counts of what has happened.
@@ -138,11 +142,22 @@ func (c *Client) Stats() Stats {
 //
 // If ctx ends first, the error matches its cause as well as any error of Close.
 func (c *Client) Shutdown(ctx context.Context) error {
-	if finished := c.calls.Drain(ctx); finished {
+	err := c.calls.Report(ctx, "", "shutdown", c.drain)
+	if err == nil {
 		return c.Close()
 	}
+	e := *transport.ErrorOf(err) // a copy, as hooks have the first
+	e.Err = errors.Join(e.Err, c.Close())
+	return &e
+}
+
+// drain refuses new operations, and waits for those under way.
+func (c *Client) drain(ctx context.Context) error {
+	if finished := c.calls.Drain(ctx); finished {
+		return nil
+	}
 	e := transport.Interrupted(ctx, "", transport.Unknown)
-	e.Op, e.Err = "close", errors.Join(fmt.Errorf("operations were still under way, and were ended: %w", e.Err), c.Close())
+	e.Op, e.Err = "close", fmt.Errorf("operations were still under way, and were ended: %w", e.Err)
 	return e
 }
 

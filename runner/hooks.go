@@ -39,7 +39,7 @@ type Hooks struct {
 type Event struct {
 	Time     time.Time
 	ID       uint64 // of the operation, as in [Activity]
-	Host, Op string
+	Host, Op string // Host is empty for [Client.Shutdown] and [Client.DropIdentity]
 	Address  string `json:",omitempty"` // of a tunnel or a listener, such as "tcp db:5432"
 	Phase    transport.Phase
 	Via      string        // the jump host that the phase concerns, if any

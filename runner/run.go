@@ -17,6 +17,9 @@ import (
 // Run implements [Runner].
 func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error) {
 	keeperOf(ctx, cmd).adopt(&cmd, c.calls.Limits)
+	if onStart := cmd.OnStart; onStart != nil {
+		cmd.OnStart = func(control transport.Control) { onStart(c.reporting(host.Name, control)) }
+	}
 	return c.run(ctx, c.calls.New(call.Command, "run", host, cmd.Limits), host, cmd)
 }
 

@@ -88,6 +88,22 @@ func TestIdentitiesShareNothing(t *testing.T) {
 	})
 }
 
+func TestDropIdentityReachesAContainerViaAHostThatHasIt(t *testing.T) {
+	inScene(t, func(s scene) {
+		c := s.client()
+		s.fleet.On("*", "tail", mem.Hang())
+		box := inventory.Host{Name: "box", Connection: inventory.Podman}
+		anns := s.begin(s.Context(), c, box.WithVia(as("ann", s.web)), runner.Shell("tail"))
+		bobs := s.begin(s.Context(), c, box.WithVia(as("bob", s.web)), runner.Shell("tail"))
+		c.DropIdentity("ann")
+		wantError(s.T, anns().err, "canceled/command/stopped", "the identity was dropped")
+		synctest.Wait()
+		wantSame(s, "what is left", s.fleet.Stats(), mem.Stats{Dials: 2, Conns: 1, Running: 1})
+		wantSame(s, "error", c.Close(), nil)
+		bobs()
+	})
+}
+
 func TestOneIdentitysFloodDoesNotStarveAnother(t *testing.T) {
 	for name, stage := range map[string]func(scene) *runner.Client{
 		"for connections": func(s scene) *runner.Client { return s.client(runner.WithMultiplex(runner.Multiplex{MaxConns: 8})) },

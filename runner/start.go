@@ -75,7 +75,9 @@ func Start(ctx context.Context, r Runner, host inventory.Host, cmd Command) (*Pr
 	select {
 	case p.control = <-started:
 	case <-p.done:
-		if len(started) == 0 && p.err != nil && !errors.Is(p.err, transport.ErrExit) {
+		if len(started) > 0 {
+			p.control = <-started
+		} else if p.err != nil && !errors.Is(p.err, transport.ErrExit) {
 			return nil, p.err
 		}
 	}
@@ -111,30 +113,45 @@ func (p *Process) connect(cmd *Command) (end func(error)) {
 // error matches [transport.ErrEnded].
 func (p *Process) Signal(ctx context.Context, sig transport.Signal) error {
 	if p.control.Signal == nil {
-		return p.named("signal", errEnded())
+		return controlError(p.host, "signal", errEnded())
 	}
-	return p.named("signal", p.control.Signal(ctx, sig))
+	return controlError(p.host, "signal", p.control.Signal(ctx, sig))
 }
 
 // Resize changes the size of the command's terminal. Its errors are as those of Signal.
 func (p *Process) Resize(ctx context.Context, size Size) error {
 	if p.control.Resize == nil {
-		return p.named("resize", errEnded())
+		return controlError(p.host, "resize", errEnded())
 	}
-	return p.named("resize", p.control.Resize(ctx, size))
+	return controlError(p.host, "resize", p.control.Resize(ctx, size))
 }
 
 func errEnded() error {
 	return &transport.Error{Kind: transport.ErrConflict, Phase: transport.PhaseCommand, Err: transport.ErrEnded}
 }
 
-func (p *Process) named(op string, err error) error {
+// controlError names the host and the operation in an error of a [transport.Control].
+func controlError(host, op string, err error) error {
 	if err == nil {
 		return nil
 	}
 	e := *transport.ErrorOf(err)
-	e.Host, e.Op = p.host, op
+	e.Host, e.Op = host, op
 	return &e
+}
+
+// reporting returns a Control whose calls are operations that hooks are told of.
+func (c *Client) reporting(host string, control transport.Control) transport.Control {
+	return transport.Control{Signal: reported(c, host, "signal", control.Signal), Resize: reported(c, host, "resize", control.Resize)}
+}
+
+func reported[T transport.Signal | Size](c *Client, host, op string, act func(context.Context, T) error) func(context.Context, T) error {
+	if act == nil {
+		return nil
+	}
+	return func(ctx context.Context, arg T) error {
+		return c.calls.Report(ctx, host, op, func(ctx context.Context) error { return controlError(host, op, act(ctx, arg)) })
+	}
 }
 
 // Done is closed when Wait would return.

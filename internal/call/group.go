@@ -9,6 +9,7 @@ import (
 	"github.com/inhaul/inhaul/internal/events"
 	"github.com/inhaul/inhaul/internal/pool"
 	"github.com/inhaul/inhaul/internal/tasks"
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -92,19 +93,25 @@ func (g *Group) Close() (grace time.Duration) {
 	defer g.mu.Unlock()
 	g.refuseCalls()
 	g.closed = true
-	return g.end(ErrClosed, func(string) bool { return true })
+	return g.end(ErrClosed, func(inventory.Host) bool { return true })
 }
 
 // DropIdentity cancels the identity's calls, and closes its tunnels and listeners.
 func (g *Group) DropIdentity(identity string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.end(ErrIdentityDropped, func(other string) bool { return other == identity })
+	g.end(ErrIdentityDropped, func(h inventory.Host) bool { return UsesIdentity(h, identity) })
 }
 
-func (g *Group) end(cause error, match func(identity string) bool) (grace time.Duration) {
+// UsesIdentity reports whether h has the identity, or is reached via a host that has it.
+func UsesIdentity(h inventory.Host, identity string) bool {
+	via, ok := h.Via()
+	return h.Identity == identity || ok && UsesIdentity(via, identity)
+}
+
+func (g *Group) end(cause error, match func(inventory.Host) bool) (grace time.Duration) {
 	for _, c := range g.calls {
-		if !match(c.host.Identity) {
+		if !match(c.host) {
 			continue
 		}
 		c.cancel(cause)
@@ -113,7 +120,7 @@ func (g *Group) end(cause error, match func(identity string) bool) (grace time.D
 		}
 	}
 	for h := range g.holds {
-		if match(h.identity) {
+		if match(h.host) {
 			h.end()
 		}
 	}

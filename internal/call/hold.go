@@ -8,6 +8,7 @@ import (
 	"github.com/inhaul/inhaul/internal/pool"
 	"github.com/inhaul/inhaul/internal/tasks"
 	"github.com/inhaul/inhaul/internal/text/hosttext"
+	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/transport"
 )
 
@@ -17,11 +18,11 @@ type Hold struct {
 	// Release ends the hold. A second call does nothing.
 	Release func()
 
-	group    *Group
-	source   events.Source
-	identity string
-	pin      *pool.Pin
-	end      func() // closes what is held, in the background, and then releases it
+	group  *Group
+	source events.Source
+	host   inventory.Host
+	pin    *pool.Pin
+	end    func() // closes what is held, in the background, and then releases it
 }
 
 // Hold returns the hold for what c has opened on slot's connection. If the group ends
@@ -30,7 +31,7 @@ func (c *Call) Hold(slot *pool.Slot, closeIt func()) *Hold {
 	g := c.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.hold(&Hold{source: *c.source(), identity: c.host.Identity, pin: slot.Pin()}, closeIt)
+	return g.hold(&Hold{source: *c.source(), host: c.host, pin: slot.Pin()}, closeIt)
 }
 
 // Tunnel returns the hold for a connection that h's listener has accepted, or nil if h is released.
@@ -44,7 +45,7 @@ func (h *Hold) Tunnel(closeIt func()) *Hold {
 	g.lastID++
 	source := h.source
 	source.ID, source.Op, source.Start = g.lastID, "tunnel", time.Now()
-	return g.hold(&Hold{source: source, identity: h.identity, pin: h.pin.Another()}, closeIt)
+	return g.hold(&Hold{source: source, host: h.host, pin: h.pin.Another()}, closeIt)
 }
 
 // hold completes and lists h. The caller holds mu.

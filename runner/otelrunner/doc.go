@@ -19,7 +19,8 @@
 // true times; [runner.Client.Snapshot] shows what is still in flight. They name
 // the host, and hold neither the command nor a secret. A command whose result
 // has [runner.Result.OutputOpen] gets the attribute inhaul.output_open. The span of a
-// tunnel or a listener covers its opening, and has inhaul.address.
+// tunnel or a listener covers its opening, and has inhaul.address. Those of
+// [runner.Client.Shutdown] and [runner.Client.DropIdentity] name no host.
 //
 // # Metrics
 //

@@ -1,6 +1,8 @@
 package otelrunner_test
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -8,8 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport"
+	mem "github.com/inhaul/inhaul/transport/memtransport"
 )
 
 var web1 = inventory.Host{Name: "web1"}
@@ -59,6 +65,44 @@ func TestStartListenAndTheWaitsEachGiveASpan(t *testing.T) {
 		_, err = runner.WaitForCommand(ctx, r.client, web1, runner.Shell("true"), time.Minute)
 		r.check(err)
 		wantSpan("WaitForCommand", "inhaul run")
+	})
+}
+
+func TestSignalResizeDropIdentityAndShutdownEachGiveASpan(t *testing.T) {
+	inRig(t, func(r rig) {
+		r.fleet.On("*", "top", mem.Hang())
+		ctx, parent := r.tracers.Tracer("test").Start(r.Context(), "session")
+		ann := inventory.Host{Name: "web1", Identity: "ann"}
+		p, err := runner.Start(r.Context(), r.client, ann, runner.Command{Shell: "top", PTY: true})
+		r.check(err)
+		r.check(p.Resize(ctx, runner.Size{Columns: 100, Rows: 30}))
+		r.check(p.Signal(ctx, transport.SIGWINCH))
+		r.client.DropIdentity("ann")
+		<-p.Done()
+		_ = p.Signal(ctx, transport.SIGTERM)
+
+		_, err = runner.Start(r.Context(), r.client, web1, runner.Shell("top"))
+		r.check(err)
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		_ = r.client.Shutdown(ctx)
+
+		var got []string
+		for _, span := range r.spans.Ended() {
+			if name, ok := strings.CutPrefix(span.Name(), "inhaul "); ok && name != "run" {
+				attributes := attribute.NewSet(span.Attributes()...)
+				host, _ := attributes.Value("inhaul.host")
+				kind, _ := attributes.Value("error.type")
+				got = append(got, fmt.Sprintf("%s on %q for %v: error %q, child %v", name, host.AsString(),
+					span.EndTime().Sub(span.StartTime()), kind.AsString(), span.Parent().SpanID() == parent.SpanContext().SpanID()))
+			}
+		}
+		r.want("spans", got,
+			`resize on "web1" for 0s: error "", child true`,
+			`signal on "web1" for 0s: error "", child true`,
+			`drop identity on "" for 0s: error "", child false`,
+			`signal on "web1" for 0s: error "conflict", child true`,
+			`shutdown on "" for 1m0s: error "timeout", child true`)
 	})
 }
 

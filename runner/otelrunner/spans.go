@@ -57,7 +57,7 @@ func (p pendingEvents) take(id uint64) []spanEvent {
 func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, events []spanEvent) context.Context {
 	ctx, span := t.tracer.Start(contextOf(result), "inhaul "+result.Op,
 		trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(result.Time.Add(-result.Age)), trace.WithAttributes(labels...),
-		trace.WithAttributes(attribute.String("inhaul.host", result.Host), attribute.Int("inhaul.attempts", result.Attempt)))
+		trace.WithAttributes(subject(result)...))
 	defer span.End(trace.WithTimestamp(result.Time))
 	if !span.IsRecording() {
 		return ctx
@@ -85,6 +85,14 @@ func (t *Telemetry) trace(result runner.Event, labels []attribute.KeyValue, even
 		span.SetAttributes(details(e)...)
 	}
 	return ctx
+}
+
+// subject returns the host of an operation and its attempts, if it has a host.
+func subject(result runner.Event) []attribute.KeyValue {
+	if result.Host == "" {
+		return nil
+	}
+	return []attribute.KeyValue{attribute.String("inhaul.host", result.Host), attribute.Int("inhaul.attempts", result.Attempt)}
 }
 
 // details returns what an error says beyond its labels.
