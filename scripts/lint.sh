@@ -8,6 +8,8 @@ cd "$(dirname "$0")/.."
 root=$PWD
 quickly='-gcflags=all=-N -l -dwarf=false' # for code that is compiled and never run
 status=0
+# The cache holds paths. With another checkout's, golangci-lint looks there for nolint comments.
+export GOLANGCI_LINT_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/golangci-lint-checkouts$root
 
 check() {
 	"$@" || {
