@@ -95,7 +95,7 @@ end_tree() {
 	if [ "$root" ] && kill -0 $dashes -$root; then own_group=yes; fi
 	# Should this shell hang in /proc or fail to fork, the group still dies.
 	trap 'signal_tree KILL' EXIT
-	{ pause $1; sleep 1; signal_tree KILL; } &
+	{ pause $1; slow_second; signal_tree KILL; } &
 	backstop=$!
 	pause $1 &
 	clock=$!
@@ -111,15 +111,7 @@ end_tree() {
 		signal_tree TERM
 		signal_tree CONT
 	fi
-	# On a busy host that scan may have used up the grace period. Traps still get a moment.
-	case $1 in
-	0 | 0.[012]*) pause $1 & ;;
-	*) pause 0.3 & ;;
-	esac
-	least=$!
-	await_tree
-	clock=$least
-	[ -z "$members" ] || await_tree
+	await_tree $1
 	kill -KILL $backstop
 	[ -z "$members" ] || kill_tree
 	trap - EXIT
@@ -133,16 +125,36 @@ end_tree() {
 	fi
 }
 
-# await_tree waits until the tree is gone, or the process $clock is. A scan takes a busy
-# host long, and would delay KILL, so there are few while no member ends.
+# slow_second waits a second. On a starved host it waits longer, as each step needs the processor.
+slow_second() {
+	steps=40
+	while [ $((steps -= 1)) -ge 0 ]; do
+		sleep 0.025 || { sleep 1; return; }
+	done
+}
+
+# await_tree waits until the tree is gone, or the grace period of $1 seconds is over. A
+# scan takes a busy host long, and would delay KILL, so there are few while no member ends.
 await_tree() {
-	while kill -0 $clock && scan_tree; do
+	case $1 in
+	0 | 0.[012]*) interval=0.01 ;;
+	*) interval=0.05 ;;
+	esac
+	polls=0
+	while grace_lasts && scan_tree; do
 		for _ in 1 2 3 4 5 6 7 8 9 10; do
-			sleep 0.05
-			kill -0 $clock || return
+			sleep $interval
+			polls=$((polls + 1))
+			grace_lasts || return
 			all_members_live || break
 		done
 	done
+}
+
+# grace_lasts reports whether KILL has to wait. On a starved host, the process $clock can
+# end before a trap has had the processor. Six polls give the tree as many turns on it.
+grace_lasts() {
+	[ $polls -lt 6 ] || kill -0 $clock
 }
 
 all_members_live() {
