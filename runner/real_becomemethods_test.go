@@ -1,7 +1,13 @@
 package runner_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,9 +62,14 @@ func (tc becomeCase) site(t *testing.T, password string) site {
 	if tc.options.RootLogin {
 		s.host.User = "root"
 	}
-	s.host.Become = tc.become
-	s.host.Become.Enabled, s.host.Become.User, s.host.Become.Password = true, lab.OtherUser, inventory.NewSecret(password)
+	s.host.Become = tc.asOther(password)
 	return s
+}
+
+func (tc becomeCase) asOther(password string) inventory.Become {
+	become := tc.become
+	become.Enabled, become.User, become.Password = true, lab.OtherUser, inventory.NewSecret(password)
+	return become
 }
 
 func TestEachBecomeMethodKeepsThePromise(t *testing.T) {
@@ -95,6 +106,97 @@ func TestEachBecomeMethodKeepsThePromise(t *testing.T) {
 			s.waitCount(t, 1, stubbornMembers()...)
 			s.link.Cut()
 			wantError(t, call.wait(t, 0), "lost/command/unknown")
+			s.wantNothingLeft(t)
+		})
+	}
+}
+
+func TestEachBecomeMethodKeepsItsLimits(t *testing.T) {
+	t.Parallel()
+	for name, tc := range becomeCases() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := tc.site(t, lab.DefaultPassword)
+			const limit, lostAfter = time.Second, 4 * time.Second
+
+			wantError(t, s.start(t, limited(stubborn, runner.Limits{Idle: limit})).wait(t, limit), "idle/command/stopped")
+			s.wantCount(t, 0, stubbornMembers()...)
+
+			_, err := runner.Job(s, s.host, "j").Run(t.Context(), limited(stubborn, runner.Limits{Command: limit}))
+			wantError(t, err, "timeout/command/stopped")
+			s.wantCount(t, 0, stubbornMembers()...)
+
+			silent, typing := io.Pipe()
+			_, err = s.Upload(t.Context(), s.host, runner.Upload{Reader: silent, Remote: "/home/other/file", Limits: runner.Limits{Stall: limit}})
+			_ = typing.Close()
+			wantKind(t, err, transport.ErrIdle)
+
+			call := s.start(t, limited(stubborn, runner.Limits{LostAfter: lostAfter}))
+			s.waitCount(t, 1, stubbornMembers()...)
+			s.link.Freeze()
+			wantError(t, call.wait(t, lostAfter), "lost/command/unknown")
+			s.waitCount(t, 0, stubbornMembers()...)
+			s.link.Cut()
+			s.wantNothingLeft(t)
+			wantSame(t, "files left", s.stagedByOther(t), "")
+		})
+	}
+}
+
+func (s site) stagedByOther(t *testing.T) string {
+	t.Helper()
+	return s.server.MustRun(t, "find /home/other -maxdepth 1 -name '.inhaul-*' -o -name file")
+}
+
+const becomingVariable = "INHAUL_TEST_BECOMING"
+
+// A becomingOrder tells TestBecomingController where to work.
+type becomingOrder struct {
+	Case, KnownHosts, Address, User, KeyFile string
+	Port                                     int
+}
+
+// TestBecomingController is the process that the next test kills.
+func TestBecomingController(t *testing.T) {
+	var o becomingOrder
+	if json.Unmarshal([]byte(os.Getenv(becomingVariable)), &o) != nil {
+		t.Skip("it runs only as a child")
+	}
+	host := inventory.Host{Name: "web", Address: o.Address, Port: o.Port, User: o.User, KeyFile: o.KeyFile, Become: becomeCases()[o.Case].asOther(lab.DefaultPassword)}
+	client := sshClient(t, o.KnownHosts, runner.WithGrace(shortGrace))
+	startJob(t, runner.Job(client, host, "j"), runner.Shell("sleep 2001"))
+	_, err := runner.Start(t.Context(), client, host, runner.Shell(stubborn))
+	lab.Check(t, err)
+	_, err = client.Upload(t.Context(), host, runner.Upload{Reader: io.MultiReader(bytes.NewReader(make([]byte, 100<<10)), os.Stdin), Remote: "/home/other/file"})
+	t.Fatal("the upload has ended:", err)
+}
+
+func TestEachBecomeMethodLeavesOnlyTheJobOfAKilledController(t *testing.T) {
+	t.Parallel()
+	for name, tc := range becomeCases() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := tc.site(t, lab.DefaultPassword)
+			order, err := json.Marshal(becomingOrder{name, s.server.KnownHosts(t, s.link.Addr()), s.host.Address, s.host.User, s.host.KeyFile, s.host.Port})
+			lab.Check(t, err)
+			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestBecomingController$")
+			child.Env, child.Stdout = append(os.Environ(), becomingVariable+"="+string(order)), t.Output()
+			_, err = child.StdinPipe() // it stays open, and so the upload has no end
+			lab.Check(t, err)
+			lab.Check(t, child.Start())
+			kill := sync.OnceFunc(func() { _, _ = child.Process.Kill(), child.Wait() })
+			defer kill()
+
+			s.waitCount(t, 1, stubbornMembers()...)
+			eventually(t, "the upload has begun", func() bool { return s.stagedByOther(t) != "" })
+			kill()
+			s.waitCount(t, 0, stubbornMembers()...)
+			eventually(t, "the upload has left nothing", func() bool { return s.stagedByOther(t) == "" })
+
+			s.wantCount(t, 1, "sleep 2001")
+			status, err := runner.Job(s, s.host, "j").Stop(t.Context())
+			lab.Check(t, err)
+			wantSame(t, "the job's effect", status.Effect, transport.Stopped)
 			s.wantNothingLeft(t)
 		})
 	}

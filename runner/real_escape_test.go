@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -75,6 +76,45 @@ func TestAJobSurvivesLogindOrSaysThatItWillNot(t *testing.T) {
 		logOut()
 		wantSame(t, tc.name+" lives", len(s.Find(t, sleep)) == 1, tc.survives)
 	}
+}
+
+// The host's scripts reach cgroups and logind only through the programs that are logged here.
+func TestCgroupsAndLogindCostNothingWhenUnused(t *testing.T) {
+	t.Parallel()
+	logged := map[string]string{}
+	for _, program := range []string{"sed", "find", "mkdir", "busctl", "systemd-run"} {
+		logged["/usr/local/bin/"+program] = fmt.Sprintf("#!/bin/sh\necho \"%s $*\" >>/tmp/calls\nexec /usr/bin/%[1]s \"$@\"\n", program)
+	}
+	// callsFor returns the programs that work ran on cgroups or on systemd.
+	callsFor := func(s site, work func(site, runner.Command), cmd runner.Command) string {
+		s.server.MustRun(t, "rm -f /tmp/calls; install -m 666 /dev/null /tmp/calls")
+		work(s, cmd)
+		return strings.TrimSpace(s.server.MustRun(t, "grep -E 'cgroup|^busctl|^systemd-run' /tmp/calls | cut -d ' ' -f 1 | sort -u | xargs"))
+	}
+	command := func(s site, cmd runner.Command) {
+		call := s.start(t, cmd)
+		s.waitCount(t, 1, "sleep 2001")
+		wantKind(t, call.stop(t), transport.ErrCanceled)
+		s.waitCount(t, 0, "sleep 2001")
+	}
+	job := func(s site, cmd runner.Command) {
+		job := runner.Job(s, s.host, fmt.Sprint("held-", cmd.Cgroup))
+		startJob(t, job, cmd)
+		_, err := job.Stop(t.Context())
+		lab.Check(t, err)
+	}
+	plain, held := runner.Shell("sleep 2001"), runner.Command{Shell: "sleep 2001", Cgroup: true}
+
+	s := newSite(t, lab.Options{Cgroup: true, Files: logged})
+	s.server.MustRun(t, "chown lab /sys/fs/cgroup /sys/fs/cgroup/cgroup.procs")
+	wantSame(t, "a command", callsFor(s, command, plain), "")
+	wantSame(t, "a job", callsFor(s, job, plain), "")
+	wantSame(t, "a command in a cgroup", callsFor(s, command, held), "find mkdir sed")
+	wantSame(t, "a job in a cgroup", callsFor(s, job, held), "find mkdir sed")
+
+	s = newSite(t, lab.Options{Logind: []string{"KillUserProcesses=no"}, Files: logged})
+	wantSame(t, "a command under logind", callsFor(s, command, plain), "")
+	wantSame(t, "a job, which has to ask logind", callsFor(s, job, plain), "busctl")
 }
 
 // hasNoCgroup reports whether a whole search found none with that name. A search fails if a cgroup goes meanwhile.
