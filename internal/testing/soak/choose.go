@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -57,13 +56,8 @@ func randomPlan(r random, id int, on profile, by route) plan {
 		}
 	}
 	if p.Mode == generated {
-		p.Script, p.Size = grammar{r, p.PTY}.script(), 0
-		if p.Kind == job && on.BinSh == lab.Yash { // which would refuse it, but only once it is a job
-			p.Script.Text = strings.ReplaceAll(p.Script.Text, "é", "e")
-		}
-		if on.Tools == lab.Toybox { // whose timeout gives 127 if its command is very quick
-			p.Script.Text = strings.ReplaceAll(p.Script.Text, "timeout 900", gnuDir+"/timeout 900")
-		}
+		g := grammar{random: r, terminal: p.PTY, asciiOnly: p.Kind == job && on.BinSh == lab.Yash, gnuTimeout: on.Tools == lab.Toybox}
+		p.Script, p.Size = g.script(), 0
 	}
 	p.chooseSizeAndLimits(r)
 	p.chooseFaults(r, on, by)

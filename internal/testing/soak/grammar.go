@@ -24,6 +24,10 @@ type grammar struct {
 	// terminal leaves out what a terminal changes: the end of stdin, and children
 	// that outlive the script, which get a hang-up.
 	terminal bool
+	// asciiOnly is for a job under yash, which would refuse other text, but only once it is a job.
+	asciiOnly bool
+	// gnuTimeout avoids the host's timeout: toybox's gives 127 if its command is very quick.
+	gnuTimeout bool
 }
 
 const shortSleep = gnuDir + "/sleep 0.05"
@@ -108,7 +112,11 @@ func (g grammar) statement(depth int) string {
 	case 4:
 		return fmt.Sprintf("for i in 1 2; do %s; done", inner)
 	case 5:
-		return "timeout 900 sh -c " + quote(inner)
+		timeout := "timeout"
+		if g.gnuTimeout {
+			timeout = gnuDir + "/timeout"
+		}
+		return timeout + " 900 sh -c " + quote(inner)
 	case 6:
 		return fmt.Sprintf("if command -v setsid >/dev/null; then setsid sh -c %s 2>&1 | cat; fi", quote(inner))
 	case 7:
@@ -118,8 +126,12 @@ func (g grammar) statement(depth int) string {
 }
 
 func (g grammar) simple() string {
+	letter := "é"
+	if g.asciiOnly {
+		letter = "e"
+	}
 	return pick(g.random,
-		"echo plain", "echo problem >&2", "printf 'no newline'", `printf '%s\n' 'a  b' '$HOME' '\' "it's" 'é'`, `echo "$# arguments"`,
+		"echo plain", "echo problem >&2", "printf 'no newline'", `printf '%s\n' 'a  b' '$HOME' '\' "it's" `+quote(letter), `echo "$# arguments"`,
 		fmt.Sprint("seq ", g.spread(1, 20_000)),
 		"yes | head -n 3", // It complains if SIGPIPE is ignored.
 		"false", `{ no-such-program; } 2>/dev/null || echo "status $?"`,
