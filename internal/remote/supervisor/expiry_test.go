@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"os/exec"
-	"strings"
 	"testing"
 	"time"
 
@@ -10,10 +9,13 @@ import (
 )
 
 func TestAShellExpiresUnlessItsTimerIsStopped(t *testing.T) {
-	for _, name := range []string{"dash", "bash --posix", "busybox ash", "ksh93", "mksh", "yash", "posh"} {
-		t.Run(name, func(t *testing.T) {
+	if !lab.Isolate(t, lab.Isolation{}) {
+		return
+	}
+	for _, sh := range lab.PosixShells() {
+		t.Run(string(sh), func(t *testing.T) {
 			t.Parallel()
-			argv := strings.Fields(name)
+			argv := sh.Argv()
 			lab.Need(t, argv[0])
 			// The output ends only with the timer and its sleep, which hold it as descriptor 9.
 			run := func(after time.Duration, lines string) string {

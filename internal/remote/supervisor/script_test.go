@@ -16,9 +16,12 @@ func TestRealShellsDecodeEveryByte(t *testing.T) {
 	// Too few letters to spell a command, should the quoting ever fail.
 	pieces := append(strings.Split("qZ07 \t\n\r'\"\\`$!*%-;\x01\x7f", ""), "\x81", "\xf9", "é", "$(q)", `\n`, `\c`, "%s")
 	texts := rapid.Map(rapid.SliceOf(rapid.SampledFrom(pieces)), func(p []string) string { return strings.Join(p, "") })
-	for _, name := range []string{"dash", "bash --posix", "busybox ash", "ksh93", "mksh", "posh"} {
-		t.Run(name, func(t *testing.T) {
-			argv, dir := strings.Fields(name), t.TempDir()
+	for _, sh := range lab.PosixShells() {
+		if sh == lab.Yash { // which cannot hold bytes that are invalid in its locale
+			continue
+		}
+		t.Run(string(sh), func(t *testing.T) {
+			argv, dir := sh.Argv(), t.TempDir()
 			lab.Need(t, argv[0])
 			rapid.Check(t, func(t *rapid.T) {
 				text := texts.Draw(t, "text")

@@ -17,7 +17,8 @@ var errTerminalClosed = errors.New("the terminal closed with no exit status")
 // onTerminal runs a command on a terminal, once a supervisor is guarding it.
 func (r *run) onTerminal(ctx context.Context) (int, error) {
 	var err error
-	if r.output, err = r.host.startAs(ctx, plan{become: r.become, script: terminalScript, terminal: true, expiry: r.terminalExpiry()}); err != nil {
+	expiry := r.terminalExpiry()
+	if r.output, err = r.host.startAs(ctx, plan{become: r.become, script: terminalScript, terminal: true, expiry: expiry}); err != nil {
 		return 0, err
 	}
 	defer r.output.close()
@@ -29,6 +30,9 @@ func (r *run) onTerminal(ctx context.Context) (int, error) {
 
 	if err := r.guard(ctx); err != nil {
 		return 0, err
+	}
+	if expiry > 0 {
+		r.output.send(stopExpiry)
 	}
 	r.enterCommand(ctx)
 	defer r.inspector.end()
@@ -66,9 +70,6 @@ func (r *run) guard(ctx context.Context) error {
 		return r.control.failedStart(ctx, transport.PhaseShell, transport.ErrProtocol, "a second session could not guard the terminal's shell")
 	}
 	r.control.reset()
-	if r.terminalExpiry() > 0 {
-		r.output.send(stopExpiry)
-	}
 	return nil
 }
 

@@ -38,13 +38,20 @@ func Shells() []Shell { return []Shell{Sh, Bash, Dash, Zsh, Fish, Tcsh, Ash} }
 // PosixShells returns the shells that can be /bin/sh, for Options.BinSh.
 func PosixShells() []Shell { return []Shell{Dash, Bash, Ash, Ksh93, Mksh, Yash, Posh} }
 
-// program returns the name of the executable that provides the shell.
-func (s Shell) program() string {
-	if s == Ash {
-		return "busybox"
+// Argv returns the command line that runs the shell as a POSIX sh.
+func (s Shell) Argv() []string {
+	switch s {
+	case Ash:
+		return []string{"busybox", "ash"}
+	case Bash:
+		return []string{"bash", "--posix"}
+	default:
+		return []string{string(s)}
 	}
-	return string(s)
 }
+
+// program returns the name of the executable that provides the shell.
+func (s Shell) program() string { return s.Argv()[0] }
 
 // Tools says whose sleep, grep, ls and other utilities a host has.
 type Tools int

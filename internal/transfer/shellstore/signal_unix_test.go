@@ -17,9 +17,12 @@ import (
 )
 
 func TestTERMAmidCallsRemovesTheStagingDirectory(t *testing.T) {
-	for _, name := range []string{"dash", "bash --posix", "busybox ash", "ksh93", "mksh", "yash", "posh"} {
-		t.Run(name, func(t *testing.T) {
-			argv := strings.Fields(name)
+	if !lab.Isolate(t, lab.Isolation{}) {
+		return
+	}
+	for _, sh := range lab.PosixShells() {
+		t.Run(string(sh), func(t *testing.T) {
+			argv := sh.Argv()
 			lab.Need(t, argv[0])
 			for i := range 25 {
 				terminateAgent(t, argv, time.Duration(i)*200*time.Microsecond)
