@@ -75,3 +75,16 @@ func TestWorkersOwnIdentityHoldsIfTheRunGivesNone(t *testing.T) {
 		t.Errorf("the identity is %q", host.Identity)
 	}
 }
+
+func TestARunCannotBorrowTheViaHostOfAnotherIdentity(t *testing.T) {
+	var b inventory.Builder
+	b.AddHost(inventory.Host{Name: "box", Connection: inventory.Podman}.WithVia(inventory.Host{Name: "web1", Identity: "green"}), nil)
+	a := activities{Config: Config{Inventory: must(b.Build())(t)}}
+	if host := must(a.resolve(t.Context(), "box", "green"))(t); host.Identity != "green" {
+		t.Errorf("the identity is %q", host.Identity)
+	}
+	const want = `the run is for the identity "red", and the worker has web1 under another`
+	if _, err := a.resolve(t.Context(), "box", "red"); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

@@ -1,6 +1,7 @@
 package temporalrunner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,8 +90,11 @@ func (a *activities) resolve(ctx context.Context, name, identity string) (invent
 	if err != nil || identity == "" {
 		return host, err
 	}
-	if host.Identity != "" && host.Identity != identity {
-		return host, fmt.Errorf("the run is for the identity %q, and the worker has %s under another", identity, name)
+	// Its via hosts would take on the identity too, and keep their settings.
+	for h, more := host, true; more; h, more = h.Via() {
+		if h.Identity != "" && h.Identity != identity {
+			return host, fmt.Errorf("the run is for the identity %q, and the worker has %s under another", identity, cmp.Or(h.Name, name))
+		}
 	}
 	host.Identity = identity
 	return host, nil
