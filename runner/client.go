@@ -146,9 +146,9 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	if err == nil {
 		return c.Close()
 	}
-	e := *transport.ErrorOf(err) // a copy, as hooks have the first
+	e := transport.ErrorOf(err) // a copy, as hooks have the first
 	e.Err = errors.Join(e.Err, c.Close())
-	return &e
+	return e
 }
 
 // drain refuses new operations, and waits for those under way.

@@ -18,7 +18,9 @@ import (
 func (c *Client) Run(ctx context.Context, host inventory.Host, cmd Command) (Result, error) {
 	keeperOf(ctx, cmd).adopt(&cmd, c.calls.Limits)
 	if onStart := cmd.OnStart; onStart != nil {
-		cmd.OnStart = func(control transport.Control) { onStart(c.reporting(host.Name, control)) }
+		running, end := context.WithCancel(context.Background())
+		defer end()
+		cmd.OnStart = func(control transport.Control) { onStart(c.calls.Control(running, host.Name, control)) }
 	}
 	return c.run(ctx, c.calls.New(call.Command, "run", host, cmd.Limits), host, cmd)
 }

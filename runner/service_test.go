@@ -104,6 +104,50 @@ func TestDropIdentityReachesAContainerViaAHostThatHasIt(t *testing.T) {
 	})
 }
 
+// A stuckControl is a driver whose Signal blocks until free is closed, and whose Resize panics.
+type stuckControl struct {
+	transport.Conn
+	fleet *mem.Fleet
+	free  chan struct{}
+}
+
+func (d stuckControl) Dial(ctx context.Context, h inventory.Host) (_ transport.Conn, err error) {
+	d.Conn, err = d.fleet.Dial(ctx, h)
+	return d, err
+}
+
+func (d stuckControl) Can(transport.Ability) bool { return true }
+
+func (d stuckControl) Run(ctx context.Context, cmd transport.Command) (int, error) {
+	cmd.OnStart(transport.Control{
+		Signal: func(context.Context, transport.Signal) error { <-d.free; return nil },
+		Resize: func(context.Context, transport.Size) error { panic("no terminal") },
+	})
+	cmd.OnStart = nil
+	return d.Conn.Run(ctx, cmd)
+}
+
+func TestSignalAndResizeReturnWhateverTheDriverDoes(t *testing.T) {
+	inScene(t, func(s scene) {
+		driver := stuckControl{fleet: s.fleet, free: make(chan struct{})}
+		defer close(driver.free)
+		c := s.unclosed(runner.WithTransport(driver))
+		s.fleet.On("*", "work", mem.Sleep(time.Minute))
+		p, err := runner.Start(s.Context(), c, s.web, runner.Shell("work"))
+		wantSame(s, "error", err, nil)
+		began := time.Now()
+
+		wantError(s.T, p.Resize(s.Context(), runner.Size{Columns: 80, Rows: 24}), "local/command/unknown", "no terminal")
+		ctx, cancel := context.WithTimeout(s.Context(), time.Second)
+		defer cancel()
+		wantError(s.T, p.Signal(ctx, transport.SIGHUP), "timeout/command/unknown")
+		wantSame(s, "time taken", time.Since(began).Round(time.Second), time.Second)
+		wantSame(s, "it ends with the command", errors.Is(p.Signal(s.Context(), transport.SIGHUP), transport.ErrEnded), true)
+		wantSame(s, "time taken", time.Since(began).Round(time.Second), time.Minute)
+		wantError(s.T, c.Close(), "local//unknown", s.web.Name+": signal")
+	})
+}
+
 func TestOneIdentitysFloodDoesNotStarveAnother(t *testing.T) {
 	for name, stage := range map[string]func(scene) *runner.Client{
 		"for connections": func(s scene) *runner.Client { return s.client(runner.WithMultiplex(runner.Multiplex{MaxConns: 8})) },

@@ -113,45 +113,17 @@ func (p *Process) connect(cmd *Command) (end func(error)) {
 // error matches [transport.ErrEnded].
 func (p *Process) Signal(ctx context.Context, sig transport.Signal) error {
 	if p.control.Signal == nil {
-		return controlError(p.host, "signal", errEnded())
+		return call.ControlError(p.host, "signal", call.Ended())
 	}
-	return controlError(p.host, "signal", p.control.Signal(ctx, sig))
+	return call.ControlError(p.host, "signal", p.control.Signal(ctx, sig))
 }
 
 // Resize changes the size of the command's terminal. Its errors are as those of Signal.
 func (p *Process) Resize(ctx context.Context, size Size) error {
 	if p.control.Resize == nil {
-		return controlError(p.host, "resize", errEnded())
+		return call.ControlError(p.host, "resize", call.Ended())
 	}
-	return controlError(p.host, "resize", p.control.Resize(ctx, size))
-}
-
-func errEnded() error {
-	return &transport.Error{Kind: transport.ErrConflict, Phase: transport.PhaseCommand, Err: transport.ErrEnded}
-}
-
-// controlError names the host and the operation in an error of a [transport.Control].
-func controlError(host, op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	e := *transport.ErrorOf(err)
-	e.Host, e.Op = host, op
-	return &e
-}
-
-// reporting returns a Control whose calls are operations that hooks are told of.
-func (c *Client) reporting(host string, control transport.Control) transport.Control {
-	return transport.Control{Signal: reported(c, host, "signal", control.Signal), Resize: reported(c, host, "resize", control.Resize)}
-}
-
-func reported[T transport.Signal | Size](c *Client, host, op string, act func(context.Context, T) error) func(context.Context, T) error {
-	if act == nil {
-		return nil
-	}
-	return func(ctx context.Context, arg T) error {
-		return c.calls.Report(ctx, host, op, func(ctx context.Context) error { return controlError(host, op, act(ctx, arg)) })
-	}
+	return call.ControlError(p.host, "resize", p.control.Resize(ctx, size))
 }
 
 // Done is closed when Wait would return.
