@@ -143,12 +143,17 @@ await_tree() {
 	polls=0
 	while grace_lasts && scan_tree; do
 		for _ in 1 2 3 4 5 6 7 8 9 10; do
-			sleep $interval
+			sleep $interval || slow_poll
 			polls=$((polls + 1))
 			grace_lasts || return
 			all_members_live || break
 		done
 	done
+}
+
+# slow_poll stands for all six polls where sleep takes no fractions, once $clock has ended.
+slow_poll() {
+	[ $polls -lt 6 ] && ! kill -0 $clock && sleep 1 && polls=6
 }
 
 # grace_lasts reports whether KILL has to wait. On a starved host, the process $clock can
