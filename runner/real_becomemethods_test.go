@@ -145,7 +145,7 @@ func TestEachBecomeMethodKeepsItsLimits(t *testing.T) {
 
 func (s site) stagedByOther(t *testing.T) string {
 	t.Helper()
-	return s.server.MustRun(t, "find /home/other -maxdepth 1 -name '.inhaul-*' -o -name file")
+	return s.server.MustRun(t, "find /home/other -ignore_readdir_race -maxdepth 1 -name '.inhaul-*' -o -name file")
 }
 
 const becomingVariable = "INHAUL_TEST_BECOMING"
