@@ -1,14 +1,14 @@
 // Package inhaul is the front page of a library that runs commands and moves
-// files on one host or 40,000, over SSH or locally, and always comes back: on
-// time, with nothing left running, saying what went wrong. It has no API of its own.
+// files on one host or 40,000, over SSH, in containers or locally, and always comes
+// back: on time, with nothing left running, saying what went wrong. It has no API of its own.
 //
 //   - [github.com/inhaul/inhaul/runner] is where to start: commands, files,
 //     jobs, and fan-out over a fleet.
 //   - [github.com/inhaul/inhaul/inventory] says which hosts there are, from
 //     host lists and Ansible inventories.
 //   - [github.com/inhaul/inhaul/transport] holds the errors and the contract
-//     for drivers. Below it are SSH, local processes, and an in-memory fleet for
-//     unit tests.
+//     for drivers. Below it are SSH, containers, the system's ssh, local processes,
+//     and an in-memory fleet for unit tests.
 //   - [github.com/inhaul/inhaul/watchdog] puts limits around any Go function.
 //
 // # The promise
