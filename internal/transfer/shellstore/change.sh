@@ -40,7 +40,7 @@ link_or_copy() {
 # sync_paths PATH... flushes the paths to disk, or everything if sync takes no paths or
 # cannot open one.
 sync_paths() {
-	message=$(sync "$@" 2>&1) && return
+	message=$(flush "$@" 2>&1) && return
 	case $message in
 	*'error syncing'* | *'Input/output error'* | *'I/O error'* | *'No space left'*)
 		printf '%s\n' "$message" >&2
@@ -53,11 +53,15 @@ sync_paths() {
 # ---- ACLs and security labels
 
 # find_marks PATH... sets $acl and $label if some of the paths may have one. ls marks
-# an ACL after the mode, except in busybox and toybox. Under SELinux every file has a label.
+# an ACL after the mode, except in busybox and toybox, and on macOS if it marks extended
+# attributes there. Under SELinux every file has a label.
 find_marks() {
 	acl='' label=''
 	case $nl$(ls -ld "$@") in
 	*"$nl"-?????????+*) acl=yes ;;
+	*"$nl"-?????????@*)
+		case $(ls -lde "$@" 2>/dev/null) in *"$nl 0: "*) acl=yes ;; esac
+		;;
 	esac
 	if [ -z "$acl" ] && has getfacl && [ "$(getfacl -s "$@" 2>/dev/null)" ]; then
 		acl=yes
@@ -68,7 +72,11 @@ find_marks() {
 # copy_acl FROM TO
 copy_acl() {
 	if has getfacl && has setfacl && entries=$(getfacl "$1" 2>/dev/null); then
-		printf '%s\n' "$entries" | setfacl -b -M - "$2"
+		printf '%s\n' "$entries" | setfacl -b -M - "$2" || return
+		# In an NFSv4 ACL the order counts, and FreeBSD's setfacl may change it.
+		case $entries in
+		*everyone@*) [ "$(getfacl -q "$1")" = "$(getfacl -q "$2")" ] ;;
+		esac
 	else
 		cp --attributes-only --preserve=mode "$1" "$2"
 	fi

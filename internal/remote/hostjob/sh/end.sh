@@ -60,10 +60,15 @@ remove_job() {
 	fi
 }
 
+remove_stale() {
+	find . ! -name . -prune \( -name '.new.*' -o -name '.old.*' \) "$@" -exec rm -rf {} +
+}
+
 # prune_jobs removes the jobs given as pairs of instance and id, and what interrupted
 # starts and removals have left.
 prune_jobs() {
-	find . ! -name . -prune \( -name '.new.*' -o -name '.old.*' \) -mtime +0 -exec rm -rf {} +
+	# The BSDs round days up, so -mtime +0 would take in a start that is under way.
+	remove_stale -mmin +1440 || remove_stale -mtime +1
 	while [ $# -gt 1 ]; do
 		id=$2
 		open_job && [ "$instance" = "$1" ] && remove_job

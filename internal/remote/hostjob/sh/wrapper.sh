@@ -34,10 +34,10 @@ claim_id() {
 	started=$(date +%s)
 	printf '%s\n' 'inhaul-job 1' "instance $instance" "digest $digest" "boot $boot" "pid $pid" "birth $born" \
 		"grace $grace" "started $started" end >claim || return
-	sync claim reserve .
+	flush claim reserve .
 	mv "$records/$stage/$id.job" "$records/"
 	extended_test . -ef "$records/$id.job" || return
-	sync "$records"
+	flush "$records"
 	rmdir "$records/$stage"
 	return 0
 }
@@ -227,8 +227,8 @@ write_outcome() {
 		fi
 		echo end
 	} 1<>reserve || return
-	sync stdout stderr reserve
-	mv reserve outcome && sync .
+	flush stdout stderr reserve
+	mv reserve outcome && flush .
 }
 
 # shellcheck disable=SC2031 # diagnose has changed only its own $shared
@@ -269,7 +269,10 @@ copy_capped() {
 	own_pid
 	echo "relay $pid" >&5
 	command -v ulimit >/dev/null || exec prlimit --fsize=$((blocks * 512)) cat
-	ulimit -f $blocks
+	case ${BASH_VERSION-} in
+	3.*) ulimit -f $((blocks / 2)) ;; # macOS's sh, whose blocks are of 1,024 bytes
+	*) ulimit -f $blocks ;;
+	esac
 	exec cat
 }
 

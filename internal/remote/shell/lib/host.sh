@@ -77,6 +77,11 @@ pause() {
 	sleep "$1" || sleep $((${1%.*} + 1))
 }
 
+# flush PATH... writes the paths to disk. The sync of the BSDs ignores them, and may not wait.
+flush() {
+	if command -v fsync >/dev/null 2>&1; then fsync "$@"; else sync "$@"; fi
+}
+
 # holds_bytes reports whether a variable can hold the bytes of the printf format $1.
 holds_bytes() {
 	[ "${YASH_VERSION-}" ] || return 0
