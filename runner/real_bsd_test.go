@@ -1,8 +1,11 @@
 package runner_test
 
 import (
+	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -73,4 +76,42 @@ func TestAnACLThatWasNotCopiedIsReported(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALinkCanBeSetAgainWhereMvRefusesTheSameFile(t *testing.T) {
+	t.Parallel()
+	const mv = `[[ $1 == -f && $3 == */ && $2 -ef $3${2##*/} ]] && echo "mv: $2 and $3 are identical" >&2 && exit 2; exec /usr/bin/mv "${@/#-fh/%s}"`
+	for name, option := range map[string]string{"with mv -h": "-fT", "without": "-fh"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, withTools(map[string]string{"mv": fmt.Sprintf(mv, option)}))
+			home := runner.NewFS(t.Context(), s, s.host, "/home/lab")
+			for range 2 {
+				lab.Check(t, home.Symlink("/tmp", "current"))
+			}
+			wantSame(t, "another name for the same target is set", home.Symlink("/tmp/.", "current") == nil, option == "-fT")
+			wantSame(t, "the link", s.output(t, "readlink current"), map[string]string{"-fT": "/tmp/.", "-fh": "/tmp"}[option])
+		})
+	}
+}
+
+func TestAnUploadedLinkIsReadableWhereTheUmaskAppliesToLinks(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, withTools(map[string]string{"ln": `umask >/tmp/umask; exec /usr/bin/ln "$@"`}))
+	_, err := s.Upload(t.Context(), s.host, runner.Upload{FS: fstest.MapFS{"link": {Mode: fs.ModeSymlink, Data: []byte("target")}}, Remote: "tree"})
+	lab.Check(t, err)
+	wantSame(t, "the umask of ln", s.output(t, "cat /tmp/umask"), "0022")
+}
+
+func TestFactsHaveOpenBSDsAliasAddresses(t *testing.T) {
+	t.Parallel()
+	o := withTools(map[string]string{
+		"uname":    `/usr/bin/uname "$@" | sed s/Linux/OpenBSD/`,
+		"ifconfig": `printf 'em0: flags=8843<UP> mtu 1500\n\tinet 192.0.2.1 netmask 0xffffff00\n'; [ $1 != -A ] || printf '\tinet 192.0.2.2 netmask 0xffffffff\n'`,
+	})
+	o.Hide = []string{"ip"}
+	s := newSite(t, o)
+	facts, err := runner.GatherFacts(t.Context(), s, s.host)
+	lab.Check(t, err)
+	wantSame(t, "addresses", len(facts.Addresses), 2)
 }

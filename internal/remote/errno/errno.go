@@ -43,6 +43,9 @@ func Cause(stderr string, paths ...string) error {
 				return known.errno
 			}
 		}
+		if strings.Contains(line, ": you are not a member of group ") { // FreeBSD's chgrp
+			return syscall.EPERM
+		}
 	}
 	if stderr == "" {
 		return errors.New("failed, and the host did not say why")

@@ -12,6 +12,7 @@ func TestCause(t *testing.T) {
 	for stderr, want := range map[string]error{
 		"rm: can't remove '" + name + "': Permission denied":                  fs.ErrPermission,
 		"rm: /a/b: Permission denied\nrm: /a: Directory not empty":            fs.ErrPermission,
+		"chgrp: you are not a member of group wheel":                          fs.ErrPermission,
 		"sh: /a: cannot open [Not a directory]":                               syscall.ENOTDIR,
 		"sh: 1: cannot create /a/b: Directory nonexistent":                    fs.ErrNotExist,
 		"mv: illegal option -- T\nusage: mv\nmv: rename: Is a directory\r\n ": syscall.EISDIR,

@@ -72,7 +72,10 @@ read_memory() {
 }
 
 read_addresses() {
-	if command -v ip >/dev/null; then ip -o addr; else ifconfig -a; fi
+	if command -v ip >/dev/null; then ip -o addr
+	elif [ "$(uname -s)" = OpenBSD ]; then ifconfig -A # -a leaves out aliases
+	else ifconfig -a
+	fi
 }
 
 read_uptime() {

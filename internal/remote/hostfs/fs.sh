@@ -157,10 +157,12 @@ do_rename() {
 }
 
 # move_over PATH SOURCE DESTINATION runs mv, which is to replace PATH. busybox's refuses
-# if that is a link which can lead nowhere, so nobody misses it for a moment.
+# if that is a link which can lead nowhere, so nobody misses it for a moment. macOS's
+# refuses a link to the same file, unless it is given the link's own name.
 move_over() {
 	mv -f "$2" "$3" && return
 	[ -h "$1" ] || return
+	mv -fh "$2" "$1" 2>/dev/null && return
 	case $(stat -L $format %i "$1" 2>&1) in
 	*'symbolic links' | *'link loop' | *'Not a directory') rm -f "$1" && mv -f "$2" "$3" ;;
 	*) return 1 ;;
@@ -184,6 +186,7 @@ replace() {
 
 do_symlink() {
 	if [ -e "$1" ] && [ ! -h "$1" ]; then fail 'File exists'; fi
+	if [ -h "$1" ] && [ "$(readlink -n "$1" && echo .)" = "$2." ]; then return; fi
 	replace "$1" ln -s -- "$2"
 }
 

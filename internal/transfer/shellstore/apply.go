@@ -90,7 +90,7 @@ func commandsFor(step transfer.Step) []command {
 	case transfer.Mkdir:
 		return mkdirCommands(step)
 	case transfer.Symlink:
-		c.before, c.only = "ln -s -- "+word(step.To), step.Path
+		c.before, c.only = "make_link "+word(step.To), step.Path
 	case transfer.Chown:
 		c.before = chownWords(step.Owner)
 	case transfer.Chmod:

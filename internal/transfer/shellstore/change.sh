@@ -32,6 +32,12 @@ validate() {
 	sh -c "$1" sh "$2" 2>&1 4>&- 6<&-
 }
 
+# make_link TARGET NEW makes a symbolic link. On macOS it has a mode, which readlink obeys.
+make_link() {
+	umask 022
+	ln -s -- "$1" "$2"
+}
+
 # link_or_copy FILE NEW makes NEW a hard link to FILE, or a copy where that is not allowed.
 link_or_copy() {
 	ln "$1" "$2" 2>/dev/null || cp -p "$1" "$2"
