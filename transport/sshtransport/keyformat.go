@@ -3,6 +3,7 @@ package sshtransport
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -78,6 +79,9 @@ func openPKCS8(der, passphrase []byte) (_ ssh.Signer, err error) {
 			err = errors.New("its PKCS#8 data is damaged")
 		}
 	}()
+	if err := checkKDFCost(der); err != nil {
+		return nil, err
+	}
 	key, _, err := pkcs8.ParsePrivateKey(der, passphrase)
 	switch {
 	case err == nil:
@@ -86,6 +90,35 @@ func openPKCS8(der, passphrase []byte) (_ ssh.Signer, err error) {
 		return nil, x509.IncorrectPasswordError
 	}
 	return nil, fmt.Errorf("its kind of PKCS#8 is not supported (%w); %s", err, reencrypt)
+}
+
+// checkKDFCost refuses a PKCS#8 key that would take over a few seconds or 256 MiB to
+// open. Nothing can interrupt that work, and one damaged byte can ask for years of it.
+func checkKDFCost(der []byte) error {
+	const maxPBKDF2, maxScrypt = 10_000_000, 1 << 21
+	type algorithm[T any] struct {
+		ID     asn1.ObjectIdentifier
+		Params T
+	}
+	type kdfParams struct {
+		Salt []byte
+		N    int64 // PBKDF2's iterations, or scrypt's cost
+		R, P int64 `asn1:"optional,default:1"`
+	}
+	var key struct {
+		Scheme algorithm[struct{ KDF algorithm[kdfParams] }]
+	}
+	if _, err := asn1.Unmarshal(der, &key); err != nil {
+		return fmt.Errorf("its PKCS#8 data is damaged, or of a kind that is not supported; %s", reencrypt)
+	}
+	kdf, limit := key.Scheme.Params.KDF, maxScrypt
+	if pbkdf2 := (asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 12}); kdf.ID.Equal(pbkdf2) {
+		limit, kdf.Params.R, kdf.Params.P = maxPBKDF2, 1, 1
+	}
+	if cost := float64(kdf.Params.N) * float64(kdf.Params.R) * float64(kdf.Params.P); cost > float64(limit) {
+		return fmt.Errorf("its PKCS#8 key derivation has a cost of %.0f, over the limit of %d; if it is not damaged, %s", cost, limit, reencrypt)
+	}
+	return nil
 }
 
 // decrypt tries each passphrase. Its errors follow the key's name in a message.

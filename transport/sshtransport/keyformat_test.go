@@ -1,12 +1,16 @@
 package sshtransport
 
 import (
+	"bytes"
+	"crypto"
+	"crypto/ed25519"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/youmark/pkcs8"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -79,6 +83,12 @@ func TestKeyFormats(t *testing.T) {
 		host.KeyFile = old
 		wantError(t, dialErr(t, newTransport(t, known, WithPassphrases(right)), host, patience), refused, "PKCS#8", "ssh-keygen -p -Z aes256-ctr -f")
 	})
+	t.Run("PKCS8 with scrypt", func(t *testing.T) {
+		host := generate(t, "-m", "PKCS8")
+		runTool(t, "openssl", "pkcs8", "-topk8", "-scrypt", "-in", host.KeyFile, "-passin", "pass:"+passphrase, "-passout", "pass:"+passphrase, "-out", host.KeyFile+".new")
+		host.KeyFile += ".new"
+		connect(t, newTransport(t, known, WithPassphrases(right)), host)
+	})
 	t.Run("PuTTY", func(t *testing.T) {
 		host := s.Host("web")
 		host.KeyFile = filepath.Join(t.TempDir(), "key.ppk")
@@ -92,4 +102,22 @@ func TestKeyFormats(t *testing.T) {
 		_, err := New(WithKeyFiles(writeFile(t, "key", runTool(t, "ssh-keygen", "-e", "-f", s.KeyFile))))
 		wantError(t, err, "config//not-started", "SSH2", "ssh-keygen -i -f")
 	})
+}
+
+func TestAKeyThatWouldTakeTooLongToOpenIsRefused(t *testing.T) {
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	for name, tc := range map[string]struct {
+		kdf     pkcs8.KDFOpts
+		was, is string // the DER of its numbers
+	}{
+		"PBKDF2": {pkcs8.PBKDF2Opts{SaltSize: 8, IterationCount: 0x2710, HMACHash: crypto.SHA256}, "\x02\x02\x27\x10", "\x02\x07\x27\x10"},
+		"scrypt": {pkcs8.ScryptOpts{SaltSize: 8, CostParameter: 0x400, BlockSize: 8, ParallelizationParameter: 1}, "\x02\x02\x04\x00\x02\x01\x08\x02\x01\x01", "\x02\x02\x40\x00\x02\x01\x7f\x02\x01\x7f"},
+	} {
+		der, err := pkcs8.MarshalPrivateKey(key, []byte("secret"), &pkcs8.Opts{Cipher: pkcs8.AES256CBC, KDFOpts: tc.kdf})
+		check(t, err)
+		_, err = openPKCS8(bytes.Replace(der, []byte(tc.was), []byte(tc.is), 1), []byte("secret"))
+		if err == nil || !strings.Contains(err.Error(), "over the limit") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
 }
