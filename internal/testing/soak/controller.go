@@ -74,6 +74,7 @@ func control(wrap func(runner.Runner) runner.Runner) error {
 		return err
 	}
 	c := &controller{client: client, runner: wrap(client), blob: blob, out: gob.NewEncoder(os.Stdout)}
+	warmRuntime()
 	go c.measureDelay()
 
 	var calls sync.WaitGroup
@@ -127,4 +128,23 @@ func (c *controller) measure(r *report) error {
 	runtime.ReadMemStats(&m)
 	r.Usage = usage{runtime.NumGoroutine(), len(descriptors), m.HeapAlloc, int(c.peak.Swap(0))}
 	return err
+}
+
+// warmRuntime has the runtime make more records of goroutines and threads than a soak
+// needs. It never frees them, so a late burst of work would pass for a leak.
+func warmRuntime() {
+	const goroutines, threads = 2000, 100
+	var started, ended sync.WaitGroup
+	started.Add(goroutines)
+	for i := range goroutines {
+		ended.Go(func() {
+			if i < threads {
+				runtime.LockOSThread()
+				defer runtime.UnlockOSThread()
+			}
+			started.Done()
+			started.Wait()
+		})
+	}
+	ended.Wait()
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// heapSlack is how far the live heap may rise above the first round's. The runtime
-// keeps a record for each goroutine and thread that it has ever needed at once.
+// heapSlack is how far the live heap may rise above the first round's. Maps and the
+// runtime's caches keep the size that they had at their fullest.
 const heapSlack = 256 << 10
 
 // A rest is what the steady controller held after so many operations.
