@@ -14,6 +14,9 @@ import (
 const (
 	// exitWithin is how long a child may take to exit once its channel is closed.
 	exitWithin = 500 * time.Millisecond
+	// clientExitWithin is that time for a client, which is then killed. On a silent link a
+	// call closes its channel only 0.4 s before the runner's Close has to return.
+	clientExitWithin = 200 * time.Millisecond
 	// lastOutputWithin is how long a client's output may follow its exit.
 	lastOutputWithin = 100 * time.Millisecond
 )
@@ -116,7 +119,7 @@ func (ch *Channel) endClient() {
 		}
 		<-ch.closed
 	case <-ch.closed:
-		if ch.exitsWithin(exitWithin) {
+		if ch.exitsWithin(clientExitWithin) {
 			return
 		}
 		ch.tree.killChild(!ch.written.Load())

@@ -101,6 +101,25 @@ func TestTheSystemsSSH(t *testing.T) {
 	}
 }
 
+// The command's call uses up most of the time that Close has, and ssh does not exit by itself.
+func TestCloseEndsAnSSHWhoseLinkIsSilent(t *testing.T) {
+	t.Parallel()
+	s := lab.Start(t, lab.Options{})
+	var err error
+	for range 5 { // a busy machine can use up the rest
+		link := lab.StartProxy(t, s.Addr())
+		r, failure := runner.New(runner.WithGrace(100*time.Millisecond), runner.WithTransport(exectransport.New(exectransport.SSH("", sshFlags(s.KnownHosts(t, link.Addr()))...))))
+		lab.Check(t, failure)
+		_, failure = runner.Start(t.Context(), r, s.HostAt("web", link.Addr()), runner.Shell("sleep 100"))
+		lab.Check(t, failure)
+		link.Freeze()
+		if err = r.Close(); err == nil {
+			return
+		}
+	}
+	t.Error(err)
+}
+
 func TestAHungProxyCommandIsEndedWithItsSSH(t *testing.T) {
 	t.Parallel()
 	if !lab.Isolate(t, lab.Isolation{Unprivileged: true}) {
