@@ -2,9 +2,13 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"io"
+	"os"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/proctree"
 	"github.com/inhaul/inhaul/internal/testing/lab"
@@ -38,4 +42,39 @@ func TestOutputThatClosesBeforeInputLeavesNothing(t *testing.T) {
 	h.Wait()
 	lab.Check(t, children.Close())
 	lab.Local(t).WaitNoProcesses(t)
+}
+
+// A lingering channel still delivers what was on its way when it was closed.
+type lingering struct{ Channel }
+
+func (lingering) Close() error { return nil }
+
+// A link can come back just as it is given up. The rest of the output then has nowhere to go.
+func TestAnExitStatusThatFollowsDiscardedOutputIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolate(t, lab.Isolation{}) {
+		return
+	}
+	children := &proctree.Channels{Reaper: new(proctree.Reaper)}
+	var ch *proctree.Channel
+	h := New(func(_ context.Context, req Request) (_ Channel, err error) {
+		ch, err = children.Open(req.Args, false)
+		return lingering{ch}, err
+	}, inventory.Become{}, false)
+
+	var stdout strings.Builder
+	_, err := h.Run(t.Context(), transport.Command{
+		Shell: "until [ -e /tmp/closed ]; do sleep 0.05; done; echo last words", Stdout: &stdout,
+		OnStart: func(transport.Control) {
+			h.Close()
+			lab.Check(t, os.WriteFile("/tmp/closed", nil, 0o600))
+			time.Sleep(time.Second) // as on a busy machine, the call is the last to wake
+		},
+	})
+	if !errors.Is(err, transport.ErrLost) {
+		t.Errorf("got %v, with the output %q", err, stdout.String())
+	}
+	lab.Check(t, ch.Close())
+	h.Wait()
+	lab.Check(t, children.Close())
 }

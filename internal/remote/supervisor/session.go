@@ -148,8 +148,9 @@ func (s *session) interactive() bool {
 	return k != nil && k.interactive
 }
 
-// deliver writes a command's output to the sink's stream of that index.
-func (s *session) deliver(p []byte, index int) {
+// deliver writes a command's output to the sink's stream of that index, and reports
+// whether there is still a sink.
+func (s *session) deliver(p []byte, index int) (attached bool) {
 	s.writing.Add(1)
 	defer func() {
 		s.mu.Lock()
@@ -159,7 +160,7 @@ func (s *session) deliver(p []byte, index int) {
 	}()
 	k := s.sink.Load()
 	if k == nil || k.streams[index] == nil {
-		return
+		return k != nil
 	}
 	n, err := k.streams[index].Write(p)
 	if err == nil && n < len(p) {
@@ -169,6 +170,7 @@ func (s *session) deliver(p []byte, index int) {
 		k.streams[index] = nil
 		k.fail(fmt.Errorf("writing the command's output: %w", err))
 	}
+	return true
 }
 
 // detach ends the delivery of output. It lets a write that has just begun finish,

@@ -33,6 +33,7 @@ type stream struct {
 	mu        sync.Mutex // for the rest: read and the hold timer share it
 	scanner   marker.Scanner
 	inCommand bool
+	discarded bool   // some of the command's output came after its writers were let go
 	released  []byte // held bytes that were passed on after holdFor
 }
 
@@ -101,7 +102,11 @@ func (st *stream) checkReleased(p []byte) {
 }
 
 func (st *stream) marker(body []byte) {
-	switch verb, _, _ := bytes.Cut(body, []byte(" ")); string(verb) {
+	verb, _, _ := bytes.Cut(body, []byte(" "))
+	if st.discarded && !overtakes(body) {
+		return // it would vouch for the output before it
+	}
+	switch string(verb) {
 	case "started":
 		st.inCommand = true
 	case "closed":
@@ -113,7 +118,9 @@ func (st *stream) marker(body []byte) {
 func (st *stream) data(p []byte) {
 	s := st.session
 	if st.inCommand {
-		s.deliver(p, st.index)
+		if attached := s.deliver(p, st.index); !attached {
+			st.discarded = true
+		}
 		return
 	}
 	s.update(func(r *report) {

@@ -60,6 +60,6 @@ require_bytes() {
 }
 
 before_exec() {
-	echo "$1started $2" >&3
+	echo "$1started $2" >&3 || exit
 	echo "$1started $2" >&4 || exit
 }
