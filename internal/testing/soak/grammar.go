@@ -39,7 +39,7 @@ func (g grammar) script() script {
 	lines := []string{g.prologue()}
 	inBash := g.oneIn(4)
 	if s.Late = !g.terminal && g.oneIn(4); s.Late {
-		lines = append(lines, g.logging(inBash))
+		lines = append(lines, g.logging(inBash, lines[0] == mergeToStdout || lines[0] == mergeToStderr))
 	}
 	for range 1 + g.IntN(4) {
 		lines = append(lines, g.topLevel(inBash, s.Late))
@@ -60,18 +60,25 @@ func (g grammar) script() script {
 	return s
 }
 
+const mergeToStdout, mergeToStderr = "exec 2>&1", "exec 1>&2"
+
 func (g grammar) prologue() string {
-	return pick(g.random, "", "", "set -e", "set -u", "exec 2>&1", "exec 1>&2", "exec </dev/null", "cd /",
+	return pick(g.random, "", "", "set -e", "set -u", mergeToStdout, mergeToStderr, "exec </dev/null", "cd /",
 		"exec 3>&1 4>&2 5>&1 6>&1 7>&1 8>&1 9>&1", "exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-",
 		`trap 'echo "leaving with $?"' EXIT`, "trap '' HUP INT", "IFS=:; umask 077")
 }
 
-// logging sends the rest of the output through a process that nothing waits for.
-func (g grammar) logging(inBash bool) string {
+// logging sends the rest of the output through a process that nothing waits for. If the streams
+// are merged, it takes both: stderr could overtake it.
+func (g grammar) logging(inBash, merged bool) string {
+	text := `mkfifo "$f.pipe"; tee "$f.log" <"$f.pipe" & exec >"$f.pipe"`
 	if inBash {
-		return pick(g.random, `exec > >(tee "$f.log")`, `exec > >(tee "$f.log") 2>&1`, `exec > >(sed 's/^/log: /') 2>&1`)
+		text = pick(g.random, `exec > >(tee "$f.log")`, `exec > >(sed 's/^/log: /')`)
 	}
-	return `mkfifo "$f.pipe"; tee "$f.log" <"$f.pipe" & exec >"$f.pipe"` + pick(g.random, "", " 2>&1")
+	if g.oneIn(2) || merged {
+		text += " 2>&1"
+	}
+	return text
 }
 
 // topLevel returns a statement that may act on the script's own shell.
