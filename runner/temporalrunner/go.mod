@@ -2,7 +2,7 @@ module github.com/inhaul/inhaul/runner/temporalrunner
 
 go 1.26.0
 
-require github.com/inhaul/inhaul v0.0.0-20261231012622-fb2c40ffb690
+require github.com/inhaul/inhaul v0.0.0-20261231033645-a455bd510645
 
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2 // indirect
