@@ -1,7 +1,10 @@
 package supervisor
 
 import (
+	"os"
 	"os/exec"
+	"os/signal"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ func TestAShellExpiresUnlessItsTimerIsStopped(t *testing.T) {
 	if !lab.Isolate(t, lab.Isolation{}) {
 		return
 	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // or under nohup the shells would inherit an ignored HUP
 	for _, sh := range lab.PosixShells() {
 		t.Run(string(sh), func(t *testing.T) {
 			t.Parallel()
