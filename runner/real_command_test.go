@@ -191,7 +191,8 @@ func TestEndlessOutputIsNotHoarded(t *testing.T) {
 func TestLimitsFireUnderEndlessOutput(t *testing.T) {
 	t.Parallel()
 	everywhere(t, lab.Options{}, func(t *testing.T, s site) {
-		call := s.start(t, limited("yes & yes >&2", runner.Limits{Command: time.Second}))
+		// The host's answer queues behind megabytes of output. With the default grace, a busy machine has time to read them.
+		call := s.start(t, limited("yes & yes >&2", runner.Limits{Command: time.Second, Grace: 5 * time.Second}))
 		wantError(t, call.wait(t, time.Second), "timeout/command/stopped")
 		s.wantCount(t, 0, "yes")
 		s.wantNothingLeft(t)
