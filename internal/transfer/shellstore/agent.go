@@ -74,8 +74,10 @@ type call struct {
 func (c *call) failed() bool { return c.status != "0" }
 
 // startAgent starts the command, and returns at once. It ends when ctx does.
-func startAgent(ctx context.Context, run Run, cmd transport.Command, alive func()) *agent {
-	ctx, stop := context.WithCancel(ctx)
+func startAgent(parent context.Context, run Run, cmd transport.Command, alive func()) *agent {
+	ctx, cancel := context.WithCancelCause(parent)
+	// One who has seen parent end may stop the agent before that end has reached ctx.
+	stop := func() { cancel(context.Cause(parent)) }
 	stdin, toStdin := io.Pipe()
 	fromStdout, stdout := io.Pipe()
 	a := &agent{
