@@ -165,7 +165,8 @@ func (c *Client) drain(ctx context.Context) error {
 // the hosts, and closes every connection. It returns within the longest grace
 // limit among them plus 2 seconds. Its error names the goroutines that are stuck
 // in the caller's own reader, writer, hook or transport, and a hook that has
-// panicked; nothing else is left. Further calls return the same.
+// panicked. Nothing else is left, but for the supervisor of a local command whose
+// effect is unknown, which goes on ending its tree. Further calls return the same.
 func (c *Client) Close() error {
 	if again := c.closing.Swap(true); !again {
 		c.closeErr = c.close()

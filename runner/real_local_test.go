@@ -4,16 +4,20 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
+	"github.com/inhaul/inhaul/transport/localtransport"
 	"github.com/inhaul/inhaul/transport/sshtransport"
 )
 
@@ -113,5 +117,45 @@ func TestALocalRawCommandWithOnlyInput(t *testing.T) {
 		if got := mustRun(t, s, s.host, runner.Command{Raw: true, Stdin: strings.NewReader("echo hi\n")}); got != "hi\n" {
 			t.Errorf("got %q", got)
 		}
+	}
+}
+
+// The call waits for the supervisor for most of the time that Close has.
+func TestCloseLeavesALocalSupervisorThatDoesNotAnswerToFinish(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolate(t, lab.Isolation{Unprivileged: true}) {
+		return
+	}
+	var err error
+	for range 5 { // a busy machine can use up the rest
+		client, failure := runner.New(runner.WithGrace(100*time.Millisecond), runner.WithTransport(localtransport.New()))
+		lab.Check(t, failure)
+		s := site{Client: client, ProcessTable: lab.Local(t)}
+		calls := make([]*call, 8)
+		for i := range calls {
+			s.host.Name = fmt.Sprint("web", i)
+			calls[i] = s.start(t, runner.Shell("sleep 1000"))
+		}
+		s.waitCount(t, len(calls), "sleep 1000")
+		started, failure := s.Processes()
+		lab.Check(t, failure)
+		signalEach(t, "STOP", started)
+		err = s.Close()
+		for _, call := range calls {
+			wantError(t, call.wait(t, 0), "canceled/command/unknown")
+		}
+		signalEach(t, "CONT", started)
+		s.WaitNoProcesses(t)
+		if err == nil {
+			return
+		}
+	}
+	t.Error(err)
+}
+
+// signalEach signals those of the processes that are still there.
+func signalEach(t *testing.T, signal string, processes []lab.Process) {
+	for _, p := range processes {
+		_ = exec.CommandContext(t.Context(), "kill", "-s", signal, strconv.Itoa(p.PID)).Run()
 	}
 }

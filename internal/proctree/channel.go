@@ -12,11 +12,10 @@ import (
 )
 
 const (
-	// exitWithin is how long a child may take to exit once its channel is closed.
-	exitWithin = 500 * time.Millisecond
-	// clientExitWithin is that time for a client, which is then killed. On a silent link a
-	// call closes its channel only 0.4 s before the runner's Close has to return.
-	clientExitWithin = 200 * time.Millisecond
+	// exitWithin is how long a child may take to exit once its channel is closed, and a client
+	// again once it is killed. A call that gets no answer closes its channel only 0.5 s before
+	// the runner's Close has to return.
+	exitWithin = 200 * time.Millisecond
 	// lastOutputWithin is how long a client's output may follow its exit.
 	lastOutputWithin = 100 * time.Millisecond
 )
@@ -79,7 +78,7 @@ func (cs *Channels) Open(args []string, terminal bool) (*Channel, error) {
 			ch.endClient()
 		} else {
 			<-ch.closed
-			ch.exitsWithin(exitWithin)
+			ch.awaitExit()
 		}
 		ch.tree.Release()
 	}()
@@ -119,19 +118,19 @@ func (ch *Channel) endClient() {
 		}
 		<-ch.closed
 	case <-ch.closed:
-		if ch.exitsWithin(clientExitWithin) {
+		if ch.awaitExit() {
 			return
 		}
 		ch.tree.killChild(!ch.written.Load())
-		ch.exitsWithin(exitWithin)
+		ch.awaitExit()
 	}
 }
 
-func (ch *Channel) exitsWithin(limit time.Duration) bool {
+func (ch *Channel) awaitExit() (exited bool) {
 	select {
 	case <-ch.tree.Exited():
 		return true
-	case <-time.After(limit):
+	case <-time.After(exitWithin):
 		return false
 	}
 }
