@@ -76,6 +76,18 @@ func newHost(p profile, blob []byte) (*host, error) {
 	return h, nil
 }
 
+// restartContainer clears podman's records of killed sessions, which slow each later one:
+// after some hundred, a session on this overloaded machine no longer starts within the soak's limits.
+func (h *host) restartContainer() error {
+	if !slices.Contains(h.routes, container) {
+		return nil
+	}
+	if out, err := h.Run("podman restart --time 0 box"); err != nil {
+		return fmt.Errorf("restarting the container on %s: %w: %s", h.name, err, out)
+	}
+	return nil
+}
+
 // addLinks makes the host's links. Each but a local one has a proxy, which for a
 // jump is in front of the jump host.
 func (h *host) addLinks(jumpHost *host) (err error) {

@@ -50,25 +50,27 @@ func (op *operation) runJob(ctx context.Context) {
 
 // retry has the steady controller repeat a call until it succeeds.
 func (op *operation) retry(ctx context.Context, v verb) {
+	var last report
 	for ; ctx.Err() == nil; pause(ctx, 300*time.Millisecond) {
-		if op.call(op.steady, order{Verb: v, Cancel: jobPatience}).succeeded() {
+		if last = op.call(op.steady, order{Verb: v, Cancel: jobPatience}); last.succeeded() {
 			return
 		}
 	}
-	op.overdue(ctx, v)
+	op.overdue(ctx, v, last)
 }
 
-func (op *operation) overdue(ctx context.Context, v verb) {
+func (op *operation) overdue(ctx context.Context, v verb, last report) {
 	if context.Cause(ctx) == context.DeadlineExceeded { //nolint:errorlint // not one that aborted the soak
-		op.breach(lateReturn, "%s has not come through in %v", v, jobWithin)
+		op.breach(lateReturn, "%s has not come through in %v: %s", v, jobWithin, last.Err)
 	}
 }
 
 // follow fetches the output, each call going on from where the last one got.
 func (op *operation) follow(ctx context.Context) {
 	o := order{Verb: doFollow, Cancel: cmp.Or(op.plan.cancel, jobPatience)}
+	var r report
 	for c := op.firstCaller(); ctx.Err() == nil; c, o.Cancel = op.steady, jobPatience {
-		r := op.call(c, o)
+		r = op.call(c, o)
 		if r.Job.State == transport.JobAbsent {
 			op.breach(falseSuccess, "the job was said to have started, and is absent")
 			return
@@ -79,7 +81,7 @@ func (op *operation) follow(ctx context.Context) {
 		o.Offset.Stdout += int64(r.Stdout.Size)
 		o.Offset.Stderr += int64(r.Stderr.Size)
 	}
-	op.overdue(ctx, doFollow)
+	op.overdue(ctx, doFollow, r)
 }
 
 // judgeJob judges a call that followed the job, and reports whether it saw the end.

@@ -47,6 +47,11 @@ func (s settings) soak(ctx context.Context, out io.Writer) (_ *tally, err error)
 	w.tally.rested(0, w.measure())
 	var done []*operation
 	for i := 0; i < s.rounds && ctx.Err() == nil; i++ {
+		if i > 0 {
+			for _, h := range w.hosts {
+				w.check(h.restartContainer())
+			}
+		}
 		done = append(done, w.play(ctx, s.ops*i/s.rounds, s.ops*(i+1)/s.rounds)...)
 	}
 	w.closeChild(w.steady)
