@@ -71,11 +71,14 @@ func (st *stream) read(r io.Reader) {
 	}
 }
 
-// overtakes reports whether a marker may be written while output is in a relay.
-func overtakes(body []byte) bool {
+// framesOutput reports whether a marker's place in the stream says where the command's output begins or ends.
+func framesOutput(body []byte) bool {
 	verb, _, _ := bytes.Cut(body, []byte(" "))
-	return string(verb) != "started" && string(verb) != "exit" && string(verb) != "closed"
+	return string(verb) == "started" || string(verb) == "exit" || string(verb) == "closed"
 }
+
+// overtakes reports whether a marker may be written while output is in a relay.
+func overtakes(body []byte) bool { return !framesOutput(body) }
 
 // release passes on a byte or two that only chance made look like a marker: the
 // command may be waiting for the answer to them.
@@ -103,8 +106,8 @@ func (st *stream) checkReleased(p []byte) {
 
 func (st *stream) marker(body []byte) {
 	verb, _, _ := bytes.Cut(body, []byte(" "))
-	if st.discarded && !overtakes(body) {
-		return // it would vouch for the output before it
+	if st.discarded && framesOutput(body) {
+		return // it would pass the output off as whole
 	}
 	switch string(verb) {
 	case "started":
