@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -29,12 +30,13 @@ exec sudo -n -H -u "$user" -- "$@"
 `
 
 type becomeCase struct {
+	name    string
 	options lab.Options
 	become  inventory.Become
 	asks    bool // for a password
 }
 
-func becomeCases() map[string]becomeCase {
+func becomeCases() []becomeCase {
 	doas := func(rule string) lab.Options {
 		return lab.Options{Files: map[string]string{"/etc/doas.conf": rule + "\n"}}
 	}
@@ -42,17 +44,28 @@ func becomeCases() map[string]becomeCase {
 		return lab.Options{Sudo: lab.SudoNone, Sudoers: append(more, "lab ALL=(root) "+tag+" /usr/bin/su - other")}
 	}
 	own := lab.Options{Sudo: lab.SudoNoPassword, Files: map[string]string{"/usr/local/bin/be": ownMethod}}
-	return map[string]becomeCase{
-		"su":                      {lab.Options{}, inventory.Become{Method: "su"}, true},
-		"su, as a login":          {lab.Options{}, inventory.Become{Method: "su", Flags: "-l -s /bin/bash"}, true},
-		"doas":                    {doas("permit lab as other"), inventory.Become{Method: "doas"}, true},
-		"doas with nopass":        {doas("permit nopass lab as other"), inventory.Become{Method: "doas"}, false},
-		"runuser":                 {lab.Options{RootLogin: true}, inventory.Become{Method: "runuser"}, false},
-		"sudo with its own flags": {lab.Options{Sudo: lab.SudoPassword}, inventory.Become{Program: "/usr/bin/sudo", Flags: "-H -S -n -i"}, true},
-		"sudo su":                 {onlySu("PASSWD:"), inventory.Become{Method: "su", Program: "sudo su -"}, true},
-		"sudo su with NOPASSWD":   {onlySu("NOPASSWD:"), inventory.Become{Method: "sudosu"}, false},
-		"sudo su with requiretty": {onlySu("PASSWD:", "Defaults requiretty"), inventory.Become{Method: "sudosu"}, true},
-		"a method of one's own":   {own, inventory.Become{Method: "be", Command: "be --as %u"}, true},
+	return []becomeCase{
+		{"su", lab.Options{}, inventory.Become{Method: "su"}, true},
+		{"su, as a login", lab.Options{}, inventory.Become{Method: "su", Flags: "-l -s /bin/bash"}, true},
+		{"doas", doas("permit lab as other"), inventory.Become{Method: "doas"}, true},
+		{"doas with nopass", doas("permit nopass lab as other"), inventory.Become{Method: "doas"}, false},
+		{"runuser", lab.Options{RootLogin: true}, inventory.Become{Method: "runuser"}, false},
+		{"sudo with its own flags", lab.Options{Sudo: lab.SudoPassword}, inventory.Become{Program: "/usr/bin/sudo", Flags: "-H -S -n -i"}, true},
+		{"sudo su", onlySu("PASSWD:"), inventory.Become{Method: "su", Program: "sudo su -"}, true},
+		{"sudo su with NOPASSWD", onlySu("NOPASSWD:"), inventory.Become{Method: "sudosu"}, false},
+		{"sudo su with requiretty", onlySu("PASSWD:", "Defaults requiretty"), inventory.Become{Method: "sudosu"}, true},
+		{"a method of one's own", own, inventory.Become{Method: "be", Command: "be --as %u"}, true},
+	}
+}
+
+// eachBecomeCase runs test as a parallel subtest for each of cases.
+func eachBecomeCase(t *testing.T, cases []becomeCase, test func(*testing.T, becomeCase)) {
+	t.Helper()
+	for _, tc := range cases {
+		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, tc)
+		})
 	}
 }
 
@@ -74,73 +87,67 @@ func (tc becomeCase) asOther(password string) inventory.Become {
 
 func TestEachBecomeMethodKeepsThePromise(t *testing.T) {
 	t.Parallel()
-	for name, tc := range becomeCases() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := tc.site(t, lab.DefaultPassword)
-			// Had the password or a line of ours gone astray, cat would show it.
-			cmd := runner.Command{Shell: `id -un; echo "$HOME $V"; cat`, Env: transport.Env{"V": "$kept"}}
-			for range 2 {
-				cmd.Stdin = strings.NewReader("in")
-				wantSame(t, "output", mustRun(t, s, s.host, cmd), "other\n/home/other $kept\nin")
-			}
-			wantSame(t, "on a terminal", mustRun(t, s, s.host, runner.Command{Shell: "id -un >/dev/tty", PTY: true}), "other\r\n")
+	eachBecomeCase(t, becomeCases(), func(t *testing.T, tc becomeCase) {
+		s := tc.site(t, lab.DefaultPassword)
+		// Had the password or a line of ours gone astray, cat would show it.
+		cmd := runner.Command{Shell: `id -un; echo "$HOME $V"; cat`, Env: transport.Env{"V": "$kept"}}
+		for range 2 {
+			cmd.Stdin = strings.NewReader("in")
+			wantSame(t, "output", mustRun(t, s, s.host, cmd), "other\n/home/other $kept\nin")
+		}
+		wantSame(t, "on a terminal", mustRun(t, s, s.host, runner.Command{Shell: "id -un >/dev/tty", PTY: true}), "other\r\n")
 
-			content := strings.Repeat("\x00\x04\r\n\xff", 5000)
-			_, err := s.Upload(t.Context(), s.host, runner.Upload{Reader: strings.NewReader(content), Remote: "/home/other/file"})
-			lab.Check(t, err)
-			var fetched strings.Builder
-			_, err = s.Download(t.Context(), s.host, runner.Download{Remote: "/home/other/file", Writer: &fetched})
-			lab.Check(t, err)
-			wantSame(t, "the file is the same", fetched.String() == content, true)
-			job, err := runner.Job(s, s.host, "j").Run(t.Context(), runner.Shell("stat -c %U /home/other/file; id -un"))
-			lab.Check(t, err)
-			wantSame(t, "the job's output", string(job.Stdout), "other\nother\n")
+		content := strings.Repeat("\x00\x04\r\n\xff", 5000)
+		_, err := s.Upload(t.Context(), s.host, runner.Upload{Reader: strings.NewReader(content), Remote: "/home/other/file"})
+		lab.Check(t, err)
+		var fetched strings.Builder
+		_, err = s.Download(t.Context(), s.host, runner.Download{Remote: "/home/other/file", Writer: &fetched})
+		lab.Check(t, err)
+		wantSame(t, "the file is the same", fetched.String() == content, true)
+		job, err := runner.Job(s, s.host, "j").Run(t.Context(), runner.Shell("stat -c %U /home/other/file; id -un"))
+		lab.Check(t, err)
+		wantSame(t, "the job's output", string(job.Stdout), "other\nother\n")
 
-			call := s.start(t, runner.Shell(stubborn))
-			s.waitCount(t, 1, stubbornMembers()...)
-			wantError(t, call.stop(t), "canceled/command/stopped")
-			s.wantCount(t, 0, stubbornMembers()...)
+		call := s.start(t, runner.Shell(stubborn))
+		s.waitCount(t, 1, stubbornMembers()...)
+		wantError(t, call.stop(t), "canceled/command/stopped")
+		s.wantCount(t, 0, stubbornMembers()...)
 
-			call = s.start(t, runner.Shell(stubborn))
-			s.waitCount(t, 1, stubbornMembers()...)
-			s.link.Cut()
-			wantError(t, call.wait(t, 0), "lost/command/unknown")
-			s.wantNothingLeft(t)
-		})
-	}
+		call = s.start(t, runner.Shell(stubborn))
+		s.waitCount(t, 1, stubbornMembers()...)
+		s.link.Cut()
+		wantError(t, call.wait(t, 0), "lost/command/unknown")
+		s.wantNothingLeft(t)
+	})
 }
 
 func TestEachBecomeMethodKeepsItsLimits(t *testing.T) {
 	t.Parallel()
-	for name, tc := range becomeCases() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := tc.site(t, lab.DefaultPassword)
-			const limit, lostAfter = time.Second, 4 * time.Second
+	eachBecomeCase(t, becomeCases(), func(t *testing.T, tc becomeCase) {
+		s := tc.site(t, lab.DefaultPassword)
+		const limit, lostAfter = time.Second, 4 * time.Second
 
-			wantError(t, s.start(t, limited(stubborn, runner.Limits{Idle: limit})).wait(t, limit), "idle/command/stopped")
-			s.wantCount(t, 0, stubbornMembers()...)
+		wantError(t, s.start(t, limited(stubborn, runner.Limits{Idle: limit})).wait(t, limit), "idle/command/stopped")
+		s.wantCount(t, 0, stubbornMembers()...)
 
-			_, err := runner.Job(s, s.host, "j").Run(t.Context(), limited(stubborn, runner.Limits{Command: limit}))
-			wantError(t, err, "timeout/command/stopped")
-			s.wantCount(t, 0, stubbornMembers()...)
+		_, err := runner.Job(s, s.host, "j").Run(t.Context(), limited(stubborn, runner.Limits{Command: limit}))
+		wantError(t, err, "timeout/command/stopped")
+		s.wantCount(t, 0, stubbornMembers()...)
 
-			silent, typing := io.Pipe()
-			_, err = s.Upload(t.Context(), s.host, runner.Upload{Reader: silent, Remote: "/home/other/file", Limits: runner.Limits{Stall: limit}})
-			_ = typing.Close()
-			wantKind(t, err, transport.ErrIdle)
+		silent, typing := io.Pipe()
+		_, err = s.Upload(t.Context(), s.host, runner.Upload{Reader: silent, Remote: "/home/other/file", Limits: runner.Limits{Stall: limit}})
+		_ = typing.Close()
+		wantKind(t, err, transport.ErrIdle)
 
-			call := s.start(t, limited(stubborn, runner.Limits{LostAfter: lostAfter}))
-			s.waitCount(t, 1, stubbornMembers()...)
-			s.link.Freeze()
-			wantError(t, call.wait(t, lostAfter), "lost/command/unknown")
-			s.waitCount(t, 0, stubbornMembers()...)
-			s.link.Cut()
-			s.wantNothingLeft(t)
-			wantSame(t, "files left", s.stagedByOther(t), "")
-		})
-	}
+		call := s.start(t, limited(stubborn, runner.Limits{LostAfter: lostAfter}))
+		s.waitCount(t, 1, stubbornMembers()...)
+		s.link.Freeze()
+		wantError(t, call.wait(t, lostAfter), "lost/command/unknown")
+		s.waitCount(t, 0, stubbornMembers()...)
+		s.link.Cut()
+		s.wantNothingLeft(t)
+		wantSame(t, "files left", s.stagedByOther(t), "")
+	})
 }
 
 func (s site) stagedByOther(t *testing.T) string {
@@ -162,7 +169,9 @@ func TestBecomingController(t *testing.T) {
 	if json.Unmarshal([]byte(os.Getenv(becomingVariable)), &o) != nil {
 		t.Skip("it runs only as a child")
 	}
-	host := inventory.Host{Name: "web", Address: o.Address, Port: o.Port, User: o.User, KeyFile: o.KeyFile, Become: becomeCases()[o.Case].asOther(lab.DefaultPassword)}
+	cases := becomeCases()
+	tc := cases[slices.IndexFunc(cases, func(tc becomeCase) bool { return tc.name == o.Case })]
+	host := inventory.Host{Name: "web", Address: o.Address, Port: o.Port, User: o.User, KeyFile: o.KeyFile, Become: tc.asOther(lab.DefaultPassword)}
 	client := sshClient(t, o.KnownHosts, runner.WithGrace(shortGrace))
 	startJob(t, runner.Job(client, host, "j"), runner.Shell("sleep 2001"))
 	_, err := runner.Start(t.Context(), client, host, runner.Shell(stubborn))
@@ -173,58 +182,50 @@ func TestBecomingController(t *testing.T) {
 
 func TestEachBecomeMethodLeavesOnlyTheJobOfAKilledController(t *testing.T) {
 	t.Parallel()
-	for name, tc := range becomeCases() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := tc.site(t, lab.DefaultPassword)
-			order, err := json.Marshal(becomingOrder{name, s.server.KnownHosts(t, s.link.Addr()), s.host.Address, s.host.User, s.host.KeyFile, s.host.Port})
-			lab.Check(t, err)
-			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestBecomingController$")
-			child.Env, child.Stdout = append(os.Environ(), becomingVariable+"="+string(order)), t.Output()
-			_, err = child.StdinPipe() // it stays open, and so the upload has no end
-			lab.Check(t, err)
-			lab.Check(t, child.Start())
-			kill := sync.OnceFunc(func() { _, _ = child.Process.Kill(), child.Wait() })
-			defer kill()
+	eachBecomeCase(t, becomeCases(), func(t *testing.T, tc becomeCase) {
+		s := tc.site(t, lab.DefaultPassword)
+		order, err := json.Marshal(becomingOrder{tc.name, s.server.KnownHosts(t, s.link.Addr()), s.host.Address, s.host.User, s.host.KeyFile, s.host.Port})
+		lab.Check(t, err)
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestBecomingController$")
+		child.Env, child.Stdout = append(os.Environ(), becomingVariable+"="+string(order)), t.Output()
+		_, err = child.StdinPipe() // it stays open, and so the upload has no end
+		lab.Check(t, err)
+		lab.Check(t, child.Start())
+		kill := sync.OnceFunc(func() { _, _ = child.Process.Kill(), child.Wait() })
+		defer kill()
 
-			s.waitCount(t, 1, stubbornMembers()...)
-			eventually(t, "the upload has begun", func() bool { return s.stagedByOther(t) != "" })
-			kill()
-			s.waitCount(t, 0, stubbornMembers()...)
-			eventually(t, "the upload has left nothing", func() bool { return s.stagedByOther(t) == "" })
+		s.waitCount(t, 1, stubbornMembers()...)
+		eventually(t, "the upload has begun", func() bool { return s.stagedByOther(t) != "" })
+		kill()
+		s.waitCount(t, 0, stubbornMembers()...)
+		eventually(t, "the upload has left nothing", func() bool { return s.stagedByOther(t) == "" })
 
-			s.wantCount(t, 1, "sleep 2001")
-			status, err := runner.Job(s, s.host, "j").Stop(t.Context())
-			lab.Check(t, err)
-			wantSame(t, "the job's effect", status.Effect, transport.Stopped)
-			s.wantNothingLeft(t)
-		})
-	}
+		s.wantCount(t, 1, "sleep 2001")
+		status, err := runner.Job(s, s.host, "j").Stop(t.Context())
+		lab.Check(t, err)
+		wantSame(t, "the job's effect", status.Effect, transport.Stopped)
+		s.wantNothingLeft(t)
+	})
 }
 
 func TestEachBecomeMethodFailsAtOnceWithoutItsPassword(t *testing.T) {
 	t.Parallel()
-	for name, tc := range becomeCases() {
-		if !tc.asks {
-			continue
+	asking := slices.DeleteFunc(becomeCases(), func(tc becomeCase) bool { return !tc.asks })
+	eachBecomeCase(t, asking, func(t *testing.T, tc becomeCase) {
+		const wrong = "touch /tmp/ran"
+		s := tc.site(t, wrong)
+		for _, password := range []string{wrong, ""} {
+			s.host.Become.Password = inventory.NewSecret(password)
+			err := s.start(t, limited("touch /tmp/ran", runner.Limits{Start: time.Hour})).wait(t, 3*time.Second)
+			wantError(t, err, "become/become/not-started", "could not become other")
+			wantSame(t, "the password is shown", strings.Contains(err.Error(), wrong), false)
 		}
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			const wrong = "touch /tmp/ran"
-			s := tc.site(t, wrong)
-			for _, password := range []string{wrong, ""} {
-				s.host.Become.Password = inventory.NewSecret(password)
-				err := s.start(t, limited("touch /tmp/ran", runner.Limits{Start: time.Hour})).wait(t, 3*time.Second)
-				wantError(t, err, "become/become/not-started", "could not become other")
-				wantSame(t, "the password is shown", strings.Contains(err.Error(), wrong), false)
-			}
-			s.wantNothingLeft(t)
-			s.server.MustRun(t, "test ! -e /tmp/ran")
-			if tc.become.Command != "" {
-				wantSame(t, "what was typed", strings.TrimSpace(s.server.MustRun(t, "cat /tmp/typed")), wrong)
-			}
-		})
-	}
+		s.wantNothingLeft(t)
+		s.server.MustRun(t, "test ! -e /tmp/ran")
+		if tc.become.Command != "" {
+			wantSame(t, "what was typed", strings.TrimSpace(s.server.MustRun(t, "cat /tmp/typed")), wrong)
+		}
+	})
 }
 
 func TestAPasswordThatNoPromptReadsIsNotRun(t *testing.T) {
