@@ -114,7 +114,7 @@ func (h Host) exchange(ctx context.Context, req transport.JobRequest, nonce stri
 		a.failure = ""
 		return a, err
 	case a.failure != "":
-		return a, failure(req, a.failure)
+		return a, failure(ctx, req, a.failure)
 	case !a.done:
 		// A script that was killed, as by a shutdown, is worth running again.
 		e := &transport.Error{Kind: transport.ErrProtocol, Phase: transport.PhaseCommand}
@@ -140,13 +140,18 @@ func (e *pathError) Error() string { return e.text }
 func (e *pathError) Unwrap() error { return e.is }
 
 // failure returns the error for the rest of a script's "error" line.
-func failure(req transport.JobRequest, line string) error {
+func failure(ctx context.Context, req transport.JobRequest, line string) error {
 	code, text, _ := strings.Cut(strings.TrimSpace(line), " ")
 	causes := map[string]error{"missing": fs.ErrNotExist, "denied": fs.ErrPermission, "file": syscall.ENOTDIR}
 	e := &transport.Error{Kind: transport.ErrFile, Phase: transport.PhaseCommand, Effect: transport.NotStarted}
 	switch code {
 	case "instance":
 		return Conflict(ErrOtherInstance)
+	case "short":
+		if ctx.Err() != nil { // which has shut the gate
+			return transport.Interrupted(ctx, e.Phase, e.Effect)
+		}
+		e.Kind, e.Err = transport.ErrLost, errors.New("the job did not reach the host whole")
 	case "cgroup":
 		e.Kind, e.Err = transport.ErrConfig, launch.ErrNoCgroup
 	case "chdir":

@@ -17,6 +17,7 @@
 //	send                     the launcher is ready for the job, on stdin
 //	wrapper created SID PID  the job was started; the sessions of the wrapper and the job
 //	wrapper refused SID      another wrapper was first, or there is no room
+//	wrapper short SID        the job did not arrive whole
 //	ends-at-logout           logind will kill the job that is being started
 //	just-ended               the job has only just ended
 //	orphans PID…             what outlived KILL, of a job whose wrapper is dead

@@ -103,7 +103,7 @@ func TestAStartThatIsLateOrCutShortRunsNothing(t *testing.T) {
 	cut := plainConn{stdin: func(r io.Reader) io.Reader {
 		return io.LimitReader(r, int64(len(readAll(t, payload(req, strings.Repeat("X", 26))))-1))
 	}}
-	if _, err := Ask(t.Context(), cut, req, nil); !errors.Is(err, transport.ErrFile) {
+	if _, err := Ask(t.Context(), cut, req, nil); !errors.Is(err, transport.ErrLost) || transport.ErrorOf(err).Effect != transport.NotStarted {
 		t.Errorf("with its input cut short: %v", err)
 	}
 
@@ -154,6 +154,26 @@ type funcConn struct {
 }
 
 func (c funcConn) Run(_ context.Context, cmd transport.Command) (int, error) { return c.run(cmd) }
+
+// The cancel keeps the job back, and the launcher finds that out before it is ended itself.
+func TestACanceledStartDoesNotBlameTheDisk(t *testing.T) {
+	if !lab.Isolate(t, lab.Isolation{Unprivileged: true}) {
+		return
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	host := Host{Run: func(launching context.Context, launcher transport.Command) (int, error) {
+		cancel()
+		<-launching.Done()
+		return plainConn{}.Run(t.Context(), launcher)
+	}}
+	_, err := host.Job(ctx, transport.JobRequest{
+		Verb: transport.JobStart, ID: "j", Dir: filepath.Join(t.TempDir(), "jobs"), Command: transport.Command{Shell: "true"},
+	})
+	if !errors.Is(err, transport.ErrCanceled) || transport.ErrorOf(err).Effect != transport.NotStarted {
+		t.Errorf("got %v, want canceled and not started", err)
+	}
+}
 
 func TestAStartIsInDoubtOnlyOnceItsJobWasSent(t *testing.T) {
 	for says, want := range map[string]transport.Effect{"": transport.NotStarted, "send\n": transport.Unknown} {

@@ -79,13 +79,15 @@ create_job() {
 	[ $held = false ] || find_cgroup self || fail cgroup
 	scope=
 	if [ "$has_proc" ] && ends_at_logout; then find_scope || echo ends-at-logout; fi
-	stage=.new.$nonce
+	stage=.new.$nonce cause=other
 	if why=$(mkdir $stage "$stage/$id.job" 2>&1 && mkfifo "$stage/$id.job/events" 2>&1); then
 		echo send
 		answer=$(start_wrapper)
 		printf 'wrapper %s\n' "$answer"
 		if [ ! -d "$stage/$id.job" ]; then
 			why='another job with this id was removed meanwhile'
+		elif [ "${answer%% *}" = short ]; then
+			cause=short
 		elif [ "$answer" ]; then
 			why="cannot write to $dir: its disk may be full"
 		else
@@ -93,7 +95,7 @@ create_job() {
 		fi
 	fi
 	rm -rf $stage
-	[ -e "$id.job" ] || fail other "$why"
+	[ -e "$id.job" ] || fail $cause "$why"
 }
 
 start_job() {

@@ -8,10 +8,11 @@
 #
 # Descriptors: 3 the launcher's pipe, 5 events, 6 the launcher's stdin, 7 its "go".
 
+# give_up tells the launcher the word $1, and exits.
 give_up() {
 	# The launcher clears up, if it is still there to hear.
 	trap '' PIPE
-	echo "refused $$" >&3 || rm -rf "${records:?}/$stage"
+	echo "$1 $$" >&3 || rm -rf "${records:?}/$stage"
 	exit 1
 }
 
@@ -19,8 +20,9 @@ give_up() {
 # even if the disk fills. Input that was cut short must not pass for the whole.
 prepare_record() {
 	read -r word <&7 && [ "$word" = go ] && cd "$stage/$id.job" || return
-	IFS= read -r payload <&6 && IFS= read -r secrets <&6 || return
-	cat <&6 >stdin && [ $(($(wc -c <stdin))) = $input ] || return
+	IFS= read -r payload <&6 && IFS= read -r secrets <&6 || give_up short
+	cat <&6 >stdin || return
+	[ $(($(wc -c <stdin))) = $input ] || give_up short
 	true >stdout && true >stderr && printf '%4096s' '' >reserve
 }
 
@@ -234,7 +236,7 @@ write_outcome() {
 # shellcheck disable=SC2031 # diagnose has changed only its own $shared
 monitor() {
 	trap '' PIPE
-	claim_id || give_up
+	claim_id || give_up refused
 	echo go
 	supervise
 	case $state in
@@ -343,6 +345,6 @@ else
 	trap '' HUP TERM
 fi
 [ $held = false ] || find_cgroup self
-prepare_record || give_up
+prepare_record || give_up refused
 exec 5<>events 6<&- 7<&-
 (monitor) | (guard) | (run_job)
