@@ -95,10 +95,11 @@ func (c *controller) dispatch(ctx context.Context, o order, r *report, stdout, s
 }
 
 func (o order) jobOptions() []runner.JobOption {
+	opts := []runner.JobOption{runner.WithJobCallLimits(runner.Limits{Start: o.Plan.Limits.Start})}
 	if o.Target.Route == chroot { // which leaves HOME as root's
-		return []runner.JobOption{runner.WithJobDir(homeDir + "/jobs")}
+		opts = append(opts, runner.WithJobDir(homeDir+"/jobs"))
 	}
-	return nil
+	return opts
 }
 
 // command returns what a command or a job runs.

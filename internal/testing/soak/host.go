@@ -76,8 +76,7 @@ func newHost(p profile, blob []byte) (*host, error) {
 	return h, nil
 }
 
-// restartContainer clears podman's records of killed sessions, which slow each later one:
-// after some hundred, a session on this overloaded machine no longer starts within the soak's limits.
+// restartContainer clears podman's records of killed sessions, which slow each later one.
 func (h *host) restartContainer() error {
 	if !slices.Contains(h.routes, container) {
 		return nil

@@ -10,8 +10,11 @@ import (
 )
 
 const (
-	// jobPatience is the context of one call about a job, as a reconcile loop's.
+	// jobPatience is the context of a first call about a job, as a reconcile loop's.
 	jobPatience = 3 * time.Second
+	// maxJobPatience is as far as that grows. On two overloaded cores, a login, sudo and
+	// podman exec together can take longer than jobPatience every time.
+	maxJobPatience = 12 * time.Second
 	// jobWithin outlasts every job that is not stopped, and any run of faults.
 	jobWithin = 90 * time.Second
 )
@@ -51,12 +54,18 @@ func (op *operation) runJob(ctx context.Context) {
 // retry has the steady controller repeat a call until it succeeds.
 func (op *operation) retry(ctx context.Context, v verb) {
 	var last report
-	for ; ctx.Err() == nil; pause(ctx, 300*time.Millisecond) {
-		if last = op.call(op.steady, order{Verb: v, Cancel: jobPatience}); last.succeeded() {
+	for patience := jobPatience; ctx.Err() == nil; patience = longer(patience) {
+		if last = op.call(op.steady, order{Verb: v, Cancel: patience}); last.succeeded() {
 			return
 		}
+		pause(ctx, 300*time.Millisecond)
 	}
 	op.overdue(ctx, v, last)
+}
+
+// longer returns the context for the call after one that had this long.
+func longer(patience time.Duration) time.Duration {
+	return min(max(2*patience, jobPatience), maxJobPatience)
 }
 
 func (op *operation) overdue(ctx context.Context, v verb, last report) {
@@ -69,7 +78,7 @@ func (op *operation) overdue(ctx context.Context, v verb, last report) {
 func (op *operation) follow(ctx context.Context) {
 	o := order{Verb: doFollow, Cancel: cmp.Or(op.plan.cancel, jobPatience)}
 	var r report
-	for c := op.firstCaller(); ctx.Err() == nil; c, o.Cancel = op.steady, jobPatience {
+	for c := op.firstCaller(); ctx.Err() == nil; c, o.Cancel = op.steady, longer(o.Cancel) {
 		r = op.call(c, o)
 		if r.Job.State == transport.JobAbsent {
 			op.breach(falseSuccess, "the job was said to have started, and is absent")

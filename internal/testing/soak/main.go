@@ -66,7 +66,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("soak", flag.ContinueOnError)
 	flags.IntVar(&s.ops, "ops", 10000, "how many operations")
 	flags.IntVar(&s.rounds, "rounds", 10, "how many rounds to divide them into")
-	flags.IntVar(&s.workers, "workers", 48, "how many are under way at once")
+	flags.IntVar(&s.workers, "workers", 24, "how many are under way at once")
 	flags.Uint64Var(&s.seed, "seed", 1, "chooses the operations and the faults")
 	flags.BoolVar(&s.verbose, "v", false, "print every fault, and every call that fails")
 	flags.Func("only", "a `regexp` for the operations to do, as a breach names them, such as 'terminal.*local'", func(pattern string) (err error) {

@@ -77,6 +77,7 @@ func (op *operation) firstCaller() *child {
 // call has c make one call, and judges its timing and its kind of error.
 func (op *operation) call(c *child, o order) report {
 	o.Plan, o.Target = op.plan, op.link.target
+	o.Plan.Limits.Start = max(o.Plan.Limits.Start, o.Cancel) // for a job's call that is given longer
 	r := c.ask(o)
 	op.tally.called(op.plan, o.Verb, r)
 	if r.unanswered && c == op.steady && r.Took < hungAfter {
