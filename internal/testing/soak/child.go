@@ -64,9 +64,9 @@ func (w *world) startChild() (*child, error) {
 
 func (c *child) listen(stdout io.Reader) {
 	defer close(c.done)
-	for reports := gob.NewDecoder(bufio.NewReader(stdout)); ; {
+	for reports := bufio.NewReader(stdout); ; {
 		var r report
-		if reports.Decode(&r) != nil {
+		if gob.NewDecoder(reports).Decode(&r) != nil {
 			c.exit = c.cmd.Wait()
 			return
 		}

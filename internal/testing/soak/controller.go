@@ -28,8 +28,7 @@ type controller struct {
 	starved atomic.Int64 // nanoseconds so far
 	peak    atomic.Int64 // goroutines
 
-	mu  sync.Mutex
-	out *gob.Encoder
+	reporting sync.Mutex // held while a report is written
 }
 
 // controllerMain carries out orders until stdin ends, and returns an exit status.
@@ -73,7 +72,7 @@ func control(wrap func(runner.Runner) runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	c := &controller{client: client, runner: wrap(client), blob: blob, out: gob.NewEncoder(os.Stdout)}
+	c := &controller{client: client, runner: wrap(client), blob: blob}
 	warmRuntime()
 	go c.measureDelay()
 
@@ -101,9 +100,10 @@ func (c *controller) timed(serial int, f func(*report) error) {
 	err := f(&r)
 	r.Took, r.Starved = time.Since(r.Began), time.Duration(c.starved.Load()-starved)
 	r.setError(err)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_ = c.out.Encode(r) // If the judge is gone, stdin has ended too.
+	c.reporting.Lock()
+	defer c.reporting.Unlock()
+	// An encoder that was kept would keep room for the largest report, which would pass for a leak.
+	_ = gob.NewEncoder(os.Stdout).Encode(r) // If the judge is gone, stdin has ended too.
 }
 
 // measureDelay adds up how late a timer is served, for as long as the process lives.
