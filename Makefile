@@ -1,8 +1,8 @@
 .PHONY: quick test lint newuser api pin fuzz bench tools
 
-# Run the root module's tests that need no real server, without -race.
+# Run the root module's tests that need no real server, without -race. They often wait, so six packages run at once.
 quick:
-	@go test -short ./...
+	@go test -short -p 6 ./...
 
 # Install what the tests need, then run every module's tests with -race.
 test:

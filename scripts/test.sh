@@ -25,7 +25,8 @@ fi
 
 # A cached result knows nothing of the servers installed since. The tests often wait,
 # so twelve run at once. Many more would starve the hosts, which have deadlines to keep.
-flags=(-count=1 -timeout 30m -parallel 4)
+# lint.sh runs vet.
+flags=(-count=1 -timeout 30m -parallel 4 -vet=off)
 # Linux shares the processor out by session, and each login on a test's host is one. In
 # this script's session, all the tests together would get no more than one login does.
 if have setsid && have setpriv; then
@@ -36,9 +37,10 @@ go test "${flags[@]}" -p 1 -run "^$names$" "${heavy_packages[@]}" &
 without_race=$!
 status=0
 flags+=(-race -skip "^$names$")
+export GORACE="atexit_sleep_ms=0 ${GORACE:-}" # or each package waits a second at its exit
 go test "${flags[@]}" -p 2 ./runner ./transport/... ./... || status=1 # the longest first
-wait "$without_race" || status=1
 for module in $(nested_modules); do
 	go -C "$module" test "${flags[@]}" ./... || status=1
 done
+wait "$without_race" || status=1
 exit "$status"
