@@ -51,7 +51,7 @@ func (f facts) decide() *transport.Error {
 	e := f.failure()
 	why := f.ending(e)
 	if why != ownFailure {
-		e.Phase, e.Via, e.Limit, e.Option = f.phase, cmp.Or(f.via, e.Via), 0, ""
+		e.Phase, e.Via, e.Limit, e.Option = cmp.Or(f.phase, e.Phase), cmp.Or(f.via, e.Via), 0, ""
 	}
 	switch why {
 	case ownFailure:
@@ -175,6 +175,9 @@ func dialError(err error) error {
 		e.Kind, e.Err = transport.ErrUnreachable, d.Driver
 	}
 	e.Effect = transport.NotStarted
+	if d.Canceled != nil { // the cancel may have come before the call entered any phase
+		e.Phase = cmp.Or(e.Phase, transport.PhaseDial)
+	}
 	if d.Fired != nil {
 		e.Kind, e.Phase, e.Err = transport.ErrTimeout, transport.Phase(d.Fired.Phase), dialOverdue(d, e.Err)
 	}

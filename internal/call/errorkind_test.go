@@ -65,3 +65,14 @@ func TestFactsDecideTheError(t *testing.T) {
 		}
 	}
 }
+
+// A call enters no phase once it is canceled, and that can be just after it has asked for a dial.
+func TestACallThatIsCanceledAsItsDialBeginsHasAPhase(t *testing.T) {
+	for _, dial := range []pool.DialError{{Watchdog: watchdog.ErrAbandoned}, {Driver: context.Canceled, Watchdog: context.Canceled}} {
+		dial.Canceled = context.Canceled
+		e := facts{op: "run", cause: context.Canceled, watchdogErr: context.Canceled, attemptErr: dialError(&dial)}.decide()
+		if e.Kind != transport.ErrCanceled || e.Phase != transport.PhaseDial || e.Effect != transport.NotStarted {
+			t.Errorf("the error is in phase %q: %v", e.Phase, e)
+		}
+	}
+}
