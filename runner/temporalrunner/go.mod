@@ -2,7 +2,7 @@ module github.com/inhaul/inhaul/runner/temporalrunner
 
 go 1.26.0
 
-require github.com/inhaul/inhaul v0.0.0-20261231042908-b46c3d5ba637
+require github.com/inhaul/inhaul v0.0.0-20261231071637-575f87b08a90
 
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2 // indirect
