@@ -20,7 +20,8 @@ give_up() {
 # even if the disk fills. Input that was cut short must not pass for the whole.
 prepare_record() {
 	read -r word <&7 && [ "$word" = go ] && cd "$stage/$id.job" || return
-	IFS= read -r payload <&6 && IFS= read -r secrets <&6 || give_up short
+	IFS= read -r payload <&6 || give_up short
+	IFS= read -r secrets <&6 || give_up short
 	cat <&6 >stdin || return
 	[ $(($(wc -c <stdin))) = $input ] || give_up short
 	true >stdout && true >stderr && printf '%4096s' '' >reserve
