@@ -2,7 +2,7 @@ module github.com/inhaul/inhaul/runner/temporalrunner
 
 go 1.26.0
 
-require github.com/inhaul/inhaul v0.0.0-20261231071637-575f87b08a90
+require github.com/inhaul/inhaul v0.0.0-20261231073531-978de5c894cd
 
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2 // indirect
