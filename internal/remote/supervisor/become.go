@@ -93,8 +93,8 @@ func (s *session) changeUser(ctx context.Context, a become.Attempt) error {
 }
 
 // abandon closes a session whose start was interrupted. It first gives a become method on
-// a terminal a moment to finish: if that hangs up as sudo 1.9.13 is about to start the
-// shell, three of root's processes stay for ever.
+// a terminal a moment to finish. Before 1.9.15, sudo's child polls until it is in the
+// foreground of sudo's own terminal, and a hang-up just then leaves it polling for ever.
 func (s *session) abandon() {
 	s.awaitFor(time.Second, func(r report) bool { return r.hellos >= int(s.becomeHello.Load()) })
 	s.close()
