@@ -127,7 +127,7 @@ func splitOperands(words []string) (sources []string, destination string, err er
 
 func sourceName(source string) string { return filepath.ToSlash(filepath.Base(source)) }
 
-// remotePath reads ~/name as scp does: a relative path starts in the login's home.
+// remotePath reads ~/name as scp does: over SSH, a relative path starts in the login's home.
 func remotePath(name string) string {
 	if name == "~" || strings.HasPrefix(name, "~/") {
 		return "./" + strings.TrimLeft(name[1:], "/")
@@ -140,7 +140,7 @@ func (a *app) transferPath(name string) string {
 	taken := remotePath(name)
 	switch {
 	case taken != name:
-		a.screen.warn(fmt.Sprintf("hosts do not expand ~: %q is taken as %q, which starts in the login's home", name, taken))
+		a.screen.warn(fmt.Sprintf("hosts do not expand ~: %q is taken as %q, which starts where commands do (over SSH, in the login's home)", name, taken))
 	case strings.HasPrefix(name, "~"):
 		a.screen.warn(fmt.Sprintf("hosts do not expand ~: %q is taken literally", name))
 	}

@@ -6,7 +6,8 @@ cd "$(dirname "$0")/../../.."
 
 tree=$(mktemp -d)
 trap 'rm -rf "$tree"' EXIT
-git archive "$(cat api/RELEASE)" | tar -x -C "$tree"
+first_release=ad116283707d8e87388c47e2ed729c42bf9ef99f
+git archive "$first_release" | tar -x -C "$tree"
 mkdir -p "$tree/internal/testing"
 cp -R internal/testing/lab internal/testing/soak "$tree/internal/testing"
 go -C "$tree" run -tags firstrelease ./internal/testing/soak "$@"
