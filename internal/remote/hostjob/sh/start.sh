@@ -74,6 +74,23 @@ check_workdir() {
 	fail chdir missing
 }
 
+# judge_answer takes the wrapper's word. It sets $cause and $why, for the case that there is
+# no record after all, or clears $cause if this start's job may have run.
+judge_answer() {
+	if [ "$1" = created ]; then
+		cause=
+	elif [ -e "$id.job" ] || [ ! -d "$stage/$id.job" ]; then # in this order, as a removal deletes stages first
+		why='another job with this id was removed meanwhile'
+		[ "$1" ] || cause= # the wrapper may have been killed after it took the id
+	elif [ "$1" = short ]; then
+		cause=short
+	elif [ "$1" ]; then
+		why="cannot write to $dir: its disk may be full"
+	else
+		why="the job's wrapper did not start: the login may be short of processes or descriptors"
+	fi
+}
+
 create_job() {
 	[ -z "$workdir" ] || check_workdir
 	[ $held = false ] || find_cgroup self || fail cgroup
@@ -84,18 +101,10 @@ create_job() {
 		echo send
 		answer=$(start_wrapper)
 		printf 'wrapper %s\n' "$answer"
-		if [ ! -d "$stage/$id.job" ]; then
-			why='another job with this id was removed meanwhile'
-		elif [ "${answer%% *}" = short ]; then
-			cause=short
-		elif [ "$answer" ]; then
-			why="cannot write to $dir: its disk may be full"
-		else
-			why="the job's wrapper did not start: the login may be short of processes or descriptors"
-		fi
+		judge_answer "${answer%% *}"
 	fi
 	rm -rf $stage
-	[ -e "$id.job" ] || fail $cause "$why"
+	[ -z "$cause" ] || [ -e "$id.job" ] || fail $cause "$why"
 }
 
 start_job() {

@@ -22,8 +22,8 @@ prepare_record() {
 	read -r word <&7 && [ "$word" = go ] && cd "$stage/$id.job" || return
 	IFS= read -r payload <&6 || give_up short
 	IFS= read -r secrets <&6 || give_up short
-	cat <&6 >stdin || return
-	[ $(($(wc -c <stdin))) = $input ] || give_up short
+	cat <&6 >stdin && received=$(wc -c <stdin) || return
+	[ $received = $input ] || give_up short # unquoted, as some wc pad the number
 	true >stdout && true >stderr && printf '%4096s' '' >reserve
 }
 

@@ -1,0 +1,89 @@
+package hostjob
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/inhaul/inhaul/internal/testing/lab"
+	"github.com/inhaul/inhaul/transport"
+)
+
+// withPrograms puts scripts, by their names, ahead of the host's own programs.
+func withPrograms(t *testing.T, scripts map[string]string) {
+	dir, path := t.TempDir(), os.Getenv("PATH")
+	for name, script := range scripts {
+		lab.Check(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nPATH='"+path+"'\n"+script), 0o700))
+	}
+	t.Setenv("PATH", dir+":"+path)
+}
+
+func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
+	if !lab.Isolate(t, lab.Isolation{Unprivileged: true}) {
+		return
+	}
+	// The launcher is held up as it clears its stage, and another caller removes the job.
+	const (
+		removeRecord = `case $2 in .new.*) rm -rf j.job ;; esac; exec rm "$@"`
+		awaitOutcome = `case $2 in .new.*) until [ -e j.job/outcome ]; do sleep 0.02; done ;; esac; `
+	)
+	for name, c := range map[string]struct {
+		programs map[string]string
+		rival    bool // another start takes the id first
+		kind     transport.Kind
+		effect   transport.Effect
+		says     string
+		runs     string
+	}{
+		"its job ends and is removed": {
+			programs: map[string]string{"rm": awaitOutcome + removeRecord},
+			kind:     transport.ErrConflict, effect: transport.Unknown, says: "removed as it started", runs: "ran\n",
+		},
+		"its wrapper is killed after the claim, and the job is removed": {
+			programs: map[string]string{"rmdir": `kill -KILL $PPID`, "rm": removeRecord},
+			kind:     transport.ErrConflict, effect: transport.Unknown, says: "removed as it started",
+		},
+		"a rival's job ends and is removed": {
+			programs: map[string]string{"rm": awaitOutcome + removeRecord}, rival: true,
+			kind: transport.ErrFile, effect: transport.NotStarted, says: "removed meanwhile", runs: "ran\n",
+		},
+		"its input cannot be measured": {
+			programs: map[string]string{"wc": "exit 1"},
+			kind:     transport.ErrFile, effect: transport.NotStarted, says: "cannot write",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			work := t.TempDir()
+			req := transport.JobRequest{
+				Verb: transport.JobStart, ID: "j", Dir: filepath.Join(work, "jobs"),
+				Command: transport.Command{Shell: "cat >>runs", Dir: work}, Stdin: []byte("ran\n"),
+			}
+			var conn plainConn
+			if path := os.Getenv("PATH"); c.rival {
+				startRival := sync.OnceFunc(func() {
+					t.Setenv("PATH", path)
+					mustAsk(t, req)
+				})
+				conn.stdin = func(job io.Reader) io.Reader {
+					return readerFunc(func(p []byte) (int, error) {
+						defer startRival() // before the first byte is passed on
+						return job.Read(p)
+					})
+				}
+			}
+			withPrograms(t, c.programs)
+
+			_, err := Ask(t.Context(), conn, req, nil)
+			if e := transport.ErrorOf(err); err == nil || e.Kind != c.kind || e.Effect != c.effect || !strings.Contains(e.Error(), c.says) {
+				t.Errorf("got %v; want the kind %v, the effect %v and the words %q", err, c.kind, c.effect, c.says)
+			}
+			lab.Local(t).WaitNoProcesses(t)
+			if runs, _ := os.ReadFile(filepath.Join(work, "runs")); string(runs) != c.runs {
+				t.Errorf("the runs are %q, want %q", runs, c.runs)
+			}
+		})
+	}
+}
