@@ -38,6 +38,7 @@ type answer struct {
 	boot            string
 	failure         string
 	justEnded, done bool
+	created         bool // this start's wrapper has run its job
 	endsAtLogout    bool
 	broken          error
 }
@@ -118,8 +119,8 @@ func (a *answer) note(word, text string) {
 	case "job":
 		a.jobs = append(a.jobs, &entry{id: text})
 	case "wrapper":
-		_, sessions, _ := strings.Cut(text, " ")
-		a.sessions = pids(sessions)
+		result, sessions, _ := strings.Cut(text, " ")
+		a.created, a.sessions = result == "created", pids(sessions)
 	case "orphans":
 		a.orphans = pids(text)
 	case "now":

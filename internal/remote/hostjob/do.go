@@ -46,7 +46,7 @@ func (h Host) Job(ctx context.Context, req transport.JobRequest) (transport.JobR
 	}
 	reply := transport.JobReply{Status: transport.JobStatus{ID: req.ID, State: transport.JobAbsent, ExitCode: -1}}
 	job := &entry{gone: true}
-	if len(a.jobs) > 0 && !a.jobs[0].gone {
+	if len(a.jobs) > 0 && !a.jobs[0].gone && !a.replaced(nonce) {
 		job = a.jobs[0]
 		reply.Status = job.status()
 		reply.Status.Created = req.Verb == transport.JobStart && reply.Status.Instance == nonce
@@ -160,6 +160,12 @@ func failure(ctx context.Context, req transport.JobRequest, line string) error {
 		e.Err = &pathError{hosttext.Excerpt(cmp.Or(text, code), maxMessage), causes[code]}
 	}
 	return e
+}
+
+// replaced reports whether a start ran its job, whose instance is nonce, and found another in its place.
+func (a *answer) replaced(nonce string) bool {
+	found := a.jobs[0].status().Instance
+	return a.created && found != "" && found != nonce
 }
 
 // statuses returns the jobs that keep accepts, in the order of their ids.

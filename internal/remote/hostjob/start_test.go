@@ -27,8 +27,9 @@ func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
 	}
 	// The launcher is held up as it clears its stage, and another caller removes the job.
 	const (
-		removeRecord = `case $2 in .new.*) rm -rf j.job ;; esac; exec rm "$@"`
-		awaitOutcome = `case $2 in .new.*) until [ -e j.job/outcome ]; do sleep 0.02; done ;; esac; `
+		removeRecord  = `case $2 in .new.*) rm -rf j.job ;; esac; exec rm "$@"`
+		replaceRecord = `case $2 in .new.*) sed -i '/^instance /s/ .*/ OTHER/; /^digest /y/0123456789/1234567890/' j.job/claim j.job/outcome ;; esac; exec rm "$@"`
+		awaitOutcome  = `case $2 in .new.*) until [ -e j.job/outcome ]; do sleep 0.02; done ;; esac; `
 	)
 	for name, c := range map[string]struct {
 		programs map[string]string
@@ -40,6 +41,10 @@ func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
 	}{
 		"its job ends and is removed": {
 			programs: map[string]string{"rm": awaitOutcome + removeRecord},
+			kind:     transport.ErrConflict, effect: transport.Unknown, says: "removed as it started", runs: "ran\n",
+		},
+		"its job is removed, and another takes the id": {
+			programs: map[string]string{"rm": awaitOutcome + replaceRecord},
 			kind:     transport.ErrConflict, effect: transport.Unknown, says: "removed as it started", runs: "ran\n",
 		},
 		"its wrapper is killed after the claim, and the job is removed": {
