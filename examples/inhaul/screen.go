@@ -104,9 +104,8 @@ func (s *screen) write(to stream, text string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if to.terminal && s.drawn {
-		_, _ = s.err.file.WriteString(eraseBelow) // the next setStatus brings it back
-		s.drawn = false
+	if to.terminal {
+		s.eraseStatus() // the next setStatus brings it back
 	}
 	_, err := to.file.WriteString(text)
 	return err
@@ -138,10 +137,17 @@ func (s *screen) setStatus(lines []string) {
 func (s *screen) endStatus() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.drawn {
+	s.eraseStatus()
+	s.status, s.ended = "", true
+}
+
+// eraseStatus clears the place of the status, if there is one. It does so even while that
+// is not drawn, as the terminal echoes keys such as ^C there. The caller holds s.mu.
+func (s *screen) eraseStatus() {
+	if s.status != "" {
 		_, _ = s.err.file.WriteString(eraseBelow)
 	}
-	s.drawn, s.ended = false, true
+	s.drawn = false
 }
 
 // Write writes whole lines to stderr, for a logger.
