@@ -164,8 +164,11 @@ func failure(ctx context.Context, req transport.JobRequest, line string) error {
 
 // replaced reports whether a start ran its job, whose instance is nonce, and found another in its place.
 func (a *answer) replaced(nonce string) bool {
+	if !a.created {
+		return false
+	}
 	found := a.jobs[0].status().Instance
-	return a.created && found != "" && found != nonce
+	return found != "" && found != nonce
 }
 
 // statuses returns the jobs that keep accepts, in the order of their ids.
