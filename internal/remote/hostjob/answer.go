@@ -38,7 +38,7 @@ type answer struct {
 	boot            string
 	failure         string
 	justEnded, done bool
-	created         bool // this start's wrapper has run its job
+	mayHaveRun      bool // this start's own job
 	endsAtLogout    bool
 	broken          error
 }
@@ -119,8 +119,10 @@ func (a *answer) note(word, text string) {
 	case "job":
 		a.jobs = append(a.jobs, &entry{id: text})
 	case "wrapper":
-		result, sessions, _ := strings.Cut(text, " ")
-		a.created, a.sessions = result == "created", pids(sessions)
+		_, sessions, _ := strings.Cut(text, " ")
+		a.sessions = pids(sessions)
+	case "may-have-run":
+		a.mayHaveRun = true
 	case "orphans":
 		a.orphans = pids(text)
 	case "now":

@@ -46,7 +46,7 @@ func (h Host) Job(ctx context.Context, req transport.JobRequest) (transport.JobR
 	}
 	reply := transport.JobReply{Status: transport.JobStatus{ID: req.ID, State: transport.JobAbsent, ExitCode: -1}}
 	job := &entry{gone: true}
-	if len(a.jobs) > 0 && !a.jobs[0].gone && !a.replaced(nonce) {
+	if len(a.jobs) > 0 && !a.jobs[0].gone && !a.replacedBy(a.jobs[0], nonce) {
 		job = a.jobs[0]
 		reply.Status = job.status()
 		reply.Status.Created = req.Verb == transport.JobStart && reply.Status.Instance == nonce
@@ -162,13 +162,13 @@ func failure(ctx context.Context, req transport.JobRequest, line string) error {
 	return e
 }
 
-// replaced reports whether a start ran its job, whose instance is nonce, and found another in its place.
-func (a *answer) replaced(nonce string) bool {
-	if !a.created {
+// replacedBy reports whether a start that may have run its job, whose instance is nonce, found another in its place.
+func (a *answer) replacedBy(job *entry, nonce string) bool {
+	if !a.mayHaveRun {
 		return false
 	}
-	found := a.jobs[0].status().Instance
-	return found != "" && found != nonce
+	found := job.status().Instance
+	return found != "" && found != nonce // An unreadable record has none, and may be this start's.
 }
 
 // statuses returns the jobs that keep accepts, in the order of their ids.

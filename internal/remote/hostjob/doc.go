@@ -18,6 +18,8 @@
 //	wrapper created SID PID  the job was started; the sessions of the wrapper and the job
 //	wrapper refused SID      another wrapper was first, or there is no room
 //	wrapper short SID        the job did not arrive whole
+//	wrapper                  it did not start, or was killed before it answered
+//	may-have-run             the job of this start has run, or that cannot be ruled out
 //	ends-at-logout           logind will kill the job that is being started
 //	just-ended               the job has only just ended
 //	orphans PID…             what outlived KILL, of a job whose wrapper is dead

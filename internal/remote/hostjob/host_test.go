@@ -22,11 +22,12 @@ func TestMain(m *testing.M) { lab.Main(m) }
 type plainConn struct {
 	transport.Conn
 	stdin func(io.Reader) io.Reader
+	env   []string // besides this program's
 }
 
 func (c plainConn) Run(ctx context.Context, cmd transport.Command) (int, error) {
 	sh := exec.CommandContext(ctx, "/bin/sh", "-c", cmd.Shell)
-	sh.Env, sh.Stdin, sh.Stdout, sh.Stderr = os.Environ(), cmd.Stdin, cmd.Stdout, cmd.Stderr
+	sh.Env, sh.Stdin, sh.Stdout, sh.Stderr = append(os.Environ(), c.env...), cmd.Stdin, cmd.Stdout, cmd.Stderr
 	for name, value := range cmd.Env {
 		sh.Env = append(sh.Env, name+"="+value)
 	}

@@ -12,13 +12,13 @@ import (
 	"github.com/inhaul/inhaul/transport"
 )
 
-// withPrograms puts scripts, by their names, ahead of the host's own programs.
-func withPrograms(t *testing.T, scripts map[string]string) {
+// withPrograms returns a host that has scripts, by their names, ahead of its own programs.
+func withPrograms(t *testing.T, scripts map[string]string) plainConn {
 	dir, path := t.TempDir(), os.Getenv("PATH")
 	for name, script := range scripts {
 		lab.Check(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nPATH='"+path+"'\n"+script), 0o700))
 	}
-	t.Setenv("PATH", dir+":"+path)
+	return plainConn{env: []string{"PATH=" + dir + ":" + path}}
 }
 
 func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
@@ -51,6 +51,10 @@ func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
 			programs: map[string]string{"rmdir": `kill -KILL $PPID`, "rm": removeRecord},
 			kind:     transport.ErrConflict, effect: transport.Unknown, says: "removed as it started",
 		},
+		"its wrapper is killed after the claim, and another job takes the id": {
+			programs: map[string]string{"rmdir": `kill -KILL $PPID`, "rm": replaceRecord},
+			kind:     transport.ErrConflict, effect: transport.Unknown, says: "removed as it started",
+		},
 		"a rival's job ends and is removed": {
 			programs: map[string]string{"rm": awaitOutcome + removeRecord}, rival: true,
 			kind: transport.ErrFile, effect: transport.NotStarted, says: "removed meanwhile", runs: "ran\n",
@@ -66,11 +70,12 @@ func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
 				Verb: transport.JobStart, ID: "j", Dir: filepath.Join(work, "jobs"),
 				Command: transport.Command{Shell: "cat >>runs", Dir: work}, Stdin: []byte("ran\n"),
 			}
-			var conn plainConn
-			if path := os.Getenv("PATH"); c.rival {
+			conn := withPrograms(t, c.programs)
+			if c.rival {
 				startRival := sync.OnceFunc(func() {
-					t.Setenv("PATH", path)
-					mustAsk(t, req)
+					if _, err := Ask(t.Context(), plainConn{}, req, nil); err != nil {
+						t.Errorf("the rival: %v", err)
+					}
 				})
 				conn.stdin = func(job io.Reader) io.Reader {
 					return readerFunc(func(p []byte) (int, error) {
@@ -79,7 +84,6 @@ func TestAFailedStartSaysTrulyWhetherItsJobRan(t *testing.T) {
 					})
 				}
 			}
-			withPrograms(t, c.programs)
 
 			_, err := Ask(t.Context(), conn, req, nil)
 			if e := transport.ErrorOf(err); err == nil || e.Kind != c.kind || e.Effect != c.effect || !strings.Contains(e.Error(), c.says) {

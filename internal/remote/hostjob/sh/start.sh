@@ -74,14 +74,17 @@ check_workdir() {
 	fail chdir missing
 }
 
-# judge_answer takes the wrapper's word. It sets $cause and $why, for the case that there is
-# no record after all, or clears $cause if this start's job may have run.
-judge_answer() {
-	if [ "$1" = created ]; then
-		cause=
-	elif [ -e "$id.job" ] || [ ! -d "$stage/$id.job" ]; then # in this order, as a removal deletes stages first
+# may_have_run takes the wrapper's word. One that gave none may have been killed
+# after it took the id, unless its record is still on the stage.
+may_have_run() {
+	[ "$1" = created ] || { [ -z "$1" ] && [ ! -d "$stage/$id.job" ]; }
+}
+
+# explain_refusal takes the word of a wrapper that has not run its job. It sets $cause
+# and $why, which are the error if there is no other start's record to report.
+explain_refusal() {
+	if [ -e "$id.job" ] || [ ! -d "$stage/$id.job" ]; then # in this order, as a removal deletes stages first
 		why='another job with this id was removed meanwhile'
-		[ "$1" ] || cause= # the wrapper may have been killed after it took the id
 	elif [ "$1" = short ]; then
 		cause=short
 	elif [ "$1" ]; then
@@ -101,10 +104,15 @@ create_job() {
 		echo send
 		answer=$(start_wrapper)
 		printf 'wrapper %s\n' "$answer"
-		judge_answer "${answer%% *}"
+		if may_have_run "${answer%% *}"; then
+			echo may-have-run
+			rm -rf $stage
+			return
+		fi
+		explain_refusal "${answer%% *}"
 	fi
 	rm -rf $stage
-	[ -z "$cause" ] || [ -e "$id.job" ] || fail $cause "$why"
+	[ -e "$id.job" ] || fail $cause "$why"
 }
 
 start_job() {
