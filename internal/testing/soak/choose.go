@@ -60,8 +60,8 @@ func randomPlan(r random, id int, on profile, by route) plan {
 		p.Script, p.Size = g.script(), 0
 	}
 	p.chooseSizeAndLimits(r)
-	// A host ends its work at these two limits, which would hide what a cancel has left.
-	// A local command has no link to lose, and so can do without them.
+	// A host ends its work at these two limits, which would hide what a cancel has left. A canceled
+	// local command can do without both: the cancel ends its call, and it has no link to lose.
 	if by == local && p.Kind == command && p.cancel > 0 && r.oneIn(2) {
 		p.Limits.Command, p.Limits.LostAfter = time.Hour, time.Hour
 	}

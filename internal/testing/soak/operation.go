@@ -80,20 +80,26 @@ func (op *operation) call(c *child, o order) report {
 	o.Plan.Limits.Start = max(o.Plan.Limits.Start, o.Cancel) // for a job's call that is given longer
 	r := c.ask(o)
 	op.tally.called(op.plan, o.Verb, r)
-	if r.unanswered && c == op.steady && r.Took < hungAfter {
+	switch {
+	case !r.unanswered:
+		op.judgeReturn(o, r)
+	case r.Took >= hungAfter: // whatever its limits, since a call with long ones is canceled
+		op.breach(lateReturn, "%s has not returned after %v", o.Verb, hungAfter)
+	case c == op.steady:
 		op.check(fmt.Errorf("the steady controller died: %w", c.exit))
 	}
-	// A killed controller's time includes its dying.
-	if due, why := op.due(o, r); !r.unanswered || r.Took >= hungAfter {
-		op.tally.returned(r.Took - due)
-		if r.Took > due+returnWithin+op.slack {
-			op.breach(lateReturn, "%s returned %v after %s, and was starved for %v: %s", o.Verb, r.Took-due, why, r.Starved, r.Err)
-		}
+	return r
+}
+
+func (op *operation) judgeReturn(o order, r report) {
+	due, why := op.due(o, r)
+	op.tally.returned(r.Took - due)
+	if r.Took > due+returnWithin+op.slack {
+		op.breach(lateReturn, "%s returned %v after %s, and was starved for %v: %s", o.Verb, r.Took-due, why, r.Starved, r.Err)
 	}
-	if !r.succeeded() && !r.unanswered && !op.explains(r) {
+	if !r.succeeded() && !op.explains(r) {
 		op.breach(wrongError, "%s gave %s, %v: %s", o.Verb, string(r.Kind), r.Effect, r.Err)
 	}
-	return r
 }
 
 // explains reports whether the soak's faults can account for a call's error.

@@ -45,6 +45,8 @@ func (s *buggyRunner) Run(ctx context.Context, host inventory.Host, cmd runner.C
 		return &transport.Error{Kind: kind, Effect: effect}
 	}
 	switch s.bug {
+	case "hangs":
+		defer time.Sleep(hungAfter + time.Second)
 	case "dawdles":
 		defer time.Sleep(returnWithin + time.Second)
 	case "pretends":
@@ -139,6 +141,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		ops  int
 		want []string // in the verdict, or the log
 	}{
+		{"hangs", plan{Kind: command, Mode: sleeps, cancel: 100 * time.Millisecond}, 1, []string{"1 late returns", "has not returned"}},
 		{"dawdles", plan{Kind: command, Mode: sleeps, cancel: 100 * time.Millisecond}, 1, []string{"late returns", "after its cancel"}},
 		{"pretends", plan{Kind: command, Mode: prints}, 1, []string{"1 false successes", "did not reach its end"}},
 		{"skips files", plan{Kind: upload, Mode: tree, Size: 100}, 1, []string{"1 false successes", "is as it was"}},
