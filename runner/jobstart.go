@@ -20,8 +20,10 @@ const (
 
 // Start starts cmd as the job, or finds the job if it exists, in whatever state,
 // and returns once the host has confirmed it. If the id belongs to a command with
-// other text, Dir, Env or input, the error is [transport.ErrConflict]. After any
-// error it is safe to call Start again.
+// other text, Dir, Env or input, the error is [transport.ErrConflict]; so it is,
+// with the effect [transport.Unknown], if another caller removes the job as it
+// starts. After any error it is safe to call Start again, unless the job has been
+// removed meanwhile: only its record keeps it from running twice.
 //
 // The host enforces cmd's Command, Idle and Grace limits, or else the runner's; a
 // job's default Command limit is 24 hours. Limits.WaitForHost waits for a host that

@@ -31,7 +31,7 @@ const (
 	ErrExit        Kind = "exit"        // the command exited with a status other than zero
 	ErrPrompt      Kind = "prompt"      // the command printed what a failing [Prompt] looks for
 	ErrFile        Kind = "file"        // a path is missing, denied or of the wrong sort
-	ErrConflict    Kind = "conflict"    // the name belongs to different work
+	ErrConflict    Kind = "conflict"    // other work has the name, or the work is in no state for the call
 	ErrSkipped     Kind = "skipped"     // the host's turn never came
 	ErrLocal       Kind = "local"       // this machine ran out of something, or the caller's code failed
 	ErrProtocol    Kind = "protocol"    // the other end does not behave as SSH and sh do
