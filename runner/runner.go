@@ -74,7 +74,8 @@ type Result struct {
 	// Truncated says that the middle of Stdout or Stderr was left out.
 	Truncated bool
 	// OutputOpen says that the command exited, and something that it started still
-	// held its output when the call returned. More may have followed. See [transport.Drain].
+	// held its output when the call returned. More may have followed. Of a Raw command,
+	// what it printed before its exit may be missing too. See [transport.Drain].
 	OutputOpen bool
 	// Duration is how long the call took, queueing and connecting included.
 	Duration time.Duration

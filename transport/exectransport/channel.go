@@ -1,6 +1,7 @@
 package exectransport
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -91,7 +92,17 @@ func (o *output) Read(p []byte) (int, error) {
 	if err != nil && c.unread.Add(-1) == 0 {
 		close(c.read)
 	}
+	if err != nil && c.raw && !o.stdout && c.hungUp() {
+		err = io.ErrUnexpectedEOF // The command's output may have been cut short.
+	}
 	return n, err
+}
+
+// hungUp reports whether the program's last words say that its link was closed.
+func (c *channel) hungUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.program.hangUp != "" && bytes.HasSuffix(c.words, []byte(c.program.hangUp))
 }
 
 func (c *channel) Wait(ctx context.Context) (int, error) {

@@ -61,7 +61,7 @@ func SSH(program string, flags ...string) Program {
 		}
 		return args, nil
 	}
-	return Program{Args: args, Explain: explainSSH, login: true}
+	return Program{Args: args, Explain: explainSSH, login: true, hangUp: " closed by remote host.\r\n"}
 }
 
 func isPlainName(name string) bool {

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/inhaul/inhaul/internal/testing/lab"
 	"github.com/inhaul/inhaul/inventory"
 	"github.com/inhaul/inhaul/runner"
@@ -98,6 +100,31 @@ func TestTheSystemsSSH(t *testing.T) {
 			wantError(t, err, "lost/unknown")
 			pt.await(t, 0)
 		})
+	}
+}
+
+// ssh passes on an exit status that has reached it, even if the output then breaks off.
+func TestARawCommandsOutputIsOpenIfItsLinkIsCutAfterTheStatus(t *testing.T) {
+	t.Parallel()
+	const linkIsCut = "cut"
+	s := lab.StartScripted(t, lab.Script{Handler: func(line string, ch ssh.Channel) int {
+		_, _ = ch.SendRequest("exit-status", false, []byte{0, 0, 0, 0})
+		_, _ = ch.Write([]byte("half"))
+		if line != linkIsCut {
+			_ = ch.Close()
+		}
+		return lab.NoExit
+	}})
+	link := lab.StartProxy(t, s.Addr())
+	r, host := sshClient(t, sshFlags(s.KnownHosts(t, link.Addr()))), s.HostAt("web", link.Addr())
+	for _, line := range []string{"whole", linkIsCut} {
+		cmd := runner.Command{Shell: line, Raw: true}
+		if line == linkIsCut {
+			cmd.Stdout = writerFunc(func(p []byte) (int, error) { link.Cut(); return len(p), nil })
+		}
+		if res, err := r.Run(t.Context(), host, cmd); err != nil || res.OutputOpen != (line == linkIsCut) {
+			t.Errorf("%s: got %q and %q, open %v, error %v", line, res.Stdout, res.Stderr, res.OutputOpen, err)
+		}
 	}
 }
 
@@ -187,3 +214,7 @@ func TestAKerberosLogin(t *testing.T) {
 		t.Errorf("the server's log is\n%s", log)
 	}
 }
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

@@ -16,7 +16,8 @@ import (
 const (
 	backlogPacket = 15_000
 	maxBacklog    = 4 << 20
-	// backlogWait is how long DrainNone waits for a backlog.
+	// backlogWait is how long even a call that is not to wait, because it has DrainNone
+	// or its context has ended, waits for output that is behind the status.
 	backlogWait = 200 * time.Millisecond
 	drainTick   = 50 * time.Millisecond
 )
@@ -65,8 +66,14 @@ func (r *run) drain(ctx context.Context, how transport.Drain) (ended bool, _ *tr
 	ticker := time.NewTicker(drainTick)
 	defer ticker.Stop()
 	atExit := r.meter.read()
-	last, inBacklog := atExit, atExit.writing > 0
+	last, inBacklog, done := atExit, atExit.writing > 0, ctx.Done()
 	for quiet, total := time.Duration(0), time.Duration(0); quiet < quietLimit && total < totalLimit; {
+		if ctx.Err() != nil {
+			if inBacklog {
+				return false, abort.Error(ctx, transport.PhaseCommand, transport.Exited)
+			}
+			totalLimit = min(totalLimit, total+backlogWait)
+		}
 		select {
 		case err := <-r.failed:
 			return false, streamFailure(err, transport.Exited)
@@ -74,11 +81,8 @@ func (r *run) drain(ctx context.Context, how transport.Drain) (ended bool, _ *tr
 			if len(r.failed) == 0 {
 				return !r.meter.read().cut, nil
 			}
-		case <-ctx.Done():
-			if inBacklog {
-				return false, abort.Error(ctx, transport.PhaseCommand, transport.Exited)
-			}
-			return false, nil
+		case <-done:
+			done = nil
 		case <-ticker.C:
 			now := r.meter.read()
 			large := now.largeReads > last.largeReads
