@@ -17,7 +17,8 @@ const (
 	DrainBriefly Drain = iota
 	// DrainFully reads until both streams close, as ssh does.
 	DrainFully
-	// DrainNone returns with what the command had printed when it exited.
+	// DrainNone returns with what the command had printed when it exited. Nothing marks
+	// that point for a Raw command, so a slow link can leave some of its output unread.
 	DrainNone
 )
 

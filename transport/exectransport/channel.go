@@ -102,7 +102,7 @@ func (o *output) Read(p []byte) (int, error) {
 func (c *channel) hungUp() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.program.hangUp != "" && bytes.HasSuffix(c.words, []byte(c.program.hangUp))
+	return c.program.hangUp != "" && bytes.Contains(c.words, []byte(c.program.hangUp))
 }
 
 func (c *channel) Wait(ctx context.Context) (int, error) {

@@ -106,7 +106,7 @@ func TestTheSystemsSSH(t *testing.T) {
 // ssh passes on an exit status that has reached it, even if the output then breaks off.
 func TestARawCommandsOutputIsOpenIfItsLinkIsCutAfterTheStatus(t *testing.T) {
 	t.Parallel()
-	const linkIsCut = "cut"
+	const linkIsCut, moreWords = "cut", "-oLogLevel=VERBOSE"
 	s := lab.StartScripted(t, lab.Script{Handler: func(line string, ch ssh.Channel) int {
 		_, _ = ch.SendRequest("exit-status", false, []byte{0, 0, 0, 0})
 		_, _ = ch.Write([]byte("half"))
@@ -116,7 +116,7 @@ func TestARawCommandsOutputIsOpenIfItsLinkIsCutAfterTheStatus(t *testing.T) {
 		return lab.NoExit
 	}})
 	link := lab.StartProxy(t, s.Addr())
-	r, host := sshClient(t, sshFlags(s.KnownHosts(t, link.Addr()))), s.HostAt("web", link.Addr())
+	r, host := sshClient(t, sshFlags(s.KnownHosts(t, link.Addr()), moreWords)), s.HostAt("web", link.Addr())
 	for _, line := range []string{"whole", linkIsCut} {
 		cmd := runner.Command{Shell: line, Raw: true}
 		if line == linkIsCut {

@@ -30,7 +30,7 @@ type Program struct {
 
 	login    bool   // it logs in to a server, which limits how many may do so at once
 	detaches bool   // what it starts descends from a helper that has the program's environment
-	hangUp   string // ends its stderr if its link was closed, even where it passes on an exit status
+	hangUp   string // among its last words if its link was closed, even where it passes on an exit status
 }
 
 // A Transport is a [transport.Transport] that runs one [Program] for every host.

@@ -66,14 +66,10 @@ func (r *run) drain(ctx context.Context, how transport.Drain) (ended bool, _ *tr
 	ticker := time.NewTicker(drainTick)
 	defer ticker.Stop()
 	atExit := r.meter.read()
-	last, inBacklog, done := atExit, atExit.writing > 0, ctx.Done()
-	for quiet, total := time.Duration(0), time.Duration(0); quiet < quietLimit && total < totalLimit; {
-		if ctx.Err() != nil {
-			if inBacklog {
-				return false, abort.Error(ctx, transport.PhaseCommand, transport.Exited)
-			}
-			totalLimit = min(totalLimit, total+backlogWait)
-		}
+	last, inBacklog := atExit, false
+	// Time is counted in ticks, so that a pause of this program does not use up the wait.
+	var quiet, total, sinceCancel time.Duration
+	for quiet < quietLimit && total < totalLimit && sinceCancel < backlogWait {
 		select {
 		case err := <-r.failed:
 			return false, streamFailure(err, transport.Exited)
@@ -81,8 +77,6 @@ func (r *run) drain(ctx context.Context, how transport.Drain) (ended bool, _ *tr
 			if len(r.failed) == 0 {
 				return !r.meter.read().cut, nil
 			}
-		case <-done:
-			done = nil
 		case <-ticker.C:
 			now := r.meter.read()
 			large := now.largeReads > last.largeReads
@@ -97,8 +91,14 @@ func (r *run) drain(ctx context.Context, how transport.Drain) (ended bool, _ *tr
 			if now != last || now.writing > 0 {
 				quiet = 0
 			}
+			if ctx.Err() != nil {
+				sinceCancel += drainTick
+			}
 			last = now
 		}
+	}
+	if inBacklog { // which only the end of ctx interrupts
+		return false, abort.Error(ctx, transport.PhaseCommand, transport.Exited)
 	}
 	return false, nil
 }

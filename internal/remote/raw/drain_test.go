@@ -31,7 +31,14 @@ func TestACancelThatFollowsTheStatusLosesNoOutput(t *testing.T) {
 	}{
 		"the last line":   {send: func(w *io.PipeWriter) { _, _ = io.WriteString(w, "last\n"); w.Close() }, want: "last\n"},
 		"a daemon's line": {send: func(w *io.PipeWriter) { _, _ = io.WriteString(w, "last\n") }, want: "last\n", open: true},
-		"a backlog": {kind: transport.ErrCanceled, send: func(w *io.PipeWriter) {
+		"a short backlog": {want: strings.Repeat("\x00", 3*backlogPacket), send: func(w *io.PipeWriter) {
+			for range 3 {
+				_, _ = w.Write(make([]byte, backlogPacket))
+				time.Sleep(drainTick)
+			}
+			w.Close()
+		}},
+		"an endless backlog": {kind: transport.ErrCanceled, send: func(w *io.PipeWriter) {
 			for err := error(nil); err == nil; time.Sleep(behind) {
 				_, err = w.Write(make([]byte, backlogPacket))
 			}
@@ -58,7 +65,7 @@ func TestACancelThatFollowsTheStatusLosesNoOutput(t *testing.T) {
 						t.Errorf("got %v; want the kind %v and the effect %v", err, c.kind, transport.Exited)
 					}
 				} else if err != nil || got.String() != c.want || open != c.open {
-					t.Errorf("got %q, open %v, error %v; want %q, open %v", &got, open, err, c.want, c.open)
+					t.Errorf("got %.20q, open %v, error %v; want %.20q, open %v", &got, open, err, c.want, c.open)
 				}
 			})
 		})

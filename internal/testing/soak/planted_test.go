@@ -46,7 +46,7 @@ func (s *buggyRunner) Run(ctx context.Context, host inventory.Host, cmd runner.C
 	}
 	switch s.bug {
 	case "hangs":
-		defer time.Sleep(hungAfter + time.Second)
+		defer time.Sleep(hungAfter + 5*time.Second)
 	case "dawdles":
 		defer time.Sleep(returnWithin + time.Second)
 	case "pretends":
