@@ -17,7 +17,7 @@ umask 077
 nl=${IFS#??}
 
 # Descriptors 4 and 6 stay the client's stdout and stdin inside substitutions and
-# background commands.
+# background commands. 7 is the pipe to the janitor.
 exec 4>&1 6<&0
 
 # answer STATUS STDERR ends the answer to a call.
@@ -27,16 +27,6 @@ answer() {
 
 # try COMMAND... runs a command in a subshell, and answers with its outcome.
 try() {
-	case ${KSH_VERSION-} in
-	Version*) # ksh93 can hang or crash if a trap is due during a substitution
-		(run_and_answer "$@") &
-		wait $!
-		;;
-	*) run_and_answer "$@" ;;
-	esac
-}
-
-run_and_answer() {
 	if stderr=$("$@" 2>&1 >&4 </dev/null); then
 		answer 0 ''
 	else
@@ -83,7 +73,7 @@ probe() {
 	done
 	echo "$tools"
 	pwd -P 2>/dev/null
-	answer 0 ''
+	echo probed >&7 # The janitor answers, so that nothing is staged before it ignores TERM.
 }
 
 # ---- Listing
@@ -221,10 +211,7 @@ put() {
 		fullblock=no
 		dd iflag=fullblock count=1 </dev/null >/dev/null 2>&1 && fullblock=yes
 	fi
-	# In the background, so that a signal is acted on at once. A child that is just
-	# being forked misses the signal, and would wait for content that never comes.
-	write_input "$@" <&6 2>&4 &
-	wait $!
+	(write_input "$@") 2>&4
 	status=$?
 	if [ $status = 0 ]; then
 		answer 0 ''
@@ -259,6 +246,7 @@ staging_dirs=
 # add_staging_dirs WORDS adds quoted paths to the list.
 add_staging_dirs() {
 	staging_dirs="$staging_dirs $1"
+	print_line "$1$nonce" >&7 # The nonce shows that no path was cut short.
 	answer 0 ''
 }
 
@@ -271,30 +259,56 @@ remove_staging_dirs() {
 		chmod -R u+rwx "$@"
 		rm -rf "$@" || { sleep 1 && rm -rf "$@"; }
 	fi
-	staging_dirs=
 }
 
 unstage() {
 	remove_staging_dirs >/dev/null 2>&1
+	staging_dirs=
+	echo removed >&7
 	answer 0 ''
 }
 
-clean_up() {
+# janitor removes the directories that are left when serve ends, and exits with its status.
+# A child of serve that was just being forked can miss the signal. It may then hang, or make
+# a directory after all, so they are removed both before and after the wait for it.
+janitor() {
 	trap '' HUP TERM PIPE
+	status=143
+	while IFS= read -r line; do
+		case $line in
+		probed) answer 0 '' ;;
+		*"$nonce") staging_dirs="$staging_dirs ${line%"$nonce"}" ;;
+		removed) staging_dirs= ;;
+		*)
+			status=${line##* } # It may follow a line that was cut short.
+			remove_staging_dirs >/dev/null 2>&1
+			;;
+		esac
+	done
 	remove_staging_dirs >/dev/null 2>&1
+	exit "$status"
 }
 
-# A signal can come as the first trap begins, and its exit would then skip the rest of that.
-trap clean_up EXIT
-trap 'clean_up; exit 1' HUP TERM PIPE
-
 # A line without the nonce is content that a faulty dd left unread. It is never run.
-while read_request; do
-	case $request in
-	"$nonce"*) eval "${request#"$nonce"}" ;;
-	*)
-		echo 'dd left some of the content unread' >&2
-		exit 1
-		;;
-	esac
-done
+serve() {
+	while IFS= read -r request; do
+		case $request in
+		"$nonce"*) eval "${request#"$nonce"}" ;;
+		*)
+			echo 'dd left some of the content unread' >&2
+			exit 1
+			;;
+		esac
+	done
+}
+
+# attend runs serve, and prints its status. A busy shell can miss a signal that comes just
+# as it begins to read, so the traps are here and in the janitor, which only wait.
+attend() {
+	serve <&6 7>&1 >&4 &
+	trap 'kill -KILL $! 2>/dev/null' HUP TERM
+	wait $!
+	echo "exited $?"
+}
+
+attend | (janitor)

@@ -29,7 +29,7 @@ group_id() {
 validate() {
 	unset LC_ALL
 	umask 022
-	sh -c "$1" sh "$2" 2>&1 4>&- 6<&-
+	sh -c "$1" sh "$2" 2>&1 4>&- 6<&- 7>&-
 }
 
 # make_link TARGET NEW makes a symbolic link. On macOS it has a mode, which readlink obeys.

@@ -4,7 +4,7 @@ package shellstore
 
 import (
 	"bufio"
-	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,15 +25,38 @@ func TestTERMAmidCallsRemovesTheStagingDirectory(t *testing.T) {
 			argv := sh.Argv()
 			lab.Need(t, argv[0])
 			for i := range 25 {
-				terminateAgent(t, argv, time.Duration(i)*200*time.Microsecond)
+				terminateAgent(t, argv, strings.Repeat("@try env true\n", 50), time.Duration(i)*200*time.Microsecond)
 			}
+			// This stands for any child that misses the signal. It prints an answer to show that it runs.
+			terminateAgent(t, argv, `@try sh -c 'trap "" TERM; printf @0@; exec sleep 600'`+"\n", 0)
 		})
 	}
 }
 
+func TestAnAgentKilledAsItNamesAStagingDirectoryRemovesNothingElse(t *testing.T) {
+	if !lab.Isolate(t, lab.Isolation{}) {
+		return
+	}
+	// What is left of a path, with the status of the killed shell behind it, is another path.
+	cutShort := filepath.Join(t.TempDir(), "it")
+	others := []string{cutShort, cutShort + "137", cutShort + "exited"}
+	for _, path := range others {
+		lab.Check(t, os.Mkdir(path, 0o700))
+	}
+	cmd := exec.Command("/bin/sh", "-c", "nonce=@\n"+agentScript)
+	cmd.Stdin = strings.NewReader(`@print_line() { printf %s "$1" | sed 's|/staging.*||'; exit 137; }` + "\n@add_staging_dirs " + word(word(cutShort)+"/staging") + "\n")
+	if out, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 137 {
+		t.Errorf("the agent ended with %v: %s", cmd.ProcessState, out)
+	}
+	for _, path := range others {
+		_, err := os.Stat(path)
+		lab.Check(t, err)
+	}
+}
+
 // terminateAgent has an agent make a staging directory, and sends TERM to its process
-// group a while into the calls that follow.
-func terminateAgent(t *testing.T, shell []string, after time.Duration) {
+// group a while after the first answer to the calls that follow.
+func terminateAgent(t *testing.T, shell []string, calls string, after time.Duration) {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "staging")
 	cmd := exec.Command(shell[0], append(shell[1:], "-c", "nonce=@\n"+agentScript)...)
@@ -48,13 +71,17 @@ func terminateAgent(t *testing.T, shell []string, after time.Duration) {
 		_ = cmd.Wait()
 	}()
 
-	_, err = fmt.Fprintf(stdin, "@add_staging_dirs %s\n@try mkdir %[2]s\n%s", word(word(dir)), word(dir), strings.Repeat("@try chmod 700 "+word(dir)+"\n", 50))
-	lab.Check(t, err)
 	answers := bufio.NewReader(stdout)
-	for range 4 { // the nonces of two answers
-		_, err = answers.ReadString('@')
+	for _, lines := range []string{"@probe\n", "@add_staging_dirs " + word(word(dir)) + "\n", "@try mkdir " + word(dir) + "\n", calls} {
+		_, err = io.WriteString(stdin, lines)
 		lab.Check(t, err)
+		for range 2 { // the nonces of one answer
+			_, err = answers.ReadString('@')
+			lab.Check(t, err)
+		}
 	}
+	_, err = os.Stat(dir)
+	lab.Check(t, err)
 	time.Sleep(after)
 	lab.Check(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM))
 	lab.Eventually(t, "the staging directory is gone", func() bool {
