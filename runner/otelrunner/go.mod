@@ -3,7 +3,7 @@ module github.com/inhaul/inhaul/runner/otelrunner
 go 1.26.0
 
 require (
-	github.com/inhaul/inhaul v0.0.0-20261231093826-dc26f0942372
+	github.com/inhaul/inhaul v0.0.0-20261231120038-ba3d1b8853bb
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0

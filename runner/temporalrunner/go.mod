@@ -2,7 +2,7 @@ module github.com/inhaul/inhaul/runner/temporalrunner
 
 go 1.26.0
 
-require github.com/inhaul/inhaul v0.0.0-20261231093826-dc26f0942372
+require github.com/inhaul/inhaul v0.0.0-20261231120038-ba3d1b8853bb
 
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2 // indirect
