@@ -100,6 +100,7 @@ func TestCgroupsAndLogindCostNothingWhenUnused(t *testing.T) {
 	job := func(s site, cmd runner.Command) {
 		job := runner.Job(s, s.host, fmt.Sprint("held-", cmd.Cgroup))
 		startJob(t, job, cmd)
+		s.waitCount(t, 1, "sleep 2001") // Start returns before the job has made its cgroup.
 		_, err := job.Stop(t.Context())
 		lab.Check(t, err)
 	}
